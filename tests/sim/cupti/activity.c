@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The activity API: which records are made, on which clock, and which of them go wrong. */
+#include "cupti/state.h"
+
+#define KIND_BIT(kind) (1ULL << (kind))
+#define SIMULATED_KINDS \
+	(KIND_BIT(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) | KIND_BIT(CUPTI_ACTIVITY_KIND_MEMCPY) | \
+	 KIND_BIT(CUPTI_ACTIVITY_KIND_MEMCPY2) | KIND_BIT(CUPTI_ACTIVITY_KIND_MEMSET) | \
+	 KIND_BIT(CUPTI_ACTIVITY_KIND_STREAM) | KIND_BIT(CUPTI_ACTIVITY_KIND_CONTEXT))
+
+static _Atomic uint64_t enabled_kinds;
+static _Atomic CUpti_TimestampCallbackFunc client_clock;
+static atomic_size_t dropped;
+
+static struct {
+	int64_t skew_ns;
+	uint64_t zero_every, drop_every, fatal_after;
+} faults;
+
+static void read_faults(void)
+{
+	faults.skew_ns = knob_range("GPUSIM_SKEW_NS", 0, INT64_MIN, INT64_MAX);
+	faults.zero_every = knob("GPUSIM_ZERO_EVERY", 0);
+	faults.drop_every = knob("GPUSIM_DROP_EVERY", 0);
+	faults.fatal_after = knob("GPUSIM_FATAL_AFTER", 0);
+}
+
+void activity_reset(void)
+{
+	enabled_kinds = 0;
+	client_clock = NULL;
+	dropped = 0;
+	buffers_configure((struct buffer_settings){});
+}
+
+void activity_record(struct activity *activity)
+{
+	static _Atomic uint64_t device_records, kernels;
+	CUpti_ActivityKind kind = record_kind(activity);
+	uint64_t number;
+
+	if (!(enabled_kinds & KIND_BIT(kind)))
+		return;
+	if (kind == CUPTI_ACTIVITY_KIND_STREAM || kind == CUPTI_ACTIVITY_KIND_CONTEXT) {
+		buffers_add(activity, false);
+		return;
+	}
+	number = ++device_records;
+	if (faults.drop_every && number % faults.drop_every == 0)
+		dropped++;
+	else
+		buffers_add(activity, faults.zero_every && number % faults.zero_every == 0);
+	if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && ++kernels == faults.fatal_after)
+		session_fail();
+}
+
+static uint64_t read_clock(void)
+{
+	CUpti_TimestampCallbackFunc clock = client_clock;
+
+	return clock ? clock() : clock_ns(CLOCK_REALTIME);
+}
+
+/* What to add to a true time to get the time that a record shows. */
+int64_t activity_clock_offset(void)
+{
+	uint64_t before = now_ns(), reading = read_clock(), after = now_ns();
+
+	/* A client on the monotonic clock gets exact times, free of the error of this sample. */
+	if (before <= reading && reading <= after)
+		return faults.skew_ns;
+	return reading - (before + after) / 2 + faults.skew_ns;
+}
+
+/* The order of set-up is: subscribe, settings, kinds. */
+static void check_setup(const char *function)
+{
+	check_usable(function);
+	if (!callbacks_subscribed())
+		misuse("%s before cuptiSubscribe", function);
+	if (enabled_kinds)
+		misuse("%s after an activity kind was enabled", function);
+}
+
+static bool is_simulated(CUpti_ActivityKind kind)
+{
+	return kind < 64 && SIMULATED_KINDS & KIND_BIT(kind);
+}
+
+EXPORTED CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	check_usable(__func__);
+	if (kind == CUPTI_ACTIVITY_KIND_KERNEL)
+		misuse("the KERNEL kind serialises all kernels; use CONCURRENT_KERNEL");
+	if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE)
+		misuse("the GRAPH_TRACE kind replaces the records of a graph's kernels");
+	if (!callbacks_subscribed())
+		misuse("an activity kind was enabled before cuptiSubscribe");
+	if (!buffers_settings().request)
+		misuse("an activity kind was enabled before cuptiActivityRegisterCallbacks");
+	if (!is_simulated(kind))
+		return CUPTI_ERROR_NOT_COMPATIBLE;
+	pthread_once(&once, read_faults);
+	enabled_kinds |= KIND_BIT(kind);
+	return CUPTI_SUCCESS;
+}
+
+EXPORTED CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind)
+{
+	CUptiResult error;
+
+	check_usable(__func__);
+	if (kind != CUPTI_ACTIVITY_KIND_STREAM && kind != CUPTI_ACTIVITY_KIND_CONTEXT)
+		return CUPTI_ERROR_INVALID_KIND;
+	error = cuptiActivityEnable(kind);
+	if (!error && driver)
+		driver->dump(kind == CUPTI_ACTIVITY_KIND_STREAM ? ACTIVITY_STREAM : ACTIVITY_CONTEXT);
+	return error;
+}
+
+EXPORTED CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
+{
+	check_usable(__func__);
+	if (is_simulated(kind))
+		enabled_kinds &= ~KIND_BIT(kind);
+	return CUPTI_SUCCESS;
+}
+
+EXPORTED CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock)
+{
+	check_setup(__func__);
+	if (!clock)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	if (client_clock)
+		misuse("the timestamp callback was registered twice with no cuptiFinalize between");
+	client_clock = clock;
+	return CUPTI_SUCCESS;
+}
+
+EXPORTED CUptiResult cuptiGetTimestamp(uint64_t *timestamp)
+{
+	if (!timestamp)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	*timestamp = read_clock();
+	return CUPTI_SUCCESS;
+}
+
+/* None of the simulated records holds a thread id. */
+EXPORTED CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type)
+{
+	check_setup(__func__);
+	return type <= CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM ? CUPTI_SUCCESS :
+							      CUPTI_ERROR_NOT_SUPPORTED;
+}
+
+EXPORTED CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size,
+					       void *value)
+{
+	struct buffer_settings settings = buffers_settings();
+
+	check_setup(__func__);
+	if (!size || !value)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	if (!*size)
+		return CUPTI_ERROR_PARAMETER_SIZE_NOT_SUFFICIENT;
+	if (attribute == CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER) {
+		settings.zeroed = *(uint8_t *)value;
+	} else if (attribute == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER) {
+		if (reported_version() < VERSION_12_4)
+			return CUPTI_ERROR_INVALID_PARAMETER;
+		settings.sharing = *(uint8_t *)value ? BUFFER_PER_THREAD : BUFFER_FOR_ALL;
+	}
+	buffers_configure(settings);
+	return CUPTI_SUCCESS;
+}
+
+EXPORTED CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+						    CUpti_BuffersCallbackCompleteFunc complete)
+{
+	struct buffer_settings settings = buffers_settings();
+
+	check_setup(__func__);
+	if (!request || !complete)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	settings.request = request;
+	settings.complete = complete;
+	buffers_configure(settings);
+	return CUPTI_SUCCESS;
+}
+
+/* The one flush allowed in a callback is the forced one at an API exit, before cuptiFinalize. */
+EXPORTED CUptiResult cuptiActivityFlushAll(uint32_t flags)
+{
+	bool forced = flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
+
+	check_usable(__func__);
+	if (session_is_inherited()) {
+		misuse("cuptiActivityFlushAll in a forked child, where it hangs");
+		return CUPTI_ERROR_INVALID_OPERATION;
+	}
+	if (callback_site != OUTSIDE_CALLBACKS && !(forced && callback_site == IN_API_EXIT)) {
+		misuse("cuptiActivityFlushAll inside a CUPTI callback");
+		return CUPTI_ERROR_INVALID_OPERATION;
+	}
+	if (!buffers_settings().complete)
+		return CUPTI_ERROR_INVALID_OPERATION;
+	buffers_flush(forced);
+	return CUPTI_SUCCESS;
+}
+
+EXPORTED CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream_id,
+						       size_t *count)
+{
+	if (!count)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	*count = atomic_exchange(&dropped, 0);
+	return CUPTI_SUCCESS;
+}

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Graphs. A launch is two markers in the program's stream, with the nodes between them on
+ * internal streams, one for each branch. So no node reports the stream it was launched into.
+ */
+#include "driver/driver.h"
+
+struct graph_exec {
+	struct graph *graph;
+	struct context *context;
+	uint32_t id;
+	size_t node_count; /* nodes added to the graph later are not part of it */
+	size_t *branch_of;
+	struct list branches;
+	struct list last_launch;
+};
+
+static uint32_t last_graph_id;
+
+struct graph *graph_new(void)
+{
+	struct graph *graph = zalloc(sizeof(*graph));
+
+	graph->handle = handle_new(HANDLE_GRAPH, graph);
+	graph->id = ++last_graph_id;
+	graph->references = 1;
+	return graph;
+}
+
+static void graph_put(struct graph *graph)
+{
+	struct node *node;
+
+	if (--graph->references)
+		return;
+	list_for_each(node, &graph->nodes) {
+		list_free(&node->after);
+		free(node);
+	}
+	list_free(&graph->nodes);
+	free(graph);
+}
+
+void graph_destroy(struct graph *graph)
+{
+	handle_free(graph->handle);
+	graph_put(graph);
+}
+
+struct node *graph_add(struct graph *graph, const struct work *work, const struct list *after)
+{
+	struct node *node = zalloc(sizeof(*node));
+
+	node->work = *work;
+	node->index = graph->nodes.count;
+	list_merge(&node->after, after);
+	list_add(&graph->nodes, node);
+	return node;
+}
+
+static CUresult add_node(struct graph *graph, CUgraphNode *result, const CUgraphNode *dependencies,
+			 size_t count, const CUDA_KERNEL_NODE_PARAMS *launch)
+{
+	struct list after = { .items = (void **)dependencies, .count = count };
+	struct work work = {};
+	CUresult error = launch ? launch_describe(launch, &work) : CUDA_SUCCESS;
+
+	return error ?: ANSWER(result, (CUgraphNode)graph_add(graph, &work, &after));
+}
+
+static CUresult get_nodes(const struct graph *graph, CUgraphNode *nodes, size_t *count)
+{
+	if (!count)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (!nodes || *count > graph->nodes.count)
+		*count = graph->nodes.count;
+	for (size_t i = 0; nodes && i < *count; i++)
+		nodes[i] = graph->nodes.items[i];
+	return CUDA_SUCCESS;
+}
+
+/* A node carries on the branch of a dependency that no other node has carried on yet. */
+static void assign_branches(struct graph_exec *exec)
+{
+	bool *continued = zalloc(exec->node_count + 1);
+	struct node *node, *earlier;
+
+	list_for_each(node, &exec->graph->nodes) {
+		size_t branch = exec->branches.count;
+
+		list_for_each(earlier, &node->after) {
+			if (!continued[earlier->index]) {
+				continued[earlier->index] = true;
+				branch = exec->branch_of[earlier->index];
+				break;
+			}
+		}
+		if (branch == exec->branches.count)
+			list_add(&exec->branches, stream_new(exec->context, STREAM_INTERNAL));
+		exec->branch_of[node->index] = branch;
+	}
+	free(continued);
+}
+
+static CUresult instantiate(struct call *call, struct graph *graph, CUgraphExec *handle)
+{
+	struct graph_exec *exec;
+
+	if (!handle)
+		return CUDA_ERROR_INVALID_VALUE;
+	exec = zalloc(sizeof(*exec));
+	exec->graph = graph;
+	graph->references++;
+	exec->context = call->context;
+	exec->id = ++last_graph_id;
+	exec->node_count = graph->nodes.count;
+	exec->branch_of = zalloc((exec->node_count + 1) * sizeof(size_t));
+	assign_branches(exec);
+	*handle = handle_new(HANDLE_GRAPH_EXEC, exec);
+	return CUDA_SUCCESS;
+}
+
+static CUresult destroy_exec(CUgraphExec handle)
+{
+	struct graph_exec *exec = handle_object(handle, HANDLE_GRAPH_EXEC);
+	struct stream *branch;
+
+	if (!exec)
+		return CUDA_ERROR_INVALID_VALUE;
+	list_for_each(branch, &exec->branches)
+		stream_destroy(branch);
+	list_free(&exec->branches);
+	ops_release(&exec->last_launch);
+	graph_put(exec->graph);
+	free(exec->branch_of);
+	free(exec);
+	handle_free(handle);
+	return CUDA_SUCCESS;
+}
+
+/* Fills `ops` with the op of each node, in the nodes' order. */
+static void enqueue_nodes(struct call *call, struct graph_exec *exec, struct op *begin,
+			  struct list *ops)
+{
+	for (size_t i = 0; i < exec->node_count; i++) {
+		struct node *node = exec->graph->nodes.items[i], *earlier;
+		struct stream *branch = exec->branches.items[exec->branch_of[i]];
+		struct work work = node->work;
+		struct list after = {};
+
+		work.what.graph_id = exec->id;
+		work.what.graph_node_id = (uint64_t)exec->id << 32 | i;
+		ops_add(&after, begin);
+		list_for_each(earlier, &node->after)
+			ops_add(&after, ops->items[earlier->index]);
+		ops_add(ops, queue_append(call, branch, &work, &after));
+	}
+}
+
+static CUresult launch(struct call *call, CUgraphExec handle, struct stream *stream)
+{
+	struct graph_exec *exec = handle_object(handle, HANDLE_GRAPH_EXEC);
+	CUresult error = stream->capture ? capture_refuse(stream) : capture_check_legacy(stream);
+	struct work join = { .takes_slot = true };
+	struct list ops = {};
+	struct op *begin, *end;
+
+	if (error)
+		return error;
+	if (!exec || !exec->context->active)
+		return CUDA_ERROR_INVALID_VALUE;
+	queue_wait_for_slot(call, stream);
+
+	begin = queue_append(call, stream, NULL, &exec->last_launch);
+	activity_get(&begin->activity);
+	enqueue_nodes(call, exec, begin, &ops);
+	activity_put(&begin->activity);
+	end = queue_append(call, stream, &join, &ops);
+	exec->last_launch = (struct list){};
+	ops_add(&exec->last_launch, end);
+
+	if (settings.launch_blocking)
+		wait_for_op(call, end, 0);
+	return CUDA_SUCCESS;
+}
+
+/* Evaluates the expression with `graph` set from the parameter `handle`. */
+#define ON_GRAPH(expression) \
+	({ \
+		struct graph *graph = handle_object(handle, HANDLE_GRAPH); \
+		graph ? (expression) : CUDA_ERROR_INVALID_VALUE; \
+	})
+
+API(cuGraphCreate, NEEDS_INIT, (CUgraph *graph, unsigned int flags),
+    ANSWER(graph, graph_new()->handle));
+API(cuGraphDestroy, NEEDS_INIT, (CUgraph handle), ON_GRAPH((graph_destroy(graph), CUDA_SUCCESS)));
+API(cuGraphGetNodes, NEEDS_INIT, (CUgraph handle, CUgraphNode *nodes, size_t *count),
+    ON_GRAPH(get_nodes(graph, nodes, count)));
+API(cuGraphAddEmptyNode, NEEDS_INIT,
+    (CUgraphNode *node, CUgraph handle, const CUgraphNode *after, size_t count),
+    ON_GRAPH(add_node(graph, node, after, count, NULL)));
+API(cuGraphAddKernelNode_v2, NEEDS_INIT,
+    (CUgraphNode *node, CUgraph handle, const CUgraphNode *after, size_t count,
+     const CUDA_KERNEL_NODE_PARAMS *kernel),
+    ON_GRAPH(kernel ? add_node(graph, node, after, count, kernel) : CUDA_ERROR_INVALID_VALUE));
+API(cuGraphInstantiate_v2, NEEDS_CONTEXT,
+    (CUgraphExec *exec, CUgraph handle, CUgraphNode *failed, char *log, size_t log_size),
+    ON_GRAPH(instantiate(call, graph, exec)));
+API(cuGraphInstantiateWithFlags, NEEDS_CONTEXT,
+    (CUgraphExec *exec, CUgraph handle, unsigned long long flags),
+    ON_GRAPH(instantiate(call, graph, exec)));
+API(cuGraphExecDestroy, NEEDS_INIT, (CUgraphExec exec), destroy_exec(exec));
+STREAM_API(cuGraphLaunch, _ptsz, (CUgraphExec exec, CUstream handle),
+	   ON_STREAM(launch(call, exec, stream)));
