@@ -10,7 +10,8 @@ SIM_MAJORS := 12 13
 SIM_CFLAGS = -std=gnu11 -O2 -fPIC -fvisibility=hidden -fno-omit-frame-pointer -pthread -MMD -MP \
 	-D_GNU_SOURCE -I$(SIM_SRC) -I$(SIM_OBJ) -isystem $(CUDA_INCLUDE) $(WARNINGS) \
 	-Wno-unused-parameter
-SIM_LDFLAGS = -shared -pthread -Wl,-soname,$(@F) -Wl,-Bsymbolic -Wl,-z,defs -Wl,-z,nodelete
+SIM_LDFLAGS = -shared -pthread -Wl,-soname,$(@F) -Wl,-Bsymbolic -Wl,-z,defs -Wl,-z,nodelete \
+	-Wl,-z,start-stop-visibility=hidden
 
 # $(call sim_objects,SOURCE_FOLDER,OBJECT_FOLDER)
 sim_objects = $(patsubst $(SIM_SRC)/$(1)/%.c,$(SIM_OBJ)/$(2)/%.o,$(wildcard $(SIM_SRC)/$(1)/*.c))

@@ -19,12 +19,22 @@ enum activity_kind {
 	ACTIVITY_COPY,
 	ACTIVITY_MEMSET,
 	ACTIVITY_HOST,
-	ACTIVITY_STREAM, /* a stream was created */
+	ACTIVITY_STREAM,  /* a stream was created */
 	ACTIVITY_CONTEXT, /* a context was created; the stream is its legacy stream */
 };
 
-enum memory_kind { MEMORY_PAGEABLE, MEMORY_PINNED, MEMORY_DEVICE, MEMORY_MANAGED };
-enum stream_kind { STREAM_BLOCKING, STREAM_NON_BLOCKING, STREAM_LEGACY, STREAM_INTERNAL };
+enum memory_kind {
+	MEMORY_PAGEABLE,
+	MEMORY_PINNED,
+	MEMORY_DEVICE,
+	MEMORY_MANAGED
+};
+enum stream_kind {
+	STREAM_BLOCKING,
+	STREAM_NON_BLOCKING,
+	STREAM_LEGACY,
+	STREAM_INTERNAL
+};
 
 struct memory_place {
 	enum memory_kind kind;

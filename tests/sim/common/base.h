@@ -128,8 +128,8 @@ struct list {
 	size_t count, capacity;
 };
 
-#define list_for_each(item, list) \
-	for (size_t item##_index = 0; \
+#define list_for_each(item, list)                                                          \
+	for (size_t item##_index = 0;                                                      \
 	     item##_index < (list)->count && ((item) = (list)->items[item##_index], true); \
 	     item##_index++)
 

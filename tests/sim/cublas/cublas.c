@@ -10,7 +10,11 @@
 #define TILE 128
 #define THREADS 256
 
-enum status { SUCCESS = 0, NOT_INITIALIZED = 1, EXECUTION_FAILED = 13 };
+enum status {
+	SUCCESS = 0,
+	NOT_INITIALIZED = 1,
+	EXECUTION_FAILED = 13
+};
 
 struct handle {
 	CUstream stream;
@@ -67,11 +71,10 @@ static int launch(struct kernel *kernel, CUstream stream, int rows, int columns)
 	kernel->handle = handle;
 	if (!rows || !columns)
 		return SUCCESS;
-	return launch_kernel((CUfunction)handle, (rows + TILE - 1) / TILE,
-			     (columns + TILE - 1) / TILE, 1, THREADS, 1, 1, 0, stream, NULL,
-			     NULL) ?
-		       EXECUTION_FAILED :
-		       SUCCESS;
+	if (launch_kernel((CUfunction)handle, (rows + TILE - 1) / TILE, (columns + TILE - 1) / TILE,
+			  1, THREADS, 1, 1, 0, stream, NULL, NULL))
+		return EXECUTION_FAILED;
+	return SUCCESS;
 }
 
 static int multiply(const struct handle *handle, int transpose_a, int transpose_b, int rows,
@@ -94,12 +97,12 @@ int cublasCreate_v2(struct handle **handle)
 	return SUCCESS;
 }
 
-#define FUNCTION(name, parameters, expression) \
-	EXPORTED int name parameters; \
-	int name parameters \
-	{ \
+#define FUNCTION(name, parameters, expression)                  \
+	EXPORTED int name parameters;                           \
+	int name parameters                                     \
+	{                                                       \
 		return handle ? (expression) : NOT_INITIALIZED; \
-	} \
+	}                                                       \
 	struct swallow_semicolon
 
 FUNCTION(cublasDestroy_v2, (struct handle *handle), (free(handle), SUCCESS));

@@ -3,9 +3,9 @@
 #include "cupti/state.h"
 
 #define KIND_BIT(kind) (1ULL << (kind))
-#define SIMULATED_KINDS \
+#define SIMULATED_KINDS                                                                           \
 	(KIND_BIT(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) | KIND_BIT(CUPTI_ACTIVITY_KIND_MEMCPY) | \
-	 KIND_BIT(CUPTI_ACTIVITY_KIND_MEMCPY2) | KIND_BIT(CUPTI_ACTIVITY_KIND_MEMSET) | \
+	 KIND_BIT(CUPTI_ACTIVITY_KIND_MEMCPY2) | KIND_BIT(CUPTI_ACTIVITY_KIND_MEMSET) |           \
 	 KIND_BIT(CUPTI_ACTIVITY_KIND_STREAM) | KIND_BIT(CUPTI_ACTIVITY_KIND_CONTEXT))
 
 static _Atomic uint64_t enabled_kinds;
@@ -116,7 +116,8 @@ EXPORTED CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind)
 		return CUPTI_ERROR_INVALID_KIND;
 	error = cuptiActivityEnable(kind);
 	if (!error && driver)
-		driver->dump(kind == CUPTI_ACTIVITY_KIND_STREAM ? ACTIVITY_STREAM : ACTIVITY_CONTEXT);
+		driver->dump(kind == CUPTI_ACTIVITY_KIND_STREAM ? ACTIVITY_STREAM :
+								  ACTIVITY_CONTEXT);
 	return error;
 }
 

@@ -8,7 +8,10 @@
 #define NO_ID (-1)
 
 /* The two words of api_call.tool_data. */
-enum { CLIENT_DATA, ENTERED_BY };
+enum {
+	CLIENT_DATA,
+	ENTERED_BY
+};
 
 /* Never freed: another thread may be about to call it when the client unsubscribes. */
 struct CUpti_Subscriber_st {
@@ -108,8 +111,9 @@ void callbacks_report_fatal_error(void)
 	CUpti_SubscriberHandle client = subscriber;
 
 	if (client && client->function && client->state_enabled[CUPTI_CBID_STATE_FATAL_ERROR])
-		CALL_CLIENT(IN_STATE_CALLBACK, client->function(client->data, CUPTI_CB_DOMAIN_STATE,
-								CUPTI_CBID_STATE_FATAL_ERROR, &data));
+		CALL_CLIENT(IN_STATE_CALLBACK,
+			    client->function(client->data, CUPTI_CB_DOMAIN_STATE,
+					     CUPTI_CBID_STATE_FATAL_ERROR, &data));
 }
 
 EXPORTED CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle)

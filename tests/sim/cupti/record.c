@@ -36,7 +36,8 @@ static uint8_t copy_kind(const struct description *what)
 	bool to_device = what->to.kind == MEMORY_DEVICE || what->to.kind == MEMORY_MANAGED;
 
 	if (!from_device)
-		return to_device ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOD : CUPTI_ACTIVITY_MEMCPY_KIND_HTOH;
+		return to_device ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOD :
+				   CUPTI_ACTIVITY_MEMCPY_KIND_HTOH;
 	if (!to_device)
 		return CUPTI_ACTIVITY_MEMCPY_KIND_DTOH;
 	return what->from.device == what->to.device ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOD :
@@ -90,14 +91,14 @@ size_t record_size(CUpti_ActivityKind kind)
 }
 
 /* Fields that records of different layouts name alike. */
-#define DEVICE_FIELDS \
-	.start = start, .end = end, .deviceId = activity->device, \
-	.contextId = activity->context_id, .streamId = activity->stream_id, \
+#define DEVICE_FIELDS                                                         \
+	.start = start, .end = end, .deviceId = activity->device,             \
+	.contextId = activity->context_id, .streamId = activity->stream_id,   \
 	.correlationId = activity->correlation_id, .graphId = what->graph_id, \
 	.graphNodeId = what->graph_node_id
-#define COPY_FIELDS \
+#define COPY_FIELDS                                                            \
 	.copyKind = copy_kind(what), .srcKind = memory_kinds[what->from.kind], \
-	.dstKind = memory_kinds[what->to.kind], .bytes = what->bytes, \
+	.dstKind = memory_kinds[what->to.kind], .bytes = what->bytes,          \
 	.flags = what->async ? CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC : 0
 
 static void fill_device_record(union record *record, const struct activity *activity,

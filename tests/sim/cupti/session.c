@@ -38,7 +38,8 @@ uint32_t reported_version(void)
 
 	if (!version)
 		version = knob_range("GPUSIM_CUPTI_VERSION",
-				     SIM_MAJOR == 12 ? VERSION_12_9 : VERSION_13_0 + 1, 1, UINT32_MAX);
+				     SIM_MAJOR == 12 ? VERSION_12_9 : VERSION_13_0 + 1, 1,
+				     UINT32_MAX);
 	return version;
 }
 

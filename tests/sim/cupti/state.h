@@ -37,12 +37,12 @@ bool session_is_inherited(void);
 void session_fail(void);
 
 /* Runs a statement that calls the client. */
-#define CALL_CLIENT(site, statement) \
-	do { \
+#define CALL_CLIENT(site, statement)                           \
+	do {                                                   \
 		enum callback_site outer_site = callback_site; \
-		callback_site = site; \
-		statement; \
-		callback_site = outer_site; \
+		callback_site = site;                          \
+		statement;                                     \
+		callback_site = outer_site;                    \
 	} while (0)
 
 /* callback.c */
@@ -63,7 +63,11 @@ struct buffer_settings {
 	CUpti_BuffersCallbackRequestFunc request;
 	CUpti_BuffersCallbackCompleteFunc complete;
 	bool zeroed;
-	enum { BUFFER_BY_VERSION, BUFFER_FOR_ALL, BUFFER_PER_THREAD } sharing;
+	enum {
+		BUFFER_BY_VERSION,
+		BUFFER_FOR_ALL,
+		BUFFER_PER_THREAD
+	} sharing;
 };
 
 struct buffer_settings buffers_settings(void);

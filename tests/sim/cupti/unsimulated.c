@@ -5,11 +5,11 @@
  */
 #include "cupti/state.h"
 
-#define NO_EFFECT(name, since) \
-	EXPORTED CUptiResult sim_##name(void) __asm__(#name); \
-	CUptiResult sim_##name(void) \
-	{ \
-		check_usable(#name); \
+#define NO_EFFECT(name, since)                                                                    \
+	EXPORTED CUptiResult sim_##name(void) __asm__(#name);                                     \
+	CUptiResult sim_##name(void)                                                              \
+	{                                                                                         \
+		check_usable(#name);                                                              \
 		return reported_version() >= (since) ? CUPTI_SUCCESS : CUPTI_ERROR_NOT_SUPPORTED; \
 	}
 

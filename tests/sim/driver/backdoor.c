@@ -49,8 +49,8 @@ static bool work_in_flight(void)
 
 static bool context_ids(CUcontext handle, uint32_t *context_id, uint32_t *device)
 {
-	struct context *context = handle ? handle_object(handle, HANDLE_CONTEXT) :
-					   context_current();
+	struct context *context =
+		handle ? handle_object(handle, HANDLE_CONTEXT) : context_current();
 
 	if (!context)
 		return false;

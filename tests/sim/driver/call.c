@@ -84,8 +84,8 @@ CUresult call_begin(struct call *call, struct api *api, CUfunction kernel)
 	if (!thread.tid)
 		thread.tid = gettid();
 	*call = (struct call){ .api = api, .tid = thread.tid, .tool = attached_tool };
-	call->seen.correlation_id = thread.runtime_depth ? thread.runtime_correlation_id :
-							   new_correlation_id();
+	call->seen.correlation_id =
+		thread.runtime_depth ? thread.runtime_correlation_id : new_correlation_id();
 	if (call->tool) {
 		struct function *function = handle_object(kernel, HANDLE_FUNCTION);
 

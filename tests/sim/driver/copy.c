@@ -21,9 +21,18 @@ static CUresult check_device(CUdeviceptr address, size_t size)
 {
 	struct memory_place place;
 
-	if (!size || (memory_locate((void *)address, size, &place) && place.kind != MEMORY_PAGEABLE))
+	if (!size ||
+	    (memory_locate((void *)address, size, &place) && place.kind != MEMORY_PAGEABLE))
 		return CUDA_SUCCESS;
 	return CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult copy_on_device(struct call *call, CUdeviceptr to, CUdeviceptr from, size_t size,
+			       CUstream stream, bool async)
+{
+	CUresult error = check_device(to, size) ?: check_device(from, size);
+
+	return error ?: copy(call, to, from, size, stream, async);
 }
 
 static struct rows rows_from(CUmemorytype type, const void *host, CUdeviceptr device, size_t x,
@@ -38,18 +47,18 @@ static struct rows rows_from(CUmemorytype type, const void *host, CUdeviceptr de
 }
 
 /* The 2D, 3D and peer structs name their fields alike, but share no layout. */
-#define ROWS(shape, side, z, height) \
+#define ROWS(shape, side, z, height)                                                     \
 	rows_from((shape)->side##MemoryType, (shape)->side##Host, (shape)->side##Device, \
 		  (shape)->side##XInBytes, (shape)->side##Y, z, (shape)->side##Pitch, height)
 
-#define TRANSFER_3D(shape) \
-	((struct transfer){ .to = ROWS(shape, dst, (shape)->dstZ, (shape)->dstHeight), \
+#define TRANSFER_3D(shape)                                                               \
+	((struct transfer){ .to = ROWS(shape, dst, (shape)->dstZ, (shape)->dstHeight),   \
 			    .from = ROWS(shape, src, (shape)->srcZ, (shape)->srcHeight), \
-			    .width = (shape)->WidthInBytes, \
-			    .height = (shape)->Height, \
+			    .width = (shape)->WidthInBytes,                              \
+			    .height = (shape)->Height,                                   \
 			    .depth = (shape)->Depth })
 
-#define COPY_3D(shape, stream, async) \
+#define COPY_3D(shape, stream, async)                                            \
 	((shape) ? transfer_submit(call, TRANSFER_3D(shape), 0, stream, async) : \
 		   CUDA_ERROR_INVALID_VALUE)
 
@@ -98,7 +107,7 @@ static CUresult fill(struct call *call, CUdeviceptr to, size_t pitch, uint32_t v
 			   const CUstream stream = NULL; \
 			   const bool async = false; \
 			   expression; \
-		   })); \
+		   }));               \
 	STREAM_API(async_name, _ptsz, (UNPACK parameters, CUstream stream), ({ \
 			   const bool async = true; \
 			   expression; \
@@ -111,8 +120,7 @@ TRANSFER_API(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void 
 TRANSFER_API(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t size),
 	     check_device(from, size) ?: copy(call, (CUdeviceptr)to, from, size, stream, async));
 TRANSFER_API(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t size),
-	     check_device(to, size) ?: check_device(from, size) ?:
-				       copy(call, to, from, size, stream, async));
+	     copy_on_device(call, to, from, size, stream, async));
 TRANSFER_API(cuMemcpyPeer, cuMemcpyPeerAsync,
 	     (CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
 	      size_t size),
@@ -126,7 +134,7 @@ TRANSFER_API(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, (const CUDA_MEMCPY3D_PEER *sha
 STREAM_API(cuMemcpy2DUnaligned_v2, _ptds, (const CUDA_MEMCPY2D *shape),
 	   copy_2d(call, shape, NULL, false));
 
-#define MEMSET_API(bits, type) \
+#define MEMSET_API(bits, type)                                                          \
 	TRANSFER_API(cuMemsetD##bits##_v2, cuMemsetD##bits##Async, \
 		     (CUdeviceptr to, type value, size_t count), \
 		     fill(call, to, 0, value, sizeof(type), count, 1, stream, async)); \
@@ -186,7 +194,8 @@ STREAM_API(cuMemcpy3DBatchAsync, _ptsz,
 	    CUstream stream),
 	   copy_3d_batch(call, copies, count, stream));
 STREAM_API(cuMemcpy3DBatchAsync_v2, _ptsz,
-	   (size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, unsigned long long flags, CUstream stream),
+	   (size_t count, CUDA_MEMCPY3D_BATCH_OP *copies, unsigned long long flags,
+	    CUstream stream),
 	   copy_3d_batch(call, copies, count, stream));
 STREAM_API(cuMemcpy3DWithAttributesAsync, _ptsz,
 	   (CUDA_MEMCPY3D_BATCH_OP *shape, unsigned long long flags, CUstream stream),

@@ -28,8 +28,8 @@ struct context {
 	bool active, primary;
 	struct stream *legacy;
 	struct stream *barrier; /* holds the cuCtxWaitEvent markers that all later work follows */
-	struct list streams; /* those that the program can name */
-	struct list busy; /* those with queued operations, internal and destroyed ones too */
+	struct list streams;	/* those that the program can name */
+	struct list busy;	/* those with queued operations, internal and destroyed ones too */
 };
 
 struct stream {
@@ -64,23 +64,29 @@ struct work {
 	bool takes_slot; /* in the launch queue */
 	struct transfer transfer;
 	void *staging; /* freed once the bytes have moved */
-	void *frees; /* memory to release in stream order */
+	void *frees;   /* memory to release in stream order */
 	CUhostFn host_function;
 	CUstreamCallback stream_callback;
 	CUstream callback_stream;
 	void *user_data;
 };
 
-enum worker { WORKER_NONE, WORKER_HOST, WORKER_TRANSFER, WORKER_SLICE, WORKER_COUNT };
+enum worker {
+	WORKER_NONE,
+	WORKER_HOST,
+	WORKER_TRANSFER,
+	WORKER_SLICE,
+	WORKER_COUNT
+};
 
 struct op {
 	struct activity activity;
 	struct work work;
 	uint64_t id, visit;
 	pid_t tid;
-	uint64_t ready_ns; /* the earliest it can run, as far as is known */
+	uint64_t ready_ns;  /* the earliest it can run, as far as is known */
 	enum worker worker; /* set once every dependency is timed */
-	struct list after; /* referenced until this op leaves its stream */
+	struct list after;  /* referenced until this op leaves its stream */
 	struct op *next;
 };
 
@@ -152,9 +158,9 @@ void stream_announce(struct call *call, const struct stream *stream, enum activi
 CUresult stream_find(struct call *call, CUstream handle, struct stream **stream);
 
 /* For an export with a parameter `handle`: evaluates the expression with `stream` set from it. */
-#define ON_STREAM(expression) \
-	({ \
-		struct stream *stream; \
+#define ON_STREAM(expression)                                       \
+	({                                                          \
+		struct stream *stream;                              \
 		stream_find(call, handle, &stream) ?: (expression); \
 	})
 

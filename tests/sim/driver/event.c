@@ -131,10 +131,10 @@ static CUresult elapsed_time(struct call *call, float *milliseconds, CUevent fro
 }
 
 /* Evaluates the expression with `event` set from the parameter `event_handle`. */
-#define ON_EVENT(expression) \
-	({ \
+#define ON_EVENT(expression)                                                     \
+	({                                                                       \
 		struct event *event = handle_object(event_handle, HANDLE_EVENT); \
-		event ? (expression) : CUDA_ERROR_INVALID_HANDLE; \
+		event ? (expression) : CUDA_ERROR_INVALID_HANDLE;                \
 	})
 
 API(cuEventCreate, NEEDS_CONTEXT, (CUevent *event, unsigned int flags), create(event, flags));

@@ -7,7 +7,11 @@
 
 #include "common/backdoor.h"
 
-enum api_needs { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT };
+enum api_needs {
+	NEEDS_NOTHING,
+	NEEDS_INIT,
+	NEEDS_CONTEXT
+};
 
 struct api {
 	const char *symbol;

@@ -185,10 +185,10 @@ static CUresult launch(struct call *call, CUgraphExec handle, struct stream *str
 }
 
 /* Evaluates the expression with `graph` set from the parameter `handle`. */
-#define ON_GRAPH(expression) \
-	({ \
+#define ON_GRAPH(expression)                                               \
+	({                                                                 \
 		struct graph *graph = handle_object(handle, HANDLE_GRAPH); \
-		graph ? (expression) : CUDA_ERROR_INVALID_VALUE; \
+		graph ? (expression) : CUDA_ERROR_INVALID_VALUE;           \
 	})
 
 API(cuGraphCreate, NEEDS_INIT, (CUgraph *graph, unsigned int flags),

@@ -13,7 +13,8 @@ uint32_t driver_unloaded;
 static pthread_mutex_t injection_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static bool injected;
 
-/* Other threads' cuInit calls wait for the injection. As in the real driver, a failure is silent. */
+/* Other threads' cuInit calls wait for the injection. As in the real driver, a failure is silent.
+ */
 static void inject(void)
 {
 	const char *path = knob_text("CUDA_INJECTION64_PATH");

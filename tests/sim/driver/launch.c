@@ -105,11 +105,11 @@ static CUresult launch_on_host(struct call *call, CUstream handle, CUhostFn func
 	return ON_STREAM(queue_submit(call, stream, &work, &op));
 }
 
-#define SHAPE_PARAMETERS \
+#define SHAPE_PARAMETERS                                                                     \
 	unsigned int grid_x, unsigned int grid_y, unsigned int grid_z, unsigned int block_x, \
-		unsigned int block_y, unsigned int block_z, unsigned int shared_bytes, \
+		unsigned int block_y, unsigned int block_z, unsigned int shared_bytes,       \
 		CUstream stream
-#define SHAPE \
+#define SHAPE                                                                                \
 	(&(CUlaunchConfig){ grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, \
 			    stream, NULL, 0 })
 

@@ -13,11 +13,11 @@ static const struct {
 	const char *symbol;
 	int since;
 } late_revisions[] = {
-	{ "cuCtxCreate_v3", 11040 },	      { "cuCtxCreate_v4", 12050 },
-	{ "cuCtxGetDevice_v2", 13000 },	      { "cuCtxSynchronize_v2", 13000 },
-	{ "cuEventElapsedTime_v2", 12080 },   { "cuGetProcAddress_v2", 12000 },
-	{ "cuLaunchHostFunc_v2", 13020 },     { "cuMemcpy3DBatchAsync_v2", 13000 },
-	{ "cuMemcpyBatchAsync_v2", 13000 },   { "cuStreamGetCaptureInfo_v3", 12030 },
+	{ "cuCtxCreate_v3", 11040 },	    { "cuCtxCreate_v4", 12050 },
+	{ "cuCtxGetDevice_v2", 13000 },	    { "cuCtxSynchronize_v2", 13000 },
+	{ "cuEventElapsedTime_v2", 12080 }, { "cuGetProcAddress_v2", 12000 },
+	{ "cuLaunchHostFunc_v2", 13020 },   { "cuMemcpy3DBatchAsync_v2", 13000 },
+	{ "cuMemcpyBatchAsync_v2", 13000 }, { "cuStreamGetCaptureInfo_v3", 12030 },
 };
 
 static bool too_new(const char *symbol, int version)

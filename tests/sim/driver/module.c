@@ -85,9 +85,9 @@ static int attribute_value(CUfunction_attribute attribute)
 	}
 }
 
-#define WITH_FUNCTION(lookup, expression) \
-	({ \
-		struct function *function = lookup; \
+#define WITH_FUNCTION(lookup, expression)                            \
+	({                                                           \
+		struct function *function = lookup;                  \
 		function ? (expression) : CUDA_ERROR_INVALID_HANDLE; \
 	})
 #define ON_FUNCTION(expression) WITH_FUNCTION(handle_object(handle, HANDLE_FUNCTION), expression)

@@ -8,7 +8,7 @@
 
 enum blocking {
 	RETURNS_AT_ONCE,
-	STAGES, /* reads the source now, and returns at once */
+	STAGES,		    /* reads the source now, and returns at once */
 	WAITS_UNTIL_STAGED, /* drains the stream, and returns before the last bytes arrive */
 	WAITS_UNTIL_DONE,
 };
@@ -81,8 +81,8 @@ static enum blocking blocking_rule(const struct description *what, const struct 
 
 static uint64_t duration_ns(const struct description *what, uint64_t bytes)
 {
-	bool on_bus = on_host(&what->from) || on_host(&what->to) ||
-		      what->from.device != what->to.device;
+	bool on_bus =
+		on_host(&what->from) || on_host(&what->to) || what->from.device != what->to.device;
 
 	return SETUP_NS + bytes * 1000 / (on_bus ? BUS_BYTES_PER_US : DEVICE_BYTES_PER_US);
 }

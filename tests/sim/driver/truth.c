@@ -70,7 +70,8 @@ void truth_op(const struct op *op)
 	if (!file || !op->id)
 		return;
 	fprintf(file,
-		"{\"type\":\"op\",\"id\":%" PRIu64 ",\"correlation_id\":%u,\"kind\":\"%s\",\"name\":",
+		"{\"type\":\"op\",\"id\":%" PRIu64
+		",\"correlation_id\":%u,\"kind\":\"%s\",\"name\":",
 		op->id, activity->correlation_id, kind_names[activity->what.kind]);
 	write_name(activity->what.name);
 	fprintf(file,
@@ -102,7 +103,8 @@ void truth_wait(struct call *call)
 			qsort(ids->items, ids->count, sizeof(void *), compare_ids);
 		for (size_t i = 0; i < ids->count; i++)
 			if (!i || ids->items[i] != ids->items[i - 1])
-				fprintf(file, "%s%" PRIuPTR, i ? "," : "", (uintptr_t)ids->items[i]);
+				fprintf(file, "%s%" PRIuPTR, i ? "," : "",
+					(uintptr_t)ids->items[i]);
 		fputs("]}\n", file);
 	}
 	list_free(ids);

@@ -8,15 +8,16 @@
  */
 #define PICK(major, in_12, in_13) ((major) == 12 ? (in_12) : (in_13))
 #define HEADER_MAJOR (CUDA_VERSION / 1000)
-#define OFFSET(field, in_12, in_13) \
-	(PICK(SIM_MAJOR, in_12, in_13) + 0 * sizeof(struct { \
+#define OFFSET(field, in_12, in_13)                                       \
+	(PICK(SIM_MAJOR, in_12, in_13) +                                  \
+	 0 * sizeof(struct {                                              \
 		 _Static_assert(offsetof(struct cudaDeviceProp, field) == \
 					PICK(HEADER_MAJOR, in_12, in_13), \
-				#field " has moved"); \
-		 char unused; \
+				#field " has moved");                     \
+		 char unused;                                             \
 	 }))
-#define FIELD(field, in_12, in_13, attribute) \
-	{ \
+#define FIELD(field, in_12, in_13, attribute)                                \
+	{                                                                    \
 		OFFSET(field, in_12, in_13), CU_DEVICE_ATTRIBUTE_##attribute \
 	}
 #define PROPERTIES_SIZE PICK(SIM_MAJOR, 1032, 1008)
@@ -63,8 +64,8 @@ static int get_properties(const struct driver *cu, char *properties, int device)
 		return cudaErrorInvalidValue;
 	memset(properties, 0, PROPERTIES_SIZE);
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-		cu->cuDeviceGetAttribute((int *)(properties + fields[i].offset), fields[i].attribute,
-					 device);
+		cu->cuDeviceGetAttribute((int *)(properties + fields[i].offset),
+					 fields[i].attribute, device);
 	cu->cuDeviceGetUuid((CUuuid *)(properties + OFFSET(uuid, 256, 256)), device);
 	cu->cuDeviceTotalMem((size_t *)(properties + OFFSET(totalGlobalMem, 288, 288)), device);
 	return cu->cuDeviceGetName(properties, 256, device);
@@ -74,14 +75,16 @@ static int enable_peer_access(const struct driver *cu, int device, unsigned int 
 {
 	CUcontext peer;
 
-	return runtime_primary_context(device, &peer) ?: (int)cu->cuCtxEnablePeerAccess(peer, flags);
+	return runtime_primary_context(device, &peer) ?:
+							(int)cu->cuCtxEnablePeerAccess(peer, flags);
 }
 
 static int set_flags(const struct driver *cu, unsigned int flags)
 {
 	int device;
 
-	return runtime_current_device(&device) ?: (int)cu->cuDevicePrimaryCtxSetFlags(device, flags);
+	return runtime_current_device(&device) ?:
+						 (int)cu->cuDevicePrimaryCtxSetFlags(device, flags);
 }
 
 #if SIM_MAJOR == 12

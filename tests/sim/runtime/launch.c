@@ -37,9 +37,9 @@ EXPORT(int, __cudaPopCallConfiguration,
 }
 
 /* Evaluates the expression with `function` set from the parameter `kernel`. */
-#define ON_KERNEL(expression) \
-	({ \
-		CUfunction function; \
+#define ON_KERNEL(expression)                                                 \
+	({                                                                    \
+		CUfunction function;                                          \
 		registry_find_kernel(kernel, &function) ?: (int)(expression); \
 	})
 
@@ -63,7 +63,7 @@ static int launch_configured(const struct driver *cu, const cudaLaunchConfig_t *
 	return cu->cuLaunchKernelEx(&config, function, arguments, NULL);
 }
 
-#define LAUNCH_PARAMETERS \
+#define LAUNCH_PARAMETERS                                                                  \
 	(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared_bytes, \
 	 CUstream stream)
 #define SHAPE grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes, stream

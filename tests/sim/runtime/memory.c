@@ -101,11 +101,12 @@ STREAM_API(cudaMemset, _ptds, (CUdeviceptr to, int value, size_t size),
 STREAM_API(cudaMemsetAsync, _ptsz, (CUdeviceptr to, int value, size_t size, CUstream stream),
 	   cu->cuMemsetD8Async(to, value, size, stream));
 
-#define BETWEEN_DEVICES(expression) \
-	({ \
-		CUcontext to_context, from_context; \
-		runtime_primary_context(to_device, &to_context) ?: \
-			runtime_primary_context(from_device, &from_context) ?: (int)(expression); \
+#define BETWEEN_DEVICES(expression)                                                      \
+	({                                                                               \
+		CUcontext to_context, from_context;                                      \
+		int error = runtime_primary_context(to_device, &to_context) ?:           \
+				    runtime_primary_context(from_device, &from_context); \
+		error ?: (int)(expression);                                              \
 	})
 
 API(cudaMemcpyPeer, NEEDS_CONTEXT,
@@ -116,17 +117,17 @@ API(cudaMemcpyPeerAsync, NEEDS_CONTEXT,
      CUstream stream),
     BETWEEN_DEVICES(cu->cuMemcpyPeerAsync(to, to_context, from, from_context, size, stream)));
 
-#define SHAPE_PARAMETERS \
+#define SHAPE_PARAMETERS                                                                    \
 	CUdeviceptr to, size_t to_pitch, CUdeviceptr from, size_t from_pitch, size_t width, \
 		size_t height, int kind
-#define SHAPE \
+#define SHAPE                                                      \
 	(&(CUDA_MEMCPY2D){ .dstMemoryType = CU_MEMORYTYPE_UNIFIED, \
-			   .dstDevice = to, \
-			   .dstPitch = to_pitch, \
+			   .dstDevice = to,                        \
+			   .dstPitch = to_pitch,                   \
 			   .srcMemoryType = CU_MEMORYTYPE_UNIFIED, \
-			   .srcDevice = from, \
-			   .srcPitch = from_pitch, \
-			   .WidthInBytes = width, \
+			   .srcDevice = from,                      \
+			   .srcPitch = from_pitch,                 \
+			   .WidthInBytes = width,                  \
 			   .Height = height })
 
 STREAM_API(cudaMemcpy2D, _ptds, (SHAPE_PARAMETERS), cu->cuMemcpy2DUnaligned(SHAPE));
@@ -134,9 +135,9 @@ STREAM_API(cudaMemcpy2DAsync, _ptsz, (SHAPE_PARAMETERS, CUstream stream),
 	   cu->cuMemcpy2DAsync(SHAPE, stream));
 
 /* Evaluates the expression with `variable` set from the parameter `symbol`. */
-#define ON_VARIABLE(expression) \
-	({ \
-		char *variable; \
+#define ON_VARIABLE(expression)                                            \
+	({                                                                 \
+		char *variable;                                            \
 		registry_find_variable(symbol, &variable) ?: (expression); \
 	})
 

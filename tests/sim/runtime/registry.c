@@ -56,10 +56,11 @@ static int load_kernel(struct symbol *symbol)
 	int error = cudaSuccess;
 
 	if (!image->library)
-		error = drivers->cuLibraryLoadData(&image->library, image->data, NULL, NULL, 0, NULL,
-						   NULL, 0);
-	return error ?: (int)drivers->cuLibraryGetKernel(&symbol->kernel, image->library,
-							 symbol->name);
+		error = drivers->cuLibraryLoadData(&image->library, image->data, NULL, NULL, 0,
+						   NULL, NULL, 0);
+	return error ?:
+		       (int)drivers->cuLibraryGetKernel(&symbol->kernel, image->library,
+							symbol->name);
 }
 
 /* A key that is no host stub is taken for a cudaKernel_t, which the driver checks. */

@@ -51,7 +51,10 @@ struct driver {
 				CUdriverProcAddressQueryResult *status);
 };
 
-enum runtime_needs { NEEDS_DRIVER, NEEDS_CONTEXT };
+enum runtime_needs {
+	NEEDS_DRIVER,
+	NEEDS_CONTEXT
+};
 
 /* The first takes stream 0 for the legacy stream, the second for the per-thread one. */
 extern struct driver drivers[2];

@@ -11,10 +11,10 @@ static int refuse(const char *name)
 	return runtime_note_error(cudaErrorNotSupported);
 }
 
-#define UNSUPPORTED(name) \
+#define UNSUPPORTED(name)                               \
 	__attribute__((weak)) EXPORT(int, name, (void)) \
-	{ \
-		return refuse(#name); \
+	{                                               \
+		return refuse(#name);                   \
 	}
 
 #include "runtime_functions.inc"
