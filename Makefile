@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# One non-recursive build into build/. V=1 shows commands; WERROR=1 makes warnings errors.
+
+VERSION := 0.1.0
+BUILD ?= build
+
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools*/bpftool /usr/lib/linux-tools/*/bpftool \
+	/usr/sbin/bpftool /usr/local/sbin/bpftool) bpftool)
+PROTOC_C ?= protoc-c
+ifndef CUDA_INCLUDE
+CUDA_INCLUDE = $(shell scripts/find-cuda-headers)
+endif
+ifndef CUPTI_INCLUDE
+CUPTI_INCLUDE = $(wildcard $(CUDA_INCLUDE)/../extras/CUPTI/include)
+endif
+CUDA_CPPFLAGS = $(addprefix -isystem ,$(CUDA_INCLUDE) $(CUPTI_INCLUDE))
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Wshadow \
+	-Wstrict-prototypes $(if $(WERROR),-Werror)
+PROJECT_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DGPUTRACE_VERSION='"$(VERSION)"' -Iinclude -Iuser \
+	-isystem $(BUILD)/generated
+SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+LIBRARIES := -lbpf -lelf -lzstd -lyajl -lprotobuf-c -liberty -lm
+
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+BPF_ARCH := $(if $(filter aarch64,$(MACHINE)),arm64,x86)
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -Ivmlinux \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+Q := $(if $(V),,@)
+step = $(if $(V),@:,@printf '  %-8s %s\n' '$1' '$2')
+
+AGENT_SOURCES := $(wildcard user/agent/*.c) user/model/cuda_call.c
+LOADER_SOURCES := $(filter-out user/agent/%,$(wildcard user/*/*.c user/*/*/*.c))
+PROTOS := $(wildcard user/output/*/*.proto)
+PROTO_SOURCES := $(patsubst %.proto,$(BUILD)/generated/%.pb-c.c,$(notdir $(PROTOS)))
+GENERATED := $(BUILD)/generated/probes.skel.h $(PROTO_SOURCES)
+
+AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/agent/%.o)
+LOADER_OBJECTS := $(LOADER_SOURCES:%.c=$(BUILD)/%.o) $(PROTO_SOURCES:.c=.o)
+
+.PHONY: all check-prerequisites clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/gputrace-bpf $(BUILD)/libgputrace-agent.so
+
+check-prerequisites:
+	$(Q)CC='$(CC)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' PROTOC_C='$(PROTOC_C)' \
+		CUDA_INCLUDE='$(CUDA_INCLUDE)' scripts/check-prerequisites
+
+$(BUILD)/gputrace-bpf: $(LOADER_OBJECTS)
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+# It lives inside other people's programs: libc alone, one export, and never unloaded.
+$(BUILD)/libgputrace-agent.so: $(AGENT_OBJECTS)
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs,-z,nodelete,-z,now -o $@ $^ -pthread -ldl
+
+$(BUILD)/agent/%.o: %.c | check-prerequisites
+	$(call step,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(PROJECT_CPPFLAGS) $(CUDA_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -fPIC \
+		-fvisibility=hidden -MMD -MP -c -o $@ $<
+
+# -MD, since -MMD would leave out the generated headers, which are system headers to the compiler.
+$(BUILD)/%.o: %.c | $(GENERATED)
+	$(call step,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) $(SANITIZE_FLAGS) -MD -MP \
+		-c -o $@ $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | check-prerequisites
+	$(call step,BPF,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
+	$(Q)$(BPFTOOL) gen object $@ $@.full
+
+$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	$(call step,SKELETON,$@)
+	@mkdir -p $(@D)
+	$(Q)$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+vpath %.proto $(dir $(PROTOS))
+$(BUILD)/generated/%.pb-c.c: %.proto | check-prerequisites
+	$(call step,PROTOC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
+
+$(BUILD)/generated/%.o: $(BUILD)/generated/%.c
+	$(call step,CC,$@)
+	$(Q)$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE_FLAGS) -c -o $@ $<
+
+clean:
+	$(Q)rm -rf $(BUILD)
+
+-include tests/sim/sim.mk
+-include tests/tests.mk
+-include $(AGENT_OBJECTS:.o=.d) $(LOADER_OBJECTS:.o=.d) $(BUILD)/bpf/probes.bpf.d

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "base/alloc.h"
+
+#include <stdio.h>
+
+#include "base/log.h"
+
+static void *checked(void *memory)
+{
+	if (!memory) {
+		log_error("out of memory; free some, or cut the input with --from and --to");
+		exit(1);
+	}
+	return memory;
+}
+
+void *alloc_zeroed(size_t size)
+{
+	return checked(calloc(1, size ? size : 1));
+}
+
+void *alloc_resize(void *memory, size_t count, size_t size)
+{
+	return checked(reallocarray(memory, count ? count : 1, size));
+}
+
+char *alloc_vprintf(const char *format, va_list args)
+{
+	char *text;
+
+	return checked(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *alloc_printf(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	text = alloc_vprintf(format, args);
+	va_end(args);
+	return text;
+}

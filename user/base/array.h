@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Typed growable arrays. All zero is an empty array. Growing one moves its items. */
+#pragma once
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+#define ARRAY(type)                     \
+	struct {                        \
+		type *items;            \
+		size_t count, capacity; \
+	}
+
+#define array_item_size(array) sizeof(__typeof__(*(array)->items))
+
+#define array_reserve(array, wanted)                                                          \
+	do {                                                                                  \
+		if ((wanted) > (array)->capacity) {                                           \
+			(array)->capacity = MAX((size_t)(wanted), (array)->capacity * 2 + 4); \
+			(array)->items = alloc_resize((array)->items, (array)->capacity,      \
+						      array_item_size(array));                \
+		}                                                                             \
+	} while (0)
+
+#define array_push(array, ...)                                    \
+	do {                                                      \
+		array_reserve(array, (array)->count + 1);         \
+		(array)->items[(array)->count++] = (__VA_ARGS__); \
+	} while (0)
+
+/* The item at an index, after growing the array with zeroed items to reach it. */
+#define array_at(array, index)                                                       \
+	({                                                                           \
+		size_t at_ = (index);                                                \
+		if (at_ >= (array)->count) {                                         \
+			array_reserve(array, at_ + 1);                               \
+			memset((array)->items + (array)->count, 0,                   \
+			       (at_ + 1 - (array)->count) * array_item_size(array)); \
+			(array)->count = at_ + 1;                                    \
+		}                                                                    \
+		&(array)->items[at_];                                                \
+	})
+
+#define array_remove(array, index, length)                                                \
+	do {                                                                              \
+		size_t from_ = (index), length_ = (length);                               \
+		(array)->count -= length_;                                                \
+		if (length_)                                                              \
+			memmove((array)->items + from_, (array)->items + from_ + length_, \
+				((array)->count - from_) * array_item_size(array));       \
+	} while (0)
+
+#define array_sort(array, compare)                                                              \
+	do {                                                                                    \
+		if ((array)->count > 1)                                                         \
+			qsort((array)->items, (array)->count, array_item_size(array), compare); \
+	} while (0)
+
+#define array_each(item, array)                                    \
+	for (__typeof__(*(array)->items) *(item) = (array)->items; \
+	     (item) && (item) < (array)->items + (array)->count; (item)++)
+
+#define array_last(array) (&(array)->items[(array)->count - 1])
+
+#define array_free(array)                               \
+	do {                                            \
+		free((array)->items);                   \
+		(array)->items = NULL;                  \
+		(array)->count = (array)->capacity = 0; \
+	} while (0)
+
+/* For comparison functions. */
+#define ORDER_OF(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The person behind `sudo`, who owns the outputs and the job. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* False unless we are root on behalf of another user. */
+bool sudo_user_find(uid_t *uid, gid_t *gid);
+
+/* open(2) with that user's file rights, or with our own if there is none. */
+int sudo_user_open(const char *path, int flags, mode_t mode);

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Numbers as people write and read them. Parsers return 0 or -EINVAL. */
+#pragma once
+
+#include <stdint.h>
+
+/* Returned by value, so that one printf can hold several. */
+struct unit_text {
+	char text[32];
+};
+
+/* Three significant digits: "6.90 s", "410 us". */
+struct unit_text units_duration(uint64_t ns);
+/* A whole percentage; "<1%" and ">99%" where rounding would mislead. */
+struct unit_text units_percent(uint64_t part, uint64_t whole);
+
+/* "10s", "1.5m", "250ms"; a bare number is seconds. */
+int units_parse_duration(const char *text, uint64_t *ns);
+int units_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count);

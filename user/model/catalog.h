@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Remembers the definitions in a stream of records, so that consumers can look ids up. All the
+ * text that it hands out is printable, and holds until the catalog is freed. Pointers to the other
+ * definitions hold until the next record.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "base/map.h"
+#include "model/record.h"
+#include "model/string_pool.h"
+
+/* The place in the program that a call is charged to. An operator or a range has no file. */
+struct site {
+	uint32_t function; /* string */
+	uint32_t file;	   /* string, or 0 */
+	uint32_t line;
+};
+
+struct catalog {
+	struct trace trace;
+	uint64_t end_ns; /* 0 until the END record */
+	ARRAY(struct catalog_string) strings;
+	ARRAY(struct catalog_frame) frames;
+	ARRAY(struct process) processes;
+	ARRAY(struct gpu) gpus;
+	ARRAY(struct stream) streams;
+	ARRAY(struct site) sites;
+	struct map site_ids;
+	struct map threads;
+	struct string_pool labels;
+};
+
+void catalog_put(struct catalog *catalog, const struct record *record);
+void catalog_free(struct catalog *catalog);
+
+/* Id 0 gives "". */
+const char *catalog_text(const struct catalog *catalog, uint32_t string);
+const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id);
+/* NULL if the thread has no known name. */
+const char *catalog_thread_name(const struct catalog *catalog, uint32_t process, uint32_t tid);
+
+/* The id of a stack's site, or 0. Stacks that lead to the same place share it. */
+uint32_t catalog_site_of(struct catalog *catalog, uint32_t stack);
+
+/* A kernel's demangled name, or what kind of copy or memset it is. */
+const char *catalog_op_name(struct catalog *catalog, const struct op *op);
+/* The same, shortened for display. Equal labels are the same pointer. */
+const char *catalog_op_label(struct catalog *catalog, const struct op *op);
+
+static inline const struct process *catalog_process(const struct catalog *catalog, uint32_t id)
+{
+	return &catalog->processes.items[id - 1];
+}
+
+static inline const struct gpu *catalog_gpu(const struct catalog *catalog, uint32_t id)
+{
+	return &catalog->gpus.items[id - 1];
+}
+
+static inline const struct stream *catalog_stream(const struct catalog *catalog, uint32_t id)
+{
+	return &catalog->streams.items[id - 1];
+}
+
+static inline const struct site *catalog_site(const struct catalog *catalog, uint32_t id)
+{
+	return &catalog->sites.items[id - 1];
+}

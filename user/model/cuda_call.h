@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Look-ups in the table of traced CUDA functions. Needs only libc: the agent links it too. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "cuda_calls.h"
+
+struct cuda_call {
+	const char *symbol;
+	struct call_spec spec;
+};
+
+extern const struct cuda_call cuda_calls[];
+extern const size_t cuda_call_count;
+
+/* The API number of an exported symbol, or API_NONE. */
+unsigned int cuda_call_find(const char *symbol);
+
+/* The length of a function's name without _ptsz, _ptds and version suffixes such as _v2. */
+size_t cuda_call_plain_length(const char *symbol);
+
+static inline const struct call_spec *cuda_call_spec(unsigned int api)
+{
+	return &cuda_calls[API_ROW(api)].spec;
+}
+
+/* Whether such a call leaves device records. */
+static inline bool call_kind_runs_on_device(enum call_kind kind)
+{
+	return kind == CALL_LAUNCH || kind == CALL_GRAPH_LAUNCH || kind == CALL_COPY ||
+	       kind == CALL_MEMSET;
+}
+
+static inline bool call_kind_is_sync(enum call_kind kind)
+{
+	return kind == CALL_STREAM_SYNC || kind == CALL_EVENT_SYNC || kind == CALL_CONTEXT_SYNC;
+}
+
+static inline bool call_kind_is_poll(enum call_kind kind)
+{
+	return kind == CALL_STREAM_POLL || kind == CALL_EVENT_POLL;
+}
+
+/* Whether such a call takes a place in a stream. */
+static inline bool call_kind_enqueues(enum call_kind kind)
+{
+	return call_kind_runs_on_device(kind) || kind == CALL_HOST_FUNCTION ||
+	       kind == CALL_EXTERNAL_WAIT || kind == CALL_EVENT_RECORD || kind == CALL_STREAM_WAIT;
+}
+
+static inline bool call_kind_switches_context(enum call_kind kind)
+{
+	return kind >= CALL_CONTEXT_CREATE && kind <= CALL_CONTEXT_POP;
+}

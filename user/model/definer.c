@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "model/definer.h"
+
+struct known_frame {
+	struct frame key; /* with id 0 */
+	uint32_t id;
+};
+
+struct known_gpu {
+	struct gpu key; /* with id 0 */
+	uint32_t id;
+};
+
+uint32_t definer_string(struct definer *definer, const char *text)
+{
+	size_t known = definer->strings.texts.count;
+	uint32_t id = string_pool_add(&definer->strings, text, strnlen(text, STRING_MAX));
+
+	if (id > known)
+		sink_put(definer->sink, STRING,
+			 .string = { id, string_pool_text(&definer->strings, id) });
+	return id;
+}
+
+uint32_t definer_frame(struct definer *definer, struct frame frame)
+{
+	struct known_frame *known;
+
+	frame.id = 0;
+	known = map_obtain(&definer->frames, &frame, struct known_frame);
+	if (!known->id) {
+		frame.id = known->id = map_count(&definer->frames);
+		sink_put(definer->sink, FRAME, .frame = frame);
+	}
+	return known->id;
+}
+
+uint32_t definer_gpu(struct definer *definer, uint32_t process, uint32_t ordinal)
+{
+	struct gpu gpu = { .process = process, .ordinal = ordinal };
+	struct known_gpu *known = map_obtain(&definer->gpus, &gpu, struct known_gpu);
+
+	if (!known->id) {
+		gpu.id = known->id = map_count(&definer->gpus);
+		sink_put(definer->sink, GPU, .gpu = gpu);
+	}
+	return known->id;
+}
+
+void definer_process(struct definer *definer, struct process *process)
+{
+	if (!process->id)
+		process->id = ++definer->process_count;
+	sink_put(definer->sink, PROCESS, .process = *process);
+}
+
+void definer_stream(struct definer *definer, struct stream *stream)
+{
+	if (!stream->id)
+		stream->id = ++definer->stream_count;
+	sink_put(definer->sink, STREAM, .stream = *stream);
+}
+
+void definer_free(struct definer *definer)
+{
+	string_pool_free(&definer->strings);
+	map_free(&definer->frames);
+	map_free(&definer->gpus);
+}

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Numbers a source's strings, frames, GPUs and so on, and defines each on the sink once. */
+#pragma once
+
+#include "base/map.h"
+#include "model/record.h"
+#include "model/string_pool.h"
+
+struct definer {
+	struct sink *sink;
+	struct string_pool strings;
+	struct map frames;
+	struct map gpus;
+	uint32_t process_count;
+	uint32_t stream_count;
+};
+
+/* Longer text is cut at STRING_MAX. */
+uint32_t definer_string(struct definer *definer, const char *text);
+/* Ignores frame.id. */
+uint32_t definer_frame(struct definer *definer, struct frame frame);
+uint32_t definer_gpu(struct definer *definer, uint32_t process, uint32_t ordinal);
+
+/* These two give an id to one that has none, and otherwise send an update. */
+void definer_process(struct definer *definer, struct process *process);
+void definer_stream(struct definer *definer, struct stream *stream);
+
+void definer_free(struct definer *definer);

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#pragma once
+
+#include "model/record.h"
+
+struct loss_info {
+	const char *key; /* in the JSON report */
+	const char *description;
+	const char *remedy; /* or NULL */
+	bool hides_calls;   /* so nothing is known of the queues until they are seen drained */
+};
+
+extern const struct loss_info loss_infos[LOSS_CAUSE_COUNT];

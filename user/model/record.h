@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The records that every source yields and every consumer reads.
+ *
+ * A stream of records opens with TRACE and closes with END. Strings, frames, processes, GPUs and
+ * streams are numbered from 1, each kind by itself, and defined in order before their first use;
+ * 0 means none. A process or stream may be defined again, to update it.
+ *
+ * Calls come in the order in which they began, over all processes, each with the device
+ * operations that it caused. The source does the waiting and matching that this takes, so
+ * consumers never look ahead. Times are nanoseconds on one clock, below TIME_MAX_NS.
+ *
+ * Recordings store the values of every enum here: add at the end, never renumber.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "cuda_calls.h"
+
+#define TIME_MAX_NS (1ULL << 62)
+#define STRING_MAX 65535
+#define CALL_OPS_MAX (1 << 18)
+#define RANK_NONE UINT32_MAX
+
+enum trace_source {
+	SOURCE_LIVE,
+	SOURCE_KINETO,
+	SOURCE_NSIGHT,
+	SOURCE_COUNT,
+};
+
+struct trace {
+	uint64_t start_ns;
+	uint64_t start_unix_ns; /* 0 if unknown */
+	uint32_t source;
+};
+
+struct string {
+	uint32_t id;
+	const char *text; /* any bytes but NUL, at most STRING_MAX */
+};
+
+enum frame_kind {
+	FRAME_PYTHON,
+	FRAME_NATIVE,
+	FRAME_OPERATOR, /* a framework's operator, such as aten::item */
+	FRAME_RANGE,	/* an NVTX range or a record_function label */
+	FRAME_KIND_COUNT,
+};
+
+/* A stack is named by its innermost frame. */
+struct frame {
+	uint32_t id;
+	uint32_t caller; /* an earlier frame, or 0 */
+	uint32_t kind;
+	uint32_t function; /* string */
+	uint32_t file;	   /* string, or 0 */
+	uint32_t line;
+};
+
+enum process_flag {
+	PROCESS_JOINED_LATE = 1 << 0, /* it may have queued work before start_ns */
+	PROCESS_DEVICE_TIMES = 1 << 1,
+};
+
+struct process {
+	uint32_t id;
+	uint32_t pid;
+	uint32_t flags;
+	uint32_t rank;
+	uint32_t name;	    /* string */
+	uint32_t container; /* string, or 0 */
+	uint32_t caveat;    /* string: why device times are missing, and the remedy; or 0 */
+	uint64_t start_ns;
+	uint64_t end_ns; /* 0 while it runs; once set, no record of the process follows */
+};
+
+/* Optional: a call may name a thread that was never defined. */
+struct thread {
+	uint32_t process;
+	uint32_t tid;
+	uint32_t name; /* string */
+};
+
+struct gpu {
+	uint32_t id;
+	uint32_t process;
+	uint32_t ordinal; /* as that process numbers its devices */
+};
+
+enum stream_kind {
+	STREAM_UNKNOWN,
+	STREAM_LEGACY,
+	STREAM_BLOCKING,
+	STREAM_NON_BLOCKING,
+	STREAM_KIND_COUNT,
+};
+
+/* One life of a stream: a handle that is used again after a destroy is another stream. */
+struct stream {
+	uint32_t id;
+	uint32_t process;
+	uint32_t context; /* any number that tells the process's contexts apart */
+	uint32_t kind;
+	uint32_t seen_created; /* so it held no work before the trace */
+	uint64_t handle;       /* for display */
+};
+
+enum op_kind {
+	OP_KERNEL,
+	OP_COPY,
+	OP_MEMSET,
+	OP_KIND_COUNT,
+};
+
+enum op_flag {
+	OP_UNTIMED = 1 << 0,	  /* its record had no usable times; both are 0 */
+	OP_PAGEABLE = 1 << 1,	  /* a copy from or to pageable host memory */
+	OP_BEFORE_TRACE = 1 << 2, /* launched before the trace began */
+};
+
+/*
+ * A device operation. One with no call is a record of its own, which should come before the
+ * first call that began after it started. With OP_BEFORE_TRACE and a stream it joins that
+ * stream's queue there and then; any other only shows that the GPU was busy.
+ */
+struct op {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	uint64_t bytes;
+	uint32_t gpu;
+	uint32_t device_stream; /* CUPTI's number; a graph's nodes differ from their launch's */
+	uint32_t stream;	/* only with OP_BEFORE_TRACE, else 0 */
+	uint32_t correlation;
+	uint32_t name; /* string: a kernel's name, mangled or not; 0 for copies and memsets */
+	uint8_t kind;
+	uint8_t flags;
+	uint8_t direction;
+};
+
+enum call_flag {
+	CALL_ASYNC = 1 << 0,	   /* a copy or memset with Async in its name */
+	CALL_NO_END = 1 << 1,	   /* its return was not seen: end_ns is start_ns, result 0 */
+	CALL_UNFINISHED = 1 << 2,  /* still in progress at end_ns, when its trace ended */
+	CALL_CAPTURED = 1 << 3,	   /* went into a graph under capture: nothing ran */
+	CALL_OPS_MISSING = 1 << 4, /* it may have caused operations that have no record */
+	CALL_UNRESOLVED = 1 << 5,  /* what it acted on is unknown; only these may come late */
+	CALL_INFERRED = 1 << 6,	   /* its stream or event is deduced, not recorded */
+	CALL_POLL_LOOP = 1 << 7,   /* a run of polls that asked about one object again and again */
+	CALL_CORRELATED = 1 << 8,  /* correlation is valid */
+};
+
+struct call {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	uint64_t object; /* the function, graph, event or destination; any unique number will do */
+	uint64_t bytes;	 /* copied, set or allocated; a kernel's dynamic shared memory */
+	uint32_t process;
+	uint32_t tid;
+	uint32_t api; /* string, without _v2, _ptsz or _ptds */
+	uint32_t stack;
+	uint32_t correlation;
+	uint32_t context; /* for calls that act on a whole context */
+	uint32_t stream;  /* 0 for calls that have none */
+	uint32_t result;  /* CUDA's; for a run of polls, the last one's */
+	uint32_t count;	  /* 1, or the polls folded into this call */
+	uint32_t grid[3];
+	uint32_t block[3];
+	uint16_t flags;
+	uint8_t kind;
+	uint8_t direction; /* of a copy, where the function's name tells it */
+	uint32_t op_count;
+	const struct op *ops;
+};
+
+enum loss_cause {
+	LOSS_PROBE_RING_FULL,
+	LOSS_THREAD_TABLE_FULL,
+	LOSS_AGENT_RING_FULL,
+	LOSS_AGENT_RING_DAMAGED,
+	LOSS_CUPTI_DROPPED,
+	LOSS_INVALID_DEVICE_TIMES,
+	LOSS_DEVICE_RECORD_MISSING,
+	LOSS_UNFINISHED_AT_END,
+	LOSS_WAIT_WITHOUT_END,
+	LOSS_INPUT_CUT_SHORT,
+	LOSS_MALFORMED_EVENT,
+	LOSS_CAUSE_COUNT,
+};
+
+struct loss {
+	uint64_t time_ns;
+	uint64_t count;
+	uint32_t cause;
+	uint32_t process; /* 0 if it may concern any */
+};
+
+enum record_type {
+	RECORD_TRACE,
+	RECORD_STRING,
+	RECORD_FRAME,
+	RECORD_PROCESS,
+	RECORD_THREAD,
+	RECORD_GPU,
+	RECORD_STREAM,
+	RECORD_CALL,
+	RECORD_OP,
+	RECORD_LOSS,
+	RECORD_PROGRESS, /* no later call began before time_ns */
+	RECORD_END,
+	RECORD_TYPE_COUNT,
+};
+
+/* Pointers in a record hold only until the sink returns. */
+struct record {
+	enum record_type type;
+	union {
+		struct trace trace;
+		struct string string;
+		struct frame frame;
+		struct process process;
+		struct thread thread;
+		struct gpu gpu;
+		struct stream stream;
+		struct call call;
+		struct op op;
+		struct loss loss;
+		uint64_t time_ns; /* PROGRESS, END */
+	};
+};
+
+struct sink {
+	void (*put)(struct sink *sink, const struct record *record);
+};
+
+/* sink_put(sink, GPU, .gpu = gpu) */
+#define sink_put(sink, record_type, ...) \
+	(sink)->put(sink, &(struct record){ .type = RECORD_##record_type, __VA_ARGS__ })
