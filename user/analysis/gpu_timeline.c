@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analysis/gpu_timeline.h"
+
+/* 16 MB. A wait that outlasts so many operations has its earlier gaps called unexplained. */
+#define BUSY_SPANS_MAX (1 << 20)
+#define DRAINS_MAX 4096
+
+struct busy_span {
+	uint64_t start_ns, end_ns;
+};
+
+struct drain {
+	uint64_t time_ns;
+	struct wait_place place;
+};
+
+/* The first span, from index low on, that ends at or after time_ns. */
+static size_t first_reaching(const struct gpu_timeline *timeline, size_t low, uint64_t time_ns)
+{
+	size_t high = timeline->busy.count;
+
+	if (high && timeline->busy.items[high - 1].end_ns < time_ns)
+		return high;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (timeline->busy.items[middle].end_ns < time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+void gpu_timeline_add(struct gpu_timeline *timeline, uint64_t start_ns, uint64_t end_ns)
+{
+	struct busy_span span = { MAX(start_ns, timeline->told_until_ns), end_ns };
+	size_t first, after, count = timeline->busy.count;
+	struct busy_span *spans;
+
+	if (span.start_ns >= span.end_ns)
+		return;
+	first = first_reaching(timeline, timeline->told, span.start_ns);
+	array_reserve(&timeline->busy, count + 1);
+	spans = timeline->busy.items;
+	for (after = first; after < count && spans[after].start_ns <= span.end_ns; after++) {
+		span.start_ns = MIN(span.start_ns, spans[after].start_ns);
+		span.end_ns = MAX(span.end_ns, spans[after].end_ns);
+	}
+	memmove(spans + first + 1, spans + after, (count - after) * sizeof(*spans));
+	spans[first] = span;
+	timeline->busy.count = first + 1 + count - after;
+}
+
+void gpu_timeline_resolve(const struct gpu_timeline *timeline, const struct piece *pending,
+			  struct piece_list *list)
+{
+	uint64_t at_ns = MIN(MAX(pending->start_ns, timeline->forgotten_until_ns), pending->end_ns);
+	struct piece other = *pending;
+
+	other.part = PART_OTHER_WORK;
+	piece_list_add(list, &(struct piece){ .part = PART_UNEXPLAINED }, pending->start_ns, at_ns);
+	for (size_t i = first_reaching(timeline, 0, at_ns); i < timeline->busy.count; i++) {
+		const struct busy_span *span = &timeline->busy.items[i];
+
+		if (span->start_ns >= pending->end_ns)
+			break;
+		piece_list_add(list, pending, at_ns, span->start_ns);
+		piece_list_add(list, &other, MAX(at_ns, span->start_ns),
+			       MIN(span->end_ns, pending->end_ns));
+		at_ns = span->end_ns;
+	}
+	piece_list_add(list, pending, at_ns, pending->end_ns);
+}
+
+void gpu_timeline_note_drain(struct gpu_timeline *timeline, const struct wait_place *place,
+			     uint64_t time_ns)
+{
+	if (timeline->drains.count == DRAINS_MAX)
+		array_remove(&timeline->drains, 1, DRAINS_MAX / 2);
+	array_push(&timeline->drains, (struct drain){ time_ns, *place });
+}
+
+/* Of the waits that returned in a gap, the first is to blame: the rest found the GPU idle. */
+static void tell_gap(struct gpu_timeline *timeline, struct observer *observer, uint64_t end_ns,
+		     uint64_t unsure_until_ns)
+{
+	struct gpu_span gap = { timeline->told_until_ns, end_ns, timeline->gpu, GPU_IDLE };
+	size_t used = 0;
+
+	if (gap.start_ns < unsure_until_ns)
+		gap.state = GPU_UNKNOWN;
+	for (; used < timeline->drains.count; used++) {
+		const struct drain *drain = &timeline->drains.items[used];
+
+		if (drain->time_ns >= end_ns)
+			break;
+		if (!gap.after && gap.state == GPU_IDLE &&
+		    drain->time_ns + CLOCK_SKEW_NS >= gap.start_ns) {
+			gap.after = &drain->place;
+			gap.after_ns = end_ns - MAX(gap.start_ns, drain->time_ns);
+		}
+	}
+	observer->gpu_span(observer, &gap);
+	array_remove(&timeline->drains, 0, used);
+}
+
+static void forget_before(struct gpu_timeline *timeline, uint64_t needed_from_ns)
+{
+	size_t stale = MIN(first_reaching(timeline, 0, needed_from_ns), timeline->told);
+
+	if (timeline->told > BUSY_SPANS_MAX)
+		stale = MAX(stale, timeline->told / 2);
+	else if (stale < timeline->busy.count / 2)
+		return; /* not yet worth the move */
+	if (!stale)
+		return;
+	timeline->forgotten_until_ns = timeline->busy.items[stale - 1].end_ns;
+	array_remove(&timeline->busy, 0, stale);
+	timeline->told -= stale;
+}
+
+void gpu_timeline_sweep(struct gpu_timeline *timeline, struct observer *observer, uint64_t final_ns,
+			uint64_t unsure_until_ns, uint64_t needed_from_ns)
+{
+	for (; timeline->told < timeline->busy.count; timeline->told++) {
+		const struct busy_span *span = &timeline->busy.items[timeline->told];
+
+		if (span->end_ns >= final_ns)
+			break;
+		if (timeline->told_until_ns && timeline->told_until_ns < span->start_ns)
+			tell_gap(timeline, observer, span->start_ns, unsure_until_ns);
+		observer->gpu_span(observer, &(struct gpu_span){ span->start_ns, span->end_ns,
+								 timeline->gpu, GPU_BUSY });
+		timeline->told_until_ns = span->end_ns;
+	}
+	forget_before(timeline, needed_from_ns);
+}
+
+void gpu_timeline_free(struct gpu_timeline *timeline)
+{
+	array_free(&timeline->busy);
+	array_free(&timeline->drains);
+}

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the analysis tells the outputs. Pointers hold only until the callback returns. */
+#pragma once
+
+#include <stddef.h>
+
+#include "model/record.h"
+
+/* Each nanosecond of a wait goes to the first of these that applies. */
+enum part {
+	PART_DEVICE_WORK, /* awaited work is running */
+	PART_UNEXPLAINED, /* awaited work may be running, but its times are missing */
+	PART_OTHER_WORK,  /* awaited work is pending, and its GPU runs something else */
+	PART_QUEUED,	  /* awaited work is pending, and its GPU runs nothing that we see */
+	PART_DRIVER,	  /* no awaited work is left */
+	PART_COUNT,
+};
+
+enum wait_cause {
+	WAIT_SYNC,
+	WAIT_COPY,
+	WAIT_POLLING,
+	WAIT_QUEUE_FULL,
+	WAIT_BLOCKING_LAUNCH, /* the call outlasted its own work, as under CUDA_LAUNCH_BLOCKING */
+	WAIT_IMPLICIT,	      /* a free, allocation or load held up by running work */
+	WAIT_CAUSE_COUNT,
+};
+
+/* A device operation as the analysis knows it. */
+struct activity {
+	uint64_t serial; /* unique in the trace, from 1; 0 for a launch with no record */
+	uint32_t stack;	 /* of its launch */
+	uint32_t api;	 /* string: what launched it; 0 if no launch was seen */
+	struct op op;
+};
+
+/* A stretch of a wait. A wait's pieces follow one another and cover it exactly. */
+struct piece {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	enum part part;
+	struct activity activity; /* for PART_DEVICE_WORK; else at most op.gpu is set */
+};
+
+struct absorbed {
+	const struct activity *activity;
+	uint64_t ns;
+};
+
+/* What waits are grouped by. It has no padding, so that it can be a map's key. */
+struct wait_place {
+	uint32_t process;
+	uint32_t tid;
+	uint32_t stack;
+	uint32_t api; /* string */
+	/* Where a copy is followed directly by a sync of its stream, both waits name both calls. */
+	uint32_t copy_api;
+	uint32_t sync_api;
+	uint16_t cause;
+	uint16_t direction; /* of that copy, or of a blocking one */
+};
+
+struct wait {
+	struct wait_place place;
+	uint64_t start_ns;
+	uint64_t end_ns;
+	uint32_t correlation;
+	uint32_t calls;	     /* 1, or the polls of a loop */
+	uint16_t call_flags; /* enum call_flag */
+	bool inferred;	     /* it rests on a deduced stream or event */
+	uint64_t part_ns[PART_COUNT];
+	const struct piece *pieces;
+	size_t piece_count;
+	const struct absorbed *absorbed; /* device work by operation, in launch order */
+	size_t absorbed_count;
+	const struct activity *outstanding; /* awaited launches that have no device times */
+	size_t outstanding_count;
+	struct activity last; /* the awaited operation that finished last; serial 0 if none */
+};
+
+enum gpu_state {
+	GPU_BUSY,
+	GPU_IDLE,
+	GPU_UNKNOWN, /* nothing was seen to run, but work with no device times may have */
+};
+
+/* A GPU's spans follow one another from its first operation to its last. */
+struct gpu_span {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	uint32_t gpu;
+	enum gpu_state state;
+	/* An idle span that a wait drained the GPU into: that wait, and the part after it returned.
+	 */
+	const struct wait_place *after;
+	uint64_t after_ns;
+};
+
+/*
+ * Any callback may be NULL. Calls and operations are told in launch order, as they are read;
+ * a wait is told some time after it ended, and waits come in the order of their ends.
+ */
+struct observer {
+	/* The serials of call->ops count up from first_serial. Each is then told to op(). */
+	void (*call)(struct observer *observer, const struct call *call, uint64_t first_serial);
+	/* launch is NULL if op() or call() was not told of one. Untimed operations are left out. */
+	void (*op)(struct observer *observer, const struct activity *activity,
+		   const struct call *launch);
+	void (*wait)(struct observer *observer, const struct wait *wait);
+	void (*gpu_span)(struct observer *observer, const struct gpu_span *span);
+	void (*loss)(struct observer *observer, const struct loss *loss);
+	/* Every call and wait that began before this time has been told. */
+	void (*settled)(struct observer *observer, uint64_t time_ns);
+};
+
+static inline bool wait_place_is_paired(const struct wait_place *place)
+{
+	return place->sync_api != 0;
+}
+
+/* The JSON keys less "_ns", and what people read. */
+extern const char *const part_keys[PART_COUNT];
+extern const char *const part_labels[PART_COUNT];
+extern const char *const wait_cause_keys[WAIT_CAUSE_COUNT];

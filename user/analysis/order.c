@@ -1,0 +1,526 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analysis/order.h"
+
+#include "model/cuda_call.h"
+
+/* Beyond this many nodes (about 40 MB) the process's queues are forgotten, as after a loss. */
+#define LIVE_WORK_MAX (1 << 18)
+
+struct order_stream {
+	uint32_t id;
+	enum stream_kind kind;
+	struct order_context *context;
+	struct work *tail;
+	struct work *adopted;	   /* the last operation from before the trace */
+	bool ahead_of_legacy;	   /* has work that the legacy stream is not yet ordered after */
+	uint64_t legacy_seen;	   /* the context's legacy_uses when it was last ordered after it */
+	struct work_list launches; /* each timed launch's last node, oldest at first_launch */
+	size_t first_launch;
+};
+
+struct order_context {
+	uint32_t id;
+	bool blind;
+	struct order_stream *legacy;
+	uint64_t legacy_uses;
+	ARRAY(struct order_stream *) streams;
+	ARRAY(struct order_stream *) ahead_of_legacy;
+	struct work *barrier; /* from cuCtxWaitEvent: streams made later come after it too */
+	struct work *hidden;  /* work in streams that are destroyed, or that we never saw */
+};
+
+struct order_event {
+	uint64_t handle;
+	struct work *snapshot;
+	bool foreign; /* another process or a graph records it */
+};
+
+static void add_unseen(struct order *order, struct work **tail)
+{
+	work_append(&order->graph, tail, WORK_UNSEEN, NULL);
+}
+
+static void add_root(struct order *order, struct work_list *roots, struct work *work)
+{
+	if (work_is_pending(&order->graph, work))
+		array_push(&roots->nodes, work);
+}
+
+static struct order_context *context_of(struct order *order, uint32_t id)
+{
+	struct order_context *context = map_find(&order->contexts, &id);
+
+	if (context)
+		return context;
+	context = map_obtain(&order->contexts, &id, struct order_context);
+	context->blind = order->blind;
+	if (context->blind)
+		add_unseen(order, &context->hidden);
+	return context;
+}
+
+static struct order_stream *stream_of(const struct order *order, uint32_t id)
+{
+	return map_find(&order->streams, &id);
+}
+
+/* A stream of unknown kind counts too: the waits check the guess against the device's times. */
+static bool may_block_legacy(const struct order_stream *stream)
+{
+	return stream->kind == STREAM_BLOCKING || stream->kind == STREAM_UNKNOWN;
+}
+
+void order_define_stream(struct order *order, const struct stream *definition)
+{
+	struct order_stream *stream =
+		map_obtain(&order->streams, &definition->id, struct order_stream);
+
+	if (!stream->context) {
+		stream->context = context_of(order, definition->context);
+		array_push(&stream->context->streams, stream);
+		work_assign(&order->graph, &stream->tail, stream->context->barrier);
+		if (stream->context->blind && !definition->seen_created)
+			add_unseen(order, &stream->tail);
+	}
+	stream->kind = definition->kind;
+	if (stream->kind == STREAM_LEGACY)
+		stream->context->legacy = stream;
+	else if (stream->context->legacy == stream)
+		stream->context->legacy = NULL;
+}
+
+static void clear_launches(struct order *order, struct order_stream *stream)
+{
+	array_each(launch, &stream->launches.nodes)
+		work_assign(&order->graph, launch, NULL);
+	array_free(&stream->launches.nodes);
+	stream->first_launch = 0;
+}
+
+#define REMOVE_STREAM(list, stream)                                         \
+	for (size_t i_ = 0; i_ < (list)->count; i_++) {                     \
+		if ((list)->items[i_] == (stream))                          \
+			(list)->items[i_] = (list)->items[--(list)->count]; \
+	}
+
+static void destroy_stream(struct order *order, struct order_stream *stream)
+{
+	struct order_context *context = stream->context;
+
+	work_join(&order->graph, &context->hidden, stream->tail, false);
+	if (stream->ahead_of_legacy && stream->kind == STREAM_BLOCKING && context->legacy)
+		work_join(&order->graph, &context->legacy->tail, stream->tail, false);
+	work_assign(&order->graph, &stream->tail, NULL);
+	work_assign(&order->graph, &stream->adopted, NULL);
+	clear_launches(order, stream);
+	REMOVE_STREAM(&context->streams, stream);
+	REMOVE_STREAM(&context->ahead_of_legacy, stream);
+	if (context->legacy == stream)
+		context->legacy = NULL;
+	map_delete(&order->streams, stream);
+}
+
+static void mark_ahead_of_legacy(struct order_stream *stream)
+{
+	if (stream->ahead_of_legacy || !may_block_legacy(stream))
+		return;
+	stream->ahead_of_legacy = true;
+	array_push(&stream->context->ahead_of_legacy, stream);
+}
+
+/* Adds the edges that the legacy stream implies for whatever is put on this stream next. */
+static void order_against_legacy(struct order *order, struct order_stream *stream)
+{
+	struct order_context *context = stream->context;
+
+	if (stream == context->legacy) {
+		array_each(other, &context->ahead_of_legacy) {
+			(*other)->ahead_of_legacy = false;
+			if ((*other)->kind == STREAM_BLOCKING)
+				work_join(&order->graph, &stream->tail, (*other)->tail, false);
+		}
+		context->ahead_of_legacy.count = 0;
+		context->legacy_uses++;
+		return;
+	}
+	if (stream->kind == STREAM_BLOCKING && context->legacy &&
+	    stream->legacy_seen != context->legacy_uses) {
+		work_join(&order->graph, &stream->tail, context->legacy->tail, false);
+		stream->legacy_seen = context->legacy_uses;
+	}
+	mark_ahead_of_legacy(stream);
+}
+
+static void drop_finished_launches(struct order *order, struct order_stream *stream)
+{
+	struct work **launches = stream->launches.nodes.items;
+
+	while (stream->first_launch < stream->launches.nodes.count &&
+	       !work_is_pending(&order->graph, launches[stream->first_launch]))
+		work_assign(&order->graph, &launches[stream->first_launch++], NULL);
+	if (stream->first_launch > stream->launches.nodes.count / 2) {
+		array_remove(&stream->launches.nodes, 0, stream->first_launch);
+		stream->first_launch = 0;
+	}
+}
+
+static void note_launch(struct order *order, struct order_stream *stream, struct work *work)
+{
+	drop_finished_launches(order, stream);
+	array_push(&stream->launches.nodes, NULL);
+	work_assign(&order->graph, array_last(&stream->launches.nodes), work);
+}
+
+static void add_untimed(struct order *order, struct order_stream *stream, const struct call *call,
+			const struct activity *activity)
+{
+	struct work *work = work_append(&order->graph, &stream->tail, WORK_UNTIMED, activity);
+
+	work->on_device = call_kind_runs_on_device(call->kind);
+	order->graph.untimed_open += work->on_device;
+}
+
+static int by_end(const void *a, const void *b)
+{
+	const struct activity *left = a, *right = b;
+
+	return ORDER_OF(left->op.end_ns, right->op.end_ns) ?: ORDER_OF(left->serial, right->serial);
+}
+
+/* A graph's own edges are not recorded, so its nodes are chained in the order that they ended. */
+static void add_ops(struct order *order, struct order_stream *stream, const struct call *call,
+		    uint64_t first_serial)
+{
+	order->graph_nodes.count = 0;
+	for (uint32_t i = 0; i < call->op_count; i++)
+		array_push(&order->graph_nodes, (struct activity){ first_serial + i, call->stack,
+								   call->api, call->ops[i] });
+	array_sort(&order->graph_nodes, by_end);
+	array_each(node, &order->graph_nodes) {
+		if (!(node->op.flags & OP_UNTIMED)) {
+			struct work *work =
+				work_append(&order->graph, &stream->tail, WORK_TIMED, node);
+
+			work->graph_node = call->op_count > 1;
+			work->inferred = call->flags & CALL_INFERRED;
+		}
+	}
+	if (call->op_count && !(array_last(&order->graph_nodes)->op.flags & OP_UNTIMED))
+		note_launch(order, stream, stream->tail);
+}
+
+static void add_work(struct order *order, struct order_stream *stream, const struct call *call,
+		     uint64_t first_serial)
+{
+	struct work_graph *graph = &order->graph;
+	struct work *before = NULL, *timed = NULL;
+
+	work_assign(graph, &before, stream->tail);
+	add_ops(order, stream, call, first_serial);
+
+	/* Nodes with no times may have run at any moment of their launch, so they go beside it. */
+	work_assign(graph, &timed, stream->tail);
+	work_assign(graph, &stream->tail, before);
+	array_each(node, &order->graph_nodes) {
+		if (node->op.flags & OP_UNTIMED)
+			add_untimed(order, stream, call, node);
+	}
+	if ((call->flags & CALL_OPS_MISSING) || call->kind == CALL_HOST_FUNCTION)
+		add_untimed(order, stream, call,
+			    &(struct activity){ .stack = call->stack,
+						.api = call->api,
+						.op = { .correlation = call->correlation,
+							.flags = OP_UNTIMED } });
+	if (stream->tail == before)
+		work_assign(graph, &stream->tail, timed);
+	else if (timed != before)
+		work_join(graph, &stream->tail, timed, false);
+	work_assign(graph, &before, NULL);
+	work_assign(graph, &timed, NULL);
+}
+
+static struct work *snapshot_of(struct order *order, uint64_t handle)
+{
+	struct order_event *event = map_find(&order->events, &handle);
+
+	if (!event && !order->blind)
+		return NULL; /* never recorded, which counts as complete */
+	if (!event || event->foreign) {
+		event = map_obtain(&order->events, &handle, struct order_event);
+		work_assign(&order->graph, &event->snapshot, NULL);
+		add_unseen(order, &event->snapshot);
+	}
+	return event->snapshot;
+}
+
+static struct order_event *record_event(struct order *order, uint64_t handle, struct work *work)
+{
+	struct order_event *event = map_obtain(&order->events, &handle, struct order_event);
+
+	event->foreign = false;
+	work_assign(&order->graph, &event->snapshot, work);
+	return event;
+}
+
+static void forget_event(struct order *order, struct order_event *event)
+{
+	if (!event)
+		return;
+	work_assign(&order->graph, &event->snapshot, NULL);
+	map_delete(&order->events, event);
+}
+
+static void launch_graph(struct order *order, struct order_stream *stream, const struct call *call,
+			 uint64_t first_serial)
+{
+	const struct order_event *previous = map_find(&order->events, &call->object);
+
+	if (previous)
+		work_join(&order->graph, &stream->tail, previous->snapshot, false);
+	add_work(order, stream, call, first_serial);
+	if (call->object)
+		record_event(order, call->object, stream->tail);
+}
+
+static void enqueue(struct order *order, struct order_stream *stream, const struct call *call,
+		    uint64_t first_serial)
+{
+	bool inferred = call->flags & CALL_INFERRED;
+	struct work *point = NULL;
+
+	order_against_legacy(order, stream);
+	switch (call->kind) {
+	case CALL_GRAPH_LAUNCH:
+		launch_graph(order, stream, call, first_serial);
+		break;
+	case CALL_EXTERNAL_WAIT:
+		add_unseen(order, &stream->tail);
+		break;
+	case CALL_EVENT_RECORD:
+		work_join(&order->graph, &point, stream->tail, inferred);
+		record_event(order, call->object, point);
+		work_assign(&order->graph, &point, NULL);
+		break;
+	case CALL_STREAM_WAIT:
+		work_join(&order->graph, &stream->tail, snapshot_of(order, call->object), inferred);
+		break;
+	default:
+		add_work(order, stream, call, first_serial);
+	}
+}
+
+static void record_context(struct order *order, const struct call *call)
+{
+	struct order_context *context = context_of(order, call->context);
+	struct order_event *event = record_event(order, call->object, context->hidden);
+
+	work_join(&order->graph, &event->snapshot, context->barrier, false);
+	array_each(stream, &context->streams)
+		work_join(&order->graph, &event->snapshot, (*stream)->tail, false);
+}
+
+static void hold_context(struct order *order, const struct call *call)
+{
+	struct order_context *context = context_of(order, call->context);
+	struct work *snapshot = snapshot_of(order, call->object);
+
+	work_join(&order->graph, &context->barrier, snapshot, false);
+	array_each(stream, &context->streams)
+		work_join(&order->graph, &(*stream)->tail, snapshot, false);
+}
+
+/* Drops every reference to work, leaving what is known of streams and contexts. */
+static void forget_work(struct order *order)
+{
+	struct order_context *context;
+	struct order_stream *stream;
+
+	map_each(stream, &order->streams) {
+		work_assign(&order->graph, &stream->tail, NULL);
+		work_assign(&order->graph, &stream->adopted, NULL);
+		clear_launches(order, stream);
+	}
+	map_each(context, &order->contexts) {
+		work_assign(&order->graph, &context->barrier, NULL);
+		work_assign(&order->graph, &context->hidden, NULL);
+	}
+}
+
+static void forget_events(struct order *order)
+{
+	struct order_event *event;
+
+	map_each(event, &order->events) {
+		if (event->foreign)
+			work_assign(&order->graph, &event->snapshot, NULL);
+		else
+			forget_event(order, event);
+	}
+}
+
+void order_lose_track(struct order *order)
+{
+	struct order_context *context;
+	struct order_stream *stream;
+
+	order->blind = true;
+	/* An event may have been recorded again, so its old snapshot could blame the wrong work. */
+	forget_events(order);
+	map_each(stream, &order->streams)
+		add_unseen(order, &stream->tail);
+	map_each(context, &order->contexts) {
+		context->blind = true;
+		add_unseen(order, &context->hidden);
+	}
+}
+
+static void keep_within_memory(struct order *order)
+{
+	struct work_graph *graph = &order->graph;
+	uint64_t now_ns = graph->now_ns;
+
+	if (graph->live < LIVE_WORK_MAX)
+		return;
+	forget_work(order);
+	forget_events(order);
+	work_advance(graph, TIME_NEVER);
+	graph->now_ns = now_ns;
+	graph->untimed_until_ns = MIN(graph->untimed_until_ns, now_ns);
+	order_lose_track(order);
+}
+
+void order_apply(struct order *order, const struct call *call, uint64_t first_serial)
+{
+	struct order_stream *stream = stream_of(order, call->stream);
+
+	if (call->result || (call->flags & CALL_UNRESOLVED))
+		return;
+	if (call->kind == CALL_EVENT_IMPORT ||
+	    (call->kind == CALL_EVENT_RECORD && (call->flags & CALL_CAPTURED)))
+		record_event(order, call->object, NULL)->foreign = true;
+	else if (call->flags & CALL_CAPTURED)
+		return;
+	else if (stream && call_kind_enqueues(call->kind))
+		enqueue(order, stream, call, first_serial);
+	else if (stream && call->kind == CALL_STREAM_DESTROY)
+		destroy_stream(order, stream);
+	else if (call->kind == CALL_EVENT_DESTROY)
+		forget_event(order, map_find(&order->events, &call->object));
+	else if (call->kind == CALL_CONTEXT_RECORD)
+		record_context(order, call);
+	else if (call->kind == CALL_CONTEXT_WAIT)
+		hold_context(order, call);
+	keep_within_memory(order);
+}
+
+void order_adopt(struct order *order, const struct activity *activity)
+{
+	struct order_stream *stream = stream_of(order, activity->op.stream);
+
+	if (!stream)
+		return;
+	/* Beside the tail, not after it: its start says nothing of what else was queued unseen. */
+	work_append(&order->graph, &stream->adopted, WORK_TIMED, activity);
+	work_join(&order->graph, &stream->tail, stream->adopted, false);
+	note_launch(order, stream, stream->adopted);
+	mark_ahead_of_legacy(stream);
+	stream->context->legacy_uses += stream->kind == STREAM_LEGACY;
+	keep_within_memory(order);
+}
+
+void order_stream_work(struct order *order, uint32_t id, struct work_list *roots)
+{
+	const struct order_stream *stream = stream_of(order, id);
+
+	if (stream)
+		add_root(order, roots, stream->tail);
+}
+
+void order_legacy_work(struct order *order, uint32_t id, struct work_list *roots)
+{
+	const struct order_stream *stream = stream_of(order, id);
+
+	if (!stream)
+		return;
+	if (stream->kind == STREAM_LEGACY) {
+		array_each(other, &stream->context->ahead_of_legacy) {
+			if (may_block_legacy(*other))
+				add_root(order, roots, (*other)->tail);
+		}
+	} else if (may_block_legacy(stream) && stream->context->legacy) {
+		add_root(order, roots, stream->context->legacy->tail);
+	}
+}
+
+void order_event_work(struct order *order, uint64_t event, struct work_list *roots)
+{
+	add_root(order, roots, snapshot_of(order, event));
+}
+
+void order_context_work(struct order *order, uint32_t id, struct work_list *roots)
+{
+	const struct order_context *context = context_of(order, id);
+
+	add_root(order, roots, context->hidden);
+	add_root(order, roots, context->barrier);
+	array_each(stream, &context->streams)
+		add_root(order, roots, (*stream)->tail);
+}
+
+size_t order_queue_heads(struct order *order, uint32_t id, uint64_t time_ns,
+			 struct work_list *roots)
+{
+	size_t depth = 0;
+
+	array_each(entry, &context_of(order, id)->streams) {
+		struct order_stream *stream = *entry;
+		struct work **launches;
+		size_t at;
+
+		drop_finished_launches(order, stream);
+		launches = stream->launches.nodes.items;
+		depth += stream->launches.nodes.count - stream->first_launch;
+		at = stream->first_launch;
+		while (at < stream->launches.nodes.count && launches[at]->done_ns <= time_ns)
+			at++;
+		if (at > stream->first_launch)
+			add_root(order, roots, launches[at - 1]);
+	}
+	return depth;
+}
+
+bool order_is_legacy(const struct order *order, uint32_t id)
+{
+	const struct order_stream *stream = stream_of(order, id);
+
+	return stream && stream->kind == STREAM_LEGACY;
+}
+
+uint32_t order_context_of(const struct order *order, const struct call *call)
+{
+	const struct order_stream *stream = stream_of(order, call->stream);
+
+	return stream ? stream->context->id : call->context;
+}
+
+void order_context_drained(struct order *order, uint32_t context)
+{
+	context_of(order, context)->blind = false;
+}
+
+void order_free(struct order *order)
+{
+	struct order_context *context;
+
+	forget_work(order);
+	forget_events(order);
+	map_each(context, &order->contexts) {
+		array_free(&context->streams);
+		array_free(&context->ahead_of_legacy);
+	}
+	map_free(&order->contexts);
+	map_free(&order->streams);
+	map_free(&order->events);
+	array_free(&order->graph_nodes);
+	work_graph_free(&order->graph);
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Splits a wait into pieces by what its awaited work was doing. What else the GPU ran is known
+ * only later, so time in which awaited work was merely pending comes out as PART_QUEUED.
+ */
+#pragma once
+
+#include "analysis/work.h"
+
+struct piece_list {
+	ARRAY(struct piece) pieces;
+};
+
+struct split {
+	struct piece_list timeline;
+	ARRAY(struct activity) outstanding;
+	struct activity last;
+	bool inferred;
+};
+
+/* Scratch space, kept between waits. */
+struct splitter {
+	struct work_list awaited;
+	struct piece_list layer, merged;
+};
+
+/* graph->now_ns is the wait's start. */
+void split_wait(struct splitter *splitter, struct work_graph *graph, const struct work_list *roots,
+		uint64_t start_ns, uint64_t end_ns, bool opaque, struct split *split);
+
+/* Appends a piece, or extends the last one if it is of the same kind. Drops an empty one. */
+void piece_list_add(struct piece_list *list, const struct piece *like, uint64_t start_ns,
+		    uint64_t end_ns);
+
+void split_free(struct split *split);
+void splitter_free(struct splitter *splitter);

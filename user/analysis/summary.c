@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analysis/summary.h"
+
+#include "base/text.h"
+#include "model/cuda_call.h"
+
+static struct summary *summary_of(struct observer *observer)
+{
+	return container_of(observer, struct summary, observer);
+}
+
+static struct process_total *process_of(struct summary *summary, uint32_t id)
+{
+	struct process_total **total = array_at(&summary->processes, id);
+
+	if (!*total) {
+		*total = alloc_new(struct process_total);
+		(*total)->id = id;
+	}
+	return *total;
+}
+
+static struct thread_total *thread_of(struct process_total *process, uint32_t tid)
+{
+	return map_obtain(&process->threads, &tid, struct thread_total);
+}
+
+static struct place_total *place_of(struct summary *summary, struct wait_place key)
+{
+	struct process_total *process = process_of(summary, key.process);
+
+	key.stack = catalog_site_of(summary->catalog, key.stack);
+	if (thread_of(process, key.tid)->feeds_gpu)
+		key.tid = 0;
+	return map_obtain(&process->places, &key, struct place_total);
+}
+
+static void count_call(struct observer *observer, const struct call *call, uint64_t first_serial)
+{
+	struct process_total *process = process_of(summary_of(observer), call->process);
+
+	process->calls += call->count;
+	process->failed_calls += call->result && call->result != CUDA_RESULT_NOT_READY;
+	map_obtain(&process->apis, &call->api, struct api_total)->count += call->count;
+	if (call_kind_runs_on_device(call->kind))
+		thread_of(process, call->tid)->feeds_gpu = true;
+}
+
+static void count_op(struct observer *observer, const struct activity *activity,
+		     const struct call *launch)
+{
+	struct summary *summary = summary_of(observer);
+	struct process_total *process =
+		process_of(summary, catalog_gpu(summary->catalog, activity->op.gpu)->process);
+
+	process->ops++;
+	process->ops_without_launch += !activity->api && !(activity->op.flags & OP_BEFORE_TRACE);
+}
+
+static void add_work(struct work_totals *totals, const struct work_key *key, uint64_t ns,
+		     uint64_t count)
+{
+	struct work_total *total = map_obtain(&totals->by_key, key, struct work_total);
+
+	total->ns += ns;
+	total->count += count;
+}
+
+static struct work_key key_of(struct catalog *catalog, const struct activity *activity)
+{
+	return (struct work_key){
+		.label = activity->serial ? catalog_op_label(catalog, &activity->op) :
+					    catalog_text(catalog, activity->api),
+		.site = catalog_site_of(catalog, activity->stack),
+		.before_trace = !!(activity->op.flags & OP_BEFORE_TRACE),
+	};
+}
+
+static void note_if_worst(struct summary *summary, const struct wait *wait, bool feeds_gpu)
+{
+	if ((ORDER_OF(feeds_gpu, summary->worst_feeds_gpu) ?:
+							     ORDER_OF(wait->end_ns - wait->start_ns,
+								      summary->worst_end_ns - summary->worst_start_ns)) <= 0)
+		return;
+	summary->worst_start_ns = wait->start_ns;
+	summary->worst_end_ns = wait->end_ns;
+	summary->worst_feeds_gpu = feeds_gpu;
+}
+
+static void count_wait(struct observer *observer, const struct wait *wait)
+{
+	struct summary *summary = summary_of(observer);
+	struct process_total *process = process_of(summary, wait->place.process);
+	struct thread_total *thread = thread_of(process, wait->place.tid);
+	struct place_total *place = place_of(summary, wait->place);
+	uint64_t duration_ns = wait->end_ns - wait->start_ns;
+
+	place->count++;
+	place->calls += wait->calls;
+	place->inferred += wait->inferred;
+	place->blocked_ns += duration_ns;
+	thread->blocked_ns += duration_ns;
+	process->blocked_ns += duration_ns;
+	for (int part = 0; part < PART_COUNT; part++) {
+		place->part_ns[part] += wait->part_ns[part];
+		process->part_ns[part] += wait->part_ns[part];
+	}
+	for (size_t i = 0; i < wait->absorbed_count; i++) {
+		struct work_key key = key_of(summary->catalog, wait->absorbed[i].activity);
+
+		add_work(&place->absorbed, &key, wait->absorbed[i].ns, 1);
+		if (text_starts_with(key.label, "nccl"))
+			process->communication_ns += wait->absorbed[i].ns;
+	}
+	for (size_t i = 0; i < wait->outstanding_count; i++) {
+		struct work_key key = key_of(summary->catalog, &wait->outstanding[i]);
+
+		add_work(&place->outstanding, &key, 0, 1);
+	}
+	note_if_worst(summary, wait, thread->feeds_gpu);
+}
+
+static void count_gpu_span(struct observer *observer, const struct gpu_span *span)
+{
+	struct summary *summary = summary_of(observer);
+	const struct catalog *catalog = summary->catalog;
+	const struct gpu *device = catalog_gpu(catalog, span->gpu);
+	struct process_total *process = process_of(summary, device->process);
+	struct gpu_total *gpu = map_obtain(&process->gpus, &device->ordinal, struct gpu_total);
+	const struct process *definition = catalog_process(catalog, process->id);
+	/* Work can outlast the trace. Such spans are told last, when the end is known. */
+	uint64_t end_ns = MIN(span->end_ns, definition->end_ns ?: catalog->end_ns ?: TIME_NEVER);
+	uint64_t ns = time_since(end_ns, MAX(span->start_ns, definition->start_ns));
+
+	if (span->state == GPU_BUSY)
+		gpu->busy_ns += ns;
+	else if (span->state == GPU_UNKNOWN)
+		gpu->unknown_ns += ns;
+	if (span->after)
+		place_of(summary, *span->after)->idle_after_ns += span->after_ns;
+}
+
+static void count_loss(struct observer *observer, const struct loss *loss)
+{
+	summary_of(observer)->lost[loss->cause] += loss->count;
+}
+
+void summary_init(struct summary *summary, struct catalog *catalog, const struct view *view)
+{
+	*summary = (struct summary){
+		.observer = { count_call, count_op, count_wait, count_gpu_span, count_loss },
+		.catalog = catalog,
+		.view = view,
+	};
+}
+
+static void merge_work(struct work_totals *into, const struct work_totals *from)
+{
+	const struct work_total *total;
+
+	map_each(total, &from->by_key)
+		add_work(into, &total->key, total->ns, total->count);
+}
+
+void place_total_merge(struct place_total *into, const struct place_total *from)
+{
+	into->count += from->count;
+	into->calls += from->calls;
+	into->inferred += from->inferred;
+	into->blocked_ns += from->blocked_ns;
+	into->idle_after_ns += from->idle_after_ns;
+	for (int part = 0; part < PART_COUNT; part++)
+		into->part_ns[part] += from->part_ns[part];
+	merge_work(&into->absorbed, &from->absorbed);
+	merge_work(&into->outstanding, &from->outstanding);
+}
+
+void place_totals_free(struct map *places)
+{
+	struct place_total *place;
+
+	map_each(place, places) {
+		map_free(&place->absorbed.by_key);
+		map_free(&place->outstanding.by_key);
+	}
+	map_free(places);
+}
+
+static void process_total_free(struct process_total *process)
+{
+	if (!process)
+		return;
+	map_free(&process->apis);
+	map_free(&process->threads);
+	map_free(&process->gpus);
+	place_totals_free(&process->places);
+	free(process);
+}
+
+/* A thread that waited before its first launch feeds the GPU all the same. */
+static void fold_feeding_threads(struct process_total *process)
+{
+	struct map folded = { 0 };
+	struct place_total *place;
+
+	map_each(place, &process->places) {
+		struct wait_place key = place->key;
+
+		if (key.tid && thread_of(process, key.tid)->feeds_gpu)
+			key.tid = 0;
+		place_total_merge(map_obtain(&folded, &key, struct place_total), place);
+	}
+	place_totals_free(&process->places);
+	process->places = folded;
+}
+
+void summary_finish(struct summary *summary)
+{
+	array_each(entry, &summary->processes) {
+		struct process_total *process = *entry;
+		const struct process *definition;
+		uint64_t end_ns;
+
+		if (process && !process->calls) {
+			process_total_free(process);
+			*entry = process = NULL;
+		}
+		if (!process)
+			continue;
+		definition = catalog_process(summary->catalog, process->id);
+		end_ns = definition->end_ns ?: summary->catalog->end_ns;
+		process->start_ns = MAX(definition->start_ns, view_from_ns(summary->view));
+		process->end_ns = MAX(process->start_ns, MIN(end_ns, view_to_ns(summary->view)));
+		fold_feeding_threads(process);
+	}
+}
+
+uint64_t summary_lost_total(const struct summary *summary)
+{
+	uint64_t total = 0;
+
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+		total += summary->lost[cause];
+	return total;
+}
+
+void *summary_sorted(const struct map *map, int (*compare)(const void *, const void *))
+{
+	void **objects = alloc_resize(NULL, map_count(map), sizeof(void *));
+	size_t count = 0;
+	void *object;
+
+	map_each(object, map)
+		objects[count++] = object;
+	qsort(objects, count, sizeof(void *), compare);
+	return objects;
+}
+
+int place_total_compare(const void *a, const void *b)
+{
+	const struct place_total *left = *(const struct place_total *const *)a;
+	const struct place_total *right = *(const struct place_total *const *)b;
+
+	return ORDER_OF(right->blocked_ns, left->blocked_ns) ?:
+		       memcmp(&left->key, &right->key, sizeof(left->key));
+}
+
+int thread_total_compare(const void *a, const void *b)
+{
+	const struct thread_total *left = *(const struct thread_total *const *)a;
+	const struct thread_total *right = *(const struct thread_total *const *)b;
+
+	return ORDER_OF(right->blocked_ns, left->blocked_ns) ?: ORDER_OF(left->tid, right->tid);
+}
+
+int gpu_total_compare(const void *a, const void *b)
+{
+	return ORDER_OF((*(const struct gpu_total *const *)a)->ordinal,
+			(*(const struct gpu_total *const *)b)->ordinal);
+}
+
+void summary_free(struct summary *summary)
+{
+	array_each(process, &summary->processes)
+		process_total_free(*process);
+	array_free(&summary->processes);
+}

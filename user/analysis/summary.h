@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Adds up what the analysis tells, per process, into the tables that the reports print. */
+#pragma once
+
+#include "analysis/view.h"
+
+/* Device work that one group of waits absorbed, or that was outstanding with no times. */
+struct work_total {
+	struct work_key {
+		const char *label; /* from the catalog, so equal labels are equal pointers */
+		uint32_t site;
+		uint32_t before_trace;
+	} key;
+	uint64_t ns;
+	uint64_t count;
+};
+
+struct work_totals {
+	struct map by_key;
+};
+
+/* The waits of one place: its key holds a site id for a stack, and see summary_finish. */
+struct place_total {
+	struct wait_place key;
+	uint64_t count;
+	uint64_t calls;
+	uint64_t inferred;
+	uint64_t blocked_ns;
+	uint64_t idle_after_ns;
+	uint64_t part_ns[PART_COUNT];
+	struct work_totals absorbed;
+	struct work_totals outstanding;
+};
+
+struct thread_total {
+	uint32_t tid;
+	bool feeds_gpu;
+	uint64_t blocked_ns;
+};
+
+struct api_total {
+	uint32_t api; /* string */
+	uint64_t count;
+};
+
+struct gpu_total {
+	uint32_t ordinal;
+	uint64_t busy_ns;
+	uint64_t unknown_ns;
+};
+
+struct process_total {
+	uint32_t id;
+	uint64_t start_ns, end_ns;
+	uint64_t calls, failed_calls, ops, ops_without_launch;
+	uint64_t blocked_ns;
+	uint64_t part_ns[PART_COUNT];
+	uint64_t communication_ns; /* of the device work, in collectives' kernels */
+	struct map apis;
+	struct map threads;
+	struct map places;
+	struct map gpus;
+};
+
+struct summary {
+	struct observer observer;
+	struct catalog *catalog;
+	const struct view *view;
+	ARRAY(struct process_total *) processes; /* by id; NULL for one with no CUDA calls */
+	uint64_t lost[LOSS_CAUSE_COUNT];
+	uint64_t worst_start_ns, worst_end_ns; /* the longest wait of a thread that feeds the GPU */
+	bool worst_feeds_gpu;
+};
+
+void summary_init(struct summary *summary, struct catalog *catalog, const struct view *view);
+
+/*
+ * Call after the END record. Sets each process's span, and leaves a tid in a place's key only for
+ * threads that never fed the GPU.
+ */
+void summary_finish(struct summary *summary);
+
+uint64_t summary_lost_total(const struct summary *summary);
+
+/* Adds one total to another. */
+void place_total_merge(struct place_total *into, const struct place_total *from);
+void place_totals_free(struct map *places);
+
+/* A map's objects as a new array of pointers, sorted by a comparison of such pointers. */
+void *summary_sorted(const struct map *map, int (*compare)(const void *, const void *));
+
+/* The most waiting first; GPUs by number. */
+int place_total_compare(const void *a, const void *b);
+int thread_total_compare(const void *a, const void *b);
+int gpu_total_compare(const void *a, const void *b);
+
+void summary_free(struct summary *summary);

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analysis/view.h"
+
+#define TELL(view, callback, ...)                                  \
+	array_each(output, &(view)->outputs) {                     \
+		if ((*output)->callback)                           \
+			(*output)->callback(*output, __VA_ARGS__); \
+	}
+
+static struct view *view_of(struct observer *observer)
+{
+	return container_of(observer, struct view, observer);
+}
+
+uint64_t view_from_ns(const struct view *view)
+{
+	/* Device clocks can put an operation just before the trace's start. */
+	return view->selection.from_ns ? view->catalog->trace.start_ns + view->selection.from_ns :
+					 0;
+}
+
+uint64_t view_to_ns(const struct view *view)
+{
+	return view->selection.to_ns == TIME_NEVER ?
+		       TIME_NEVER :
+		       view->catalog->trace.start_ns + view->selection.to_ns;
+}
+
+static bool shows_process(const struct view *view, uint32_t process)
+{
+	return !view->selection.pid ||
+	       catalog_process(view->catalog, process)->pid == view->selection.pid;
+}
+
+static bool shows(const struct view *view, uint32_t process, uint64_t start_ns, uint64_t end_ns)
+{
+	return start_ns < view_to_ns(view) &&
+	       (end_ns > view_from_ns(view) || start_ns >= view_from_ns(view)) &&
+	       shows_process(view, process);
+}
+
+static bool shows_call(const struct view *view, const struct call *call)
+{
+	return shows(view, call->process, call->start_ns, call->end_ns);
+}
+
+static void view_call(struct observer *observer, const struct call *call, uint64_t first_serial)
+{
+	struct view *view = view_of(observer);
+
+	if (shows_call(view, call))
+		TELL(view, call, call, first_serial);
+}
+
+static void view_op(struct observer *observer, const struct activity *activity,
+		    const struct call *launch)
+{
+	struct view *view = view_of(observer);
+	const struct op *op = &activity->op;
+
+	if (shows(view, catalog_gpu(view->catalog, op->gpu)->process, op->start_ns, op->end_ns))
+		TELL(view, op, activity, launch && shows_call(view, launch) ? launch : NULL);
+}
+
+static int by_serial(const void *a, const void *b)
+{
+	return ORDER_OF(((const struct absorbed *)a)->activity->serial,
+			((const struct absorbed *)b)->activity->serial);
+}
+
+static void add_up(struct view *view, struct wait *wait)
+{
+	struct absorbed *absorbed;
+	size_t kept = 0;
+
+	view->absorbed.count = 0;
+	for (size_t i = 0; i < wait->piece_count; i++) {
+		const struct piece *piece = &wait->pieces[i];
+		uint64_t ns = piece->end_ns - piece->start_ns;
+
+		wait->part_ns[piece->part] += ns;
+		if (piece->part == PART_DEVICE_WORK)
+			array_push(&view->absorbed, (struct absorbed){ &piece->activity, ns });
+	}
+	array_sort(&view->absorbed, by_serial);
+	absorbed = view->absorbed.items;
+	for (size_t i = 0; i < view->absorbed.count; i++) {
+		if (kept && !by_serial(&absorbed[kept - 1], &absorbed[i]))
+			absorbed[kept - 1].ns += absorbed[i].ns;
+		else
+			absorbed[kept++] = absorbed[i];
+	}
+	wait->absorbed = absorbed;
+	wait->absorbed_count = kept;
+}
+
+static void clip(struct view *view, struct wait *wait)
+{
+	wait->start_ns = MAX(wait->start_ns, view_from_ns(view));
+	wait->end_ns = MIN(wait->end_ns, view_to_ns(view));
+	view->clipped.pieces.count = 0;
+	for (size_t i = 0; i < wait->piece_count; i++)
+		piece_list_add(&view->clipped, &wait->pieces[i],
+			       MAX(wait->pieces[i].start_ns, wait->start_ns),
+			       MIN(wait->pieces[i].end_ns, wait->end_ns));
+	wait->pieces = view->clipped.pieces.items;
+	wait->piece_count = view->clipped.pieces.count;
+}
+
+static void view_wait(struct observer *observer, const struct wait *whole)
+{
+	struct view *view = view_of(observer);
+	struct wait wait = *whole;
+
+	if (!shows(view, wait.place.process, wait.start_ns, wait.end_ns))
+		return;
+	if (wait.start_ns < view_from_ns(view) || wait.end_ns > view_to_ns(view))
+		clip(view, &wait);
+	add_up(view, &wait);
+	TELL(view, wait, &wait);
+}
+
+static void view_gpu_span(struct observer *observer, const struct gpu_span *whole)
+{
+	struct view *view = view_of(observer);
+	struct gpu_span span = *whole;
+	uint64_t returned_ns = span.end_ns - span.after_ns;
+
+	if (!shows(view, catalog_gpu(view->catalog, span.gpu)->process, span.start_ns, span.end_ns))
+		return;
+	span.start_ns = MAX(span.start_ns, view_from_ns(view));
+	span.end_ns = MIN(span.end_ns, view_to_ns(view));
+	span.after_ns = time_since(span.end_ns, returned_ns);
+	if (returned_ns <= view_from_ns(view) || !span.after_ns) {
+		span.after = NULL;
+		span.after_ns = 0;
+	}
+	TELL(view, gpu_span, &span);
+}
+
+/* A loss at any time can leave a selected wait unexplained, so all of them are shown. */
+static void view_loss(struct observer *observer, const struct loss *loss)
+{
+	struct view *view = view_of(observer);
+
+	if (!loss->process || shows_process(view, loss->process))
+		TELL(view, loss, loss);
+}
+
+static void view_settled(struct observer *observer, uint64_t time_ns)
+{
+	TELL(view_of(observer), settled, time_ns);
+}
+
+void view_init(struct view *view, const struct catalog *catalog, const struct selection *selection)
+{
+	*view = (struct view){
+		.observer = { view_call, view_op, view_wait, view_gpu_span, view_loss,
+			      view_settled },
+		.catalog = catalog,
+		.selection = *selection,
+	};
+}
+
+void view_add_output(struct view *view, struct observer *output)
+{
+	array_push(&view->outputs, output);
+}
+
+void view_free(struct view *view)
+{
+	array_free(&view->outputs);
+	array_free(&view->clipped.pieces);
+	array_free(&view->absorbed);
+}

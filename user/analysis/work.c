@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analysis/work.h"
+
+static void push(struct work_graph *graph, struct work *work)
+{
+	if (work)
+		array_push(&graph->stack.nodes, work);
+}
+
+static struct work *pop_above(struct work_graph *graph, size_t floor)
+{
+	return graph->stack.nodes.count > floor ?
+		       graph->stack.nodes.items[--graph->stack.nodes.count] :
+		       NULL;
+}
+
+static void push_predecessors(struct work_graph *graph, const struct work *work)
+{
+	push(graph, work->after[0]);
+	push(graph, work->after[1]);
+}
+
+static void close_untimed(struct work_graph *graph, const struct work *work, uint64_t time_ns)
+{
+	if (!work->on_device || work->done_ns != TIME_NEVER)
+		return;
+	graph->untimed_open--;
+	graph->untimed_until_ns = MAX(graph->untimed_until_ns, time_ns);
+}
+
+/* Chains are as long as a queue is deep, so none of these walks recurses. */
+static void release(struct work_graph *graph, struct work *work)
+{
+	size_t floor = graph->stack.nodes.count;
+
+	for (; work; work = pop_above(graph, floor)) {
+		if (--work->references)
+			continue;
+		close_untimed(graph, work, graph->now_ns);
+		push_predecessors(graph, work);
+		work->latest = graph->spare;
+		graph->spare = work;
+		graph->live--;
+	}
+}
+
+static void set_done(struct work_graph *graph, struct work *work, uint64_t time_ns)
+{
+	if (work->done_ns == TIME_NEVER && time_ns != TIME_NEVER) {
+		close_untimed(graph, work, time_ns);
+		work->references++;
+		heap_push(&graph->finishing, time_ns, work);
+	}
+	work->done_ns = time_ns;
+}
+
+/* The new node takes over the reference in *tail. */
+static struct work *add_after(struct work_graph *graph, struct work **tail, enum work_kind kind)
+{
+	struct work *work = graph->spare;
+
+	if (work)
+		graph->spare = work->latest;
+	else
+		work = alloc_new(struct work);
+	*work = (struct work){ .position = ++graph->positions,
+			       .done_ns = TIME_NEVER,
+			       .after = { *tail },
+			       .references = 1,
+			       .kind = kind };
+	graph->live++;
+	*tail = work;
+	return work;
+}
+
+/* Lowers done_ns on the way back from work. A timed node has done so for all before it. */
+static void bound(struct work_graph *graph, struct work *work, uint64_t time_ns, bool timed_too)
+{
+	size_t floor = graph->stack.nodes.count;
+
+	for (; work; work = pop_above(graph, floor)) {
+		bool timed = work->kind == WORK_TIMED;
+		uint64_t limit_ns = timed ? time_ns + CLOCK_SKEW_NS : time_ns;
+
+		if (work->done_ns <= limit_ns || (timed && !timed_too))
+			continue;
+		set_done(graph, work, limit_ns);
+		push_predecessors(graph, work);
+	}
+}
+
+struct work *work_append(struct work_graph *graph, struct work **tail, enum work_kind kind,
+			 const struct activity *activity)
+{
+	struct work *work = add_after(graph, tail, kind);
+
+	if (activity)
+		work->activity = *activity;
+	if (kind == WORK_TIMED) {
+		const struct work *previous = work->after[0];
+
+		bound(graph, work->after[0], activity->op.start_ns, false);
+		/* A node that overlaps its predecessor can end first, but the stream is not done.
+		 */
+		set_done(graph, work,
+			 previous ? MAX(previous->done_ns, activity->op.end_ns) :
+				    activity->op.end_ns);
+	}
+	return work;
+}
+
+void work_assign(struct work_graph *graph, struct work **reference, struct work *work)
+{
+	if (work)
+		work->references++;
+	release(graph, *reference);
+	*reference = work;
+}
+
+void work_join(struct work_graph *graph, struct work **tail, struct work *other, bool inferred)
+{
+	struct work *first = *tail, *join;
+
+	if (!work_is_pending(graph, other) || other == first)
+		return;
+	if (!work_is_pending(graph, first) && !inferred) {
+		work_assign(graph, tail, other);
+		return;
+	}
+	join = add_after(graph, tail, WORK_JOIN);
+	join->inferred = inferred;
+	work_assign(graph, &join->after[1], other);
+	set_done(graph, join, first ? MAX(first->done_ns, other->done_ns) : other->done_ns);
+}
+
+void work_finished_by(struct work_graph *graph, struct work *work, uint64_t time_ns)
+{
+	bound(graph, work, time_ns, true);
+}
+
+static int by_position(const void *a, const void *b)
+{
+	return ORDER_OF((*(struct work *const *)a)->position, (*(struct work *const *)b)->position);
+}
+
+void work_collect(struct work_graph *graph, const struct work_list *roots,
+		  struct work_list *pending)
+{
+	struct work *work;
+
+	graph->visits++;
+	pending->nodes.count = 0;
+	array_each(root, &roots->nodes)
+		push(graph, *root);
+	while ((work = pop_above(graph, 0))) {
+		if (work->visit == graph->visits || !work_is_pending(graph, work))
+			continue;
+		work->visit = graph->visits;
+		array_push(&pending->nodes, work);
+		push_predecessors(graph, work);
+	}
+	array_sort(&pending->nodes, by_position);
+}
+
+uint64_t work_known_end(struct work_graph *graph, struct work *work)
+{
+	uint64_t end_ns = 0;
+
+	graph->visits++;
+	for (; work; work = pop_above(graph, 0)) {
+		if (work->visit == graph->visits || !work_is_pending(graph, work))
+			continue;
+		work->visit = graph->visits;
+		if (work->kind == WORK_TIMED)
+			end_ns = MAX(end_ns, work->done_ns);
+		else
+			push_predecessors(graph, work);
+	}
+	return end_ns;
+}
+
+void work_advance(struct work_graph *graph, uint64_t now_ns)
+{
+	struct work *work;
+
+	graph->now_ns = now_ns;
+	while ((work = heap_pop_until(&graph->finishing, now_ns))) {
+		work_assign(graph, &work->after[0], NULL);
+		work_assign(graph, &work->after[1], NULL);
+		release(graph, work);
+	}
+}
+
+void work_graph_free(struct work_graph *graph)
+{
+	work_advance(graph, TIME_NEVER);
+	while (graph->spare) {
+		struct work *next = graph->spare->latest;
+
+		free(graph->spare);
+		graph->spare = next;
+	}
+	heap_free(&graph->finishing);
+	array_free(&graph->stack.nodes);
+}
