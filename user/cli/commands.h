@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Each returns the program's exit status. */
+#pragma once
+
+#include "cli/options.h"
+
+/* report and export. */
+int command_read(const struct options *options);
+int command_trace(const struct options *options);
+int command_list(void);

@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "cli/commands.h"
+
+int main(int argc, char **argv)
+{
+	struct options options;
+	int status;
+
+	options_parse(&options, argc, argv);
+	if (options.command != COMMAND_TRACE)
+		status = command_read(&options);
+	else if (options.job || options.pids.count)
+		status = command_trace(&options);
+	else
+		status = command_list();
+	options_free(&options);
+	return status;
+}

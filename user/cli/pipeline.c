@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "cli/pipeline.h"
+
+#include <errno.h>
+
+#include "analysis/engine.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "output/output.h"
+#include "recording/writer.h"
+
+struct format {
+	const char *ending;
+	/* NULL for a recording, which takes records and not what the analysis makes of them. */
+	struct output *(*output_new)(const struct output_context *context, struct outfile *file);
+};
+
+static const struct format formats[] = {
+	{ ".gtrace", NULL },
+	{ ".pftrace", perfetto_new },
+	{ ".json", json_report_new },
+};
+
+struct target {
+	struct outfile *file;
+	struct output *output;
+	struct recording_writer *writer;
+	struct cut *cut;
+};
+
+struct pipeline {
+	struct sink sink;
+	struct catalog catalog;
+	struct view view;
+	struct summary summary;
+	struct engine *engine;
+	ARRAY(struct target) targets;
+	ARRAY(struct sink *) sinks;
+	bool ended;
+};
+
+static const struct format *format_of(const char *path)
+{
+	for (size_t i = 0; i < LENGTH_OF(formats); i++) {
+		if (text_ends_with(path, formats[i].ending))
+			return &formats[i];
+	}
+	return NULL;
+}
+
+bool pipeline_knows_format(const char *path)
+{
+	return format_of(path);
+}
+
+static void pipeline_put(struct sink *sink, const struct record *record)
+{
+	struct pipeline *pipeline = container_of(sink, struct pipeline, sink);
+
+	array_each(next, &pipeline->sinks)
+		(*next)->put(*next, record);
+	if (record->type == RECORD_END) {
+		summary_finish(&pipeline->summary);
+		pipeline->ended = true;
+	}
+}
+
+struct pipeline *pipeline_new(const struct selection *selection)
+{
+	struct pipeline *pipeline = alloc_new(struct pipeline);
+
+	pipeline->sink.put = pipeline_put;
+	view_init(&pipeline->view, &pipeline->catalog, selection);
+	summary_init(&pipeline->summary, &pipeline->catalog, &pipeline->view);
+	view_add_output(&pipeline->view, &pipeline->summary.observer);
+	pipeline->engine = engine_new(&pipeline->catalog, &pipeline->view.observer);
+	array_push(&pipeline->sinks, engine_sink(pipeline->engine));
+	return pipeline;
+}
+
+static void add_target(struct pipeline *pipeline, const struct format *format,
+		       const struct output_context *context, struct outfile *file)
+{
+	const struct selection *selection = &pipeline->view.selection;
+	struct target target = { .file = file };
+
+	if (format->output_new) {
+		target.output = format->output_new(context, file);
+		view_add_output(&pipeline->view, &target.output->observer);
+	} else {
+		struct sink *sink;
+
+		target.writer = recording_writer_new(file);
+		sink = recording_writer_sink(target.writer);
+		if (selection->pid || selection->from_ns || selection->to_ns != TIME_NEVER) {
+			target.cut = cut_new(sink, selection);
+			sink = cut_sink(target.cut);
+		}
+		array_push(&pipeline->sinks, sink);
+	}
+	array_push(&pipeline->targets, target);
+}
+
+static bool is_taken(const struct pipeline *pipeline, const struct options *options,
+		     const struct outfile *file)
+{
+	bool taken = false;
+
+	array_each(input, &options->inputs)
+		taken |= outfile_is_same(file, *input);
+	array_each(target, &pipeline->targets)
+		taken |= outfile_is_same(file, outfile_path(target->file));
+	return taken;
+}
+
+static const char *path_to_cut_from(const struct options *options)
+{
+	if (options->inputs.count)
+		return options->inputs.count == 1 ? options->inputs.items[0] : NULL;
+	array_each(path, &options->outputs) {
+		if (!format_of(*path)->output_new)
+			return *path;
+	}
+	return NULL;
+}
+
+int pipeline_add_outputs(struct pipeline *pipeline, const struct options *options)
+{
+	struct output_context context = { .catalog = &pipeline->catalog,
+					  .view = &pipeline->view,
+					  .summary = &pipeline->summary,
+					  .top = options->top,
+					  .list_waits = true,
+					  .input_path = path_to_cut_from(options) };
+
+	array_each(path, &options->outputs) {
+		struct outfile *file = outfile_open(*path);
+
+		if (!file)
+			return -EIO;
+		if (is_taken(pipeline, options, file)) {
+			log_error("%s is already an input or an output; give -o another name",
+				  *path);
+			outfile_close(file);
+			return -EINVAL;
+		}
+		add_target(pipeline, format_of(*path), &context, file);
+	}
+	context.list_waits = options->list_waits;
+	if (options->command != COMMAND_EXPORT)
+		add_target(
+			pipeline,
+			&(struct format){ "", options->json ? json_report_new : text_report_new },
+			&context, outfile_stdout());
+	return 0;
+}
+
+struct sink *pipeline_sink(struct pipeline *pipeline)
+{
+	return &pipeline->sink;
+}
+
+const struct summary *pipeline_summary(const struct pipeline *pipeline)
+{
+	return &pipeline->summary;
+}
+
+bool pipeline_saw_calls(const struct pipeline *pipeline)
+{
+	array_each(process, &pipeline->summary.processes) {
+		if (*process && (*process)->calls)
+			return true;
+	}
+	return false;
+}
+
+void pipeline_flush(struct pipeline *pipeline)
+{
+	array_each(target, &pipeline->targets) {
+		if (target->writer)
+			recording_writer_flush(target->writer);
+	}
+}
+
+int pipeline_close(struct pipeline *pipeline)
+{
+	int first_error = 0;
+
+	array_each(target, &pipeline->targets) {
+		int error;
+
+		if (target->output && pipeline->ended)
+			target->output->finish(target->output);
+		if (target->output)
+			target->output->free(target->output);
+		cut_free(target->cut);
+		recording_writer_free(target->writer);
+		error = outfile_close(target->file);
+		/* A reader that has seen enough, as head does, is no failure. */
+		if (!first_error && error != -EPIPE)
+			first_error = error;
+	}
+	engine_free(pipeline->engine);
+	summary_free(&pipeline->summary);
+	view_free(&pipeline->view);
+	catalog_free(&pipeline->catalog);
+	array_free(&pipeline->targets);
+	array_free(&pipeline->sinks);
+	free(pipeline);
+	return first_error;
+}

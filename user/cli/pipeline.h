@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Wires one source of records to the analysis and to every output that was asked for. */
+#pragma once
+
+#include "analysis/summary.h"
+#include "cli/options.h"
+
+#define OUTPUT_ENDINGS ".gtrace (recording), .pftrace (Perfetto) or .json (report)"
+
+struct pipeline;
+
+bool pipeline_knows_format(const char *path);
+
+/* Only adds up; prints and writes nothing. */
+struct pipeline *pipeline_new(const struct selection *selection);
+/* Opens the files and the report on stdout. Logs and returns a negative errno on failure. */
+int pipeline_add_outputs(struct pipeline *pipeline, const struct options *options);
+
+struct sink *pipeline_sink(struct pipeline *pipeline);
+const struct summary *pipeline_summary(const struct pipeline *pipeline);
+bool pipeline_saw_calls(const struct pipeline *pipeline);
+
+/* Gets what is recorded so far onto the disk. */
+void pipeline_flush(struct pipeline *pipeline);
+
+/*
+ * Completes and closes the outputs if the END record came, and otherwise leaves their files as
+ * they were. Returns the first error in writing them, which is already logged.
+ */
+int pipeline_close(struct pipeline *pipeline);

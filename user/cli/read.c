@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* report and export: read a file into the pipeline. */
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/pipeline.h"
+#include "recording/reader.h"
+
+/* The least that --around-worst shows on each side of the wait. */
+#define WORST_MARGIN_MIN_NS (5 * NS_PER_MS)
+
+static enum read_result read_input(const struct options *options, struct sink *sink, bool quiet)
+{
+	const char *path = options->inputs.items[0];
+	FILE *file = fopen(path, "re");
+	enum read_result result;
+
+	if (!file) {
+		log_error("cannot read %s: %s; check the path and its permissions", path,
+			  strerror(errno));
+		return READ_FAILED;
+	}
+	result = recording_read(file, path, sink, quiet);
+	fclose(file);
+	return result;
+}
+
+static void explain_empty(const struct options *options, const struct pipeline *pipeline)
+{
+	const struct catalog *catalog = pipeline_summary(pipeline)->catalog;
+	const struct selection *selection = &options->selection;
+	const char *path = options->inputs.items[0];
+	bool has_pid = !selection->pid;
+
+	array_each(process, &catalog->processes)
+		has_pid |= process->pid == selection->pid;
+	if (!has_pid)
+		log_error("%s has no process %u; run report without --pid to see those it has",
+			  path, selection->pid);
+	else if (selection->from_ns || selection->to_ns != TIME_NEVER)
+		log_error(
+			"%s has no CUDA calls between --from and --to; the whole trace lasts %s",
+			path,
+			units_duration(time_since(catalog->end_ns, catalog->trace.start_ns)).text);
+	else
+		log_error("%s holds no CUDA calls; trace the program while it uses the GPU", path);
+}
+
+/* Takes a pass of its own over the input. */
+static int narrow_to_worst(const struct options *options, struct selection *selection)
+{
+	struct pipeline *pipeline = pipeline_new(selection);
+	const struct summary *summary = pipeline_summary(pipeline);
+	int error = -EINVAL;
+
+	if (read_input(options, pipeline_sink(pipeline), true) == READ_FAILED) {
+		error = -EIO;
+	} else if (!pipeline_saw_calls(pipeline)) {
+		explain_empty(options, pipeline);
+	} else if (!summary->worst_end_ns) {
+		log_error("there is no wait to be around; leave out --around-worst");
+	} else {
+		uint64_t origin_ns = summary->catalog->trace.start_ns;
+		uint64_t margin_ns =
+			MAX(summary->worst_end_ns - summary->worst_start_ns, WORST_MARGIN_MIN_NS);
+
+		selection->from_ns = MAX(selection->from_ns, time_since(summary->worst_start_ns,
+									origin_ns + margin_ns));
+		selection->to_ns = MIN(selection->to_ns,
+				       time_since(summary->worst_end_ns + margin_ns, origin_ns));
+		error = 0;
+	}
+	pipeline_close(pipeline);
+	return error;
+}
+
+int command_read(const struct options *options)
+{
+	struct selection selection = options->selection;
+	enum read_result result = READ_FAILED;
+	struct pipeline *pipeline;
+
+	if (options->around_worst && narrow_to_worst(options, &selection))
+		return EXIT_FAILURE;
+	pipeline = pipeline_new(&selection);
+	if (!pipeline_add_outputs(pipeline, options))
+		result = read_input(options, pipeline_sink(pipeline), false);
+	if (result != READ_FAILED && !pipeline_saw_calls(pipeline)) {
+		if (result != READ_DAMAGED)
+			explain_empty(options, pipeline);
+		result = READ_FAILED;
+	}
+	if (pipeline_close(pipeline) || result == READ_FAILED || result == READ_DAMAGED)
+		return EXIT_FAILURE;
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* An output watches the analysis as it runs, and completes its file once the trace has ended. */
+#pragma once
+
+#include "analysis/summary.h"
+#include "base/outfile.h"
+
+struct output_context {
+	struct catalog *catalog;
+	const struct view *view;
+	const struct summary *summary; /* complete only in finish() */
+	unsigned int top;	       /* rows in each table of the text report */
+	bool list_waits;
+	const char *input_path; /* a file that `export` could cut this trace from, or NULL */
+};
+
+struct output {
+	struct observer observer;
+	void (*finish)(struct output *output);
+	void (*free)(struct output *output); /* also without finish() */
+};
+
+/* Each copies the context. The file stays the caller's, and gets nothing before the first record.
+ */
+struct output *text_report_new(const struct output_context *context, struct outfile *file);
+struct output *json_report_new(const struct output_context *context, struct outfile *file);
+struct output *perfetto_new(const struct output_context *context, struct outfile *file);

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Text that comes mixed from several processes but is printed process by process. It waits in a
+ * temporary file, so memory stays flat. All zero is an empty spool.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/array.h"
+#include "base/outfile.h"
+
+struct spool {
+	FILE *file;
+	uint64_t size;
+	int error;
+	ARRAY(struct spool_lane) lanes;
+};
+
+void spool_write(struct spool *spool, uint32_t lane, const void *data, size_t size);
+bool spool_is_empty(struct spool *spool, uint32_t lane);
+/* Fails the output if the spool has failed. */
+void spool_copy(struct spool *spool, uint32_t lane, struct outfile *out);
+void spool_free(struct spool *spool);

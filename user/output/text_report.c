@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The report that people read: per process a few sentences, then the table of waits. */
+#include <ctype.h>
+#include <unistd.h>
+
+#include "base/terminal.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "model/loss.h"
+#include "output/output.h"
+#include "output/spool.h"
+#include "output/text_table.h"
+#include "output/wording.h"
+
+struct text_report {
+	struct output output;
+	struct output_context context;
+	struct outfile *file;
+	struct page page;
+	struct spool waits; /* a lane per process */
+};
+
+static const char *const time_sources[SOURCE_COUNT] = {
+	[SOURCE_LIVE] = "device times from CUPTI",
+	[SOURCE_KINETO] = "device times from the PyTorch profiler",
+	[SOURCE_NSIGHT] = "device times from Nsight Systems",
+};
+
+static void print_title(struct text_report *report, const struct process_total *process)
+{
+	const struct catalog *catalog = report->context.catalog;
+	const struct process *definition = catalog_process(catalog, process->id);
+	uint64_t lost = summary_lost_total(report->context.summary);
+	char *name = wording_process(catalog, process->id);
+	char *losses = lost ? alloc_printf("%lu record%s lost", lost, plural(lost)) :
+			      alloc_string("nothing lost");
+	char *facts = alloc_printf(
+		"%s, %s, %s", units_duration(process->end_ns - process->start_ns).text,
+		definition->flags & PROCESS_DEVICE_TIMES ? time_sources[catalog->trace.source] :
+							   "no device times",
+		losses);
+	struct page *page = &report->page;
+
+	page_add(page, INK_BOLD, "%s", name);
+	if (page->column + 3 + text_width(facts) <= page->width) {
+		page_add(page, INK_PLAIN, "   %s", facts);
+		page_end_line(page);
+	} else {
+		page_end_line(page);
+		page_paragraph(page, INK_PLAIN, 0, "%s", facts);
+	}
+	if (definition->caveat)
+		page_paragraph(page, INK_WARNING, 0, "%s",
+			       catalog_text(catalog, definition->caveat));
+	free(name);
+	free(losses);
+	free(facts);
+}
+
+static void print_losses(struct text_report *report)
+{
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+		const struct loss_info *info = &loss_infos[cause];
+		uint64_t count = report->context.summary->lost[cause];
+
+		if (count)
+			page_paragraph(&report->page, INK_WARNING, 0, "Lost: %s: %lu%s%s.",
+				       info->description, count, info->remedy ? "; " : "",
+				       info->remedy ?: "");
+	}
+}
+
+/* Threads wait side by side, so only one thread's waiting is a share of the run. */
+static void describe_waiting(FILE *out, const struct catalog *catalog,
+			     const struct process_total *process)
+{
+	const struct thread_total **threads =
+		summary_sorted(&process->threads, thread_total_compare);
+	uint64_t duration_ns = process->end_ns - process->start_ns, others_ns = 0;
+	size_t waiting = 0, feeding = 0;
+
+	for (size_t i = 0; i < map_count(&process->threads); i++) {
+		char *name;
+
+		feeding += threads[i]->feeds_gpu;
+		if (!threads[i]->feeds_gpu || !threads[i]->blocked_ns)
+			continue;
+		if (waiting++) {
+			others_ns += threads[i]->blocked_ns;
+			continue;
+		}
+		name = wording_thread(catalog, process->id, threads[i]->tid);
+		fprintf(out, "%c%s waited for the GPU %s (%s).", toupper(*name), name + 1,
+			units_duration(threads[i]->blocked_ns).text,
+			units_percent(threads[i]->blocked_ns, duration_ns).text);
+		free(name);
+	}
+	if (!waiting)
+		fputs(feeding ? "No thread that feeds the GPU waited for it." :
+				"No work was sent to the GPU.",
+		      out);
+	if (waiting > 1)
+		fprintf(out, " %zu other thread%s waited %s%s.", waiting - 1, plural(waiting - 1),
+			units_duration(others_ns).text, waiting > 2 ? " in all" : "");
+	free(threads);
+}
+
+static void describe_gpus(FILE *out, const struct process_total *process, bool complete)
+{
+	const struct gpu_total **gpus = summary_sorted(&process->gpus, gpu_total_compare);
+	size_t count = map_count(&process->gpus);
+
+	for (size_t i = 0; i < count; i++) {
+		const char *bound = complete && !gpus[i]->unknown_ns ? "" : "at least ";
+		struct unit_text share =
+			units_percent(gpus[i]->busy_ns, process->end_ns - process->start_ns);
+
+		if (count == 1)
+			fprintf(out, " The GPU was busy %s%s of the time.", bound, share.text);
+		else
+			fprintf(out, " GPU %u %s%s%s%s%c", gpus[i]->ordinal, i ? "" : "was busy ",
+				bound, share.text, i ? "" : " of the time",
+				i + 1 < count ? ',' : '.');
+	}
+	free(gpus);
+}
+
+static void print_headline(struct text_report *report, const struct process_total *process)
+{
+	const struct catalog *catalog = report->context.catalog;
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return;
+	describe_waiting(out, catalog, process);
+	describe_gpus(out, process,
+		      !summary_lost_total(report->context.summary) &&
+			      !catalog_process(catalog, process->id)->caveat);
+	if (process->communication_ns)
+		fprintf(out,
+			" %s of the waiting was for NCCL kernels, which also run while they wait for a slower rank.",
+			units_duration(process->communication_ns).text);
+	if (process->ops_without_launch)
+		fprintf(out, " No launch was seen for %lu of %lu device operations.",
+			process->ops_without_launch, process->ops);
+	if (process->failed_calls)
+		fprintf(out, " %lu of %lu calls returned an error.", process->failed_calls,
+			process->calls);
+	fclose(out);
+	page_paragraph(&report->page, INK_PLAIN, 0, "%s", text);
+	free(text);
+}
+
+static void print_table(struct text_report *report, const struct process_total *process,
+			bool feeders)
+{
+	const struct place_total *place;
+	bool any = false;
+
+	map_each(place, &process->places)
+		any |= !place->key.tid == feeders;
+	if (!any)
+		return;
+	page_end_line(&report->page);
+	if (!feeders)
+		page_paragraph(&report->page, INK_PLAIN, 0,
+			       "Threads that only wait, and are not in the figures above:");
+	text_table_print(&report->page, report->context.catalog, &process->places, feeders,
+			 report->context.top);
+}
+
+static void spool_wait(struct observer *observer, const struct wait *wait)
+{
+	struct text_report *report = container_of(observer, struct text_report, output.observer);
+	struct catalog *catalog = report->context.catalog;
+	const struct absorbed *largest = NULL;
+	struct page *page = &report->page;
+
+	for (size_t i = 0; i < wait->absorbed_count; i++) {
+		if (!largest || wait->absorbed[i].ns > largest->ns)
+			largest = &wait->absorbed[i];
+	}
+	page_add(page, INK_PLAIN, "%11.6f %8u %8s %8s  %s",
+		 (double)time_since(wait->start_ns, catalog->trace.start_ns) / NS_PER_S,
+		 wait->place.tid, units_duration(wait->end_ns - wait->start_ns).text,
+		 wait->part_ns[PART_UNEXPLAINED] && !largest ?
+			 "?" :
+			 units_duration(wait->part_ns[PART_DEVICE_WORK]).text,
+		 catalog_text(catalog, wait->place.api));
+	if (largest)
+		page_add(page, INK_FAINT, "  %s",
+			 catalog_op_label(catalog, &largest->activity->op));
+	if (wait->absorbed_count > 1)
+		page_add(page, INK_FAINT, " and %zu more", wait->absorbed_count - 1);
+	page_end_line(page);
+	spool_write(&report->waits, wait->place.process, page->text.items, page->text.count);
+	page->text.count = 0;
+}
+
+static void print_waits(struct text_report *report, uint32_t process)
+{
+	struct page *page = &report->page;
+
+	if (spool_is_empty(&report->waits, process))
+		return;
+	page_end_line(page);
+	page_add(page, INK_BOLD, "%11s %8s %8s %8s  %s", "START (s)", "THREAD", "WAITED",
+		 "ABSORBED", "CALL, LARGEST KERNEL");
+	page_end_line(page);
+	page_flush(page, report->file);
+	spool_copy(&report->waits, process, report->file);
+}
+
+static void text_report_finish(struct output *output)
+{
+	struct text_report *report = container_of(output, struct text_report, output);
+	bool first = true;
+
+	array_each(process, &report->context.summary->processes) {
+		if (!*process)
+			continue;
+		if (!first)
+			page_end_line(&report->page);
+		print_title(report, *process);
+		if (first)
+			print_losses(report);
+		print_headline(report, *process);
+		print_table(report, *process, true);
+		print_table(report, *process, false);
+		print_waits(report, (*process)->id);
+		first = false;
+	}
+	if (first)
+		print_losses(report);
+	page_flush(&report->page, report->file);
+}
+
+static void text_report_free(struct output *output)
+{
+	struct text_report *report = container_of(output, struct text_report, output);
+
+	array_free(&report->page.text);
+	spool_free(&report->waits);
+	free(report);
+}
+
+struct output *text_report_new(const struct output_context *context, struct outfile *file)
+{
+	struct text_report *report = alloc_new(struct text_report);
+
+	report->output = (struct output){ .observer.wait = context->list_waits ? spool_wait : NULL,
+					  .finish = text_report_finish,
+					  .free = text_report_free };
+	report->context = *context;
+	report->file = file;
+	report->page.width = terminal_width(STDOUT_FILENO);
+	report->page.colour = terminal_wants_colour(STDOUT_FILENO);
+	return &report->output;
+}

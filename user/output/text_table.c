@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "output/text_table.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "output/wording.h"
+
+#define DETAIL_INDENT 6
+/* A part gets a line of its own, with its meaning, from a twentieth of its place's time. */
+#define NOTABLE_SHARE 20
+/* A place with less than a hundredth of the table's time is not broken down. */
+#define DETAILED_SHARE 100
+
+struct table {
+	struct page *page;
+	const struct catalog *catalog;
+	unsigned int top;
+	uint64_t blocked_ns;
+};
+
+/* The kernels launched from one site; or one kernel, where sites are not known. */
+struct work_group {
+	struct work_key key;
+	uint64_t ns;
+	const struct work_total *largest;
+	size_t kernels;
+};
+
+static const char *const part_meanings[PART_COUNT] = {
+	[PART_UNEXPLAINED] = "unexplained: awaited work with no device times",
+	[PART_OTHER_WORK] = "other work: the GPU ran something that was not awaited",
+	[PART_QUEUED] = "queued: launch latency, or a tenant that we do not trace",
+	[PART_DRIVER] = "driver: no awaited work was left",
+};
+
+static int by_work(const struct work_total *left, const struct work_total *right)
+{
+	return ORDER_OF(right->ns, left->ns)			 ?:
+		       ORDER_OF(right->count, left->count)	 ?:
+		       strcmp(left->key.label, right->key.label) ?:
+		       ORDER_OF(left->key.site, right->key.site) ?:
+		       ORDER_OF(left->key.before_trace, right->key.before_trace);
+}
+
+static int by_work_pointer(const void *a, const void *b)
+{
+	return by_work(*(const struct work_total *const *)a, *(const struct work_total *const *)b);
+}
+
+static int by_group(const void *a, const void *b)
+{
+	const struct work_group *left = *(const struct work_group *const *)a;
+	const struct work_group *right = *(const struct work_group *const *)b;
+
+	return ORDER_OF(right->ns, left->ns) ?: by_work(left->largest, right->largest);
+}
+
+static void add_site(struct table *table, uint32_t site)
+{
+	struct page *page = table->page;
+	int column = 16 + (page->width - 16) * 2 / 5;
+	char *text;
+
+	if (!site)
+		return;
+	text = wording_site(table->catalog, site);
+	page_add_cut(page, INK_PLAIN, page->width - column + 2, text);
+	page_pad(page, column);
+	free(text);
+}
+
+/* Cuts the name, never the figures after it. Frees suffix. */
+static void end_with_name(struct page *page, enum ink ink, const char *name, char *suffix)
+{
+	page_add_cut(page, ink, MIN(text_width(suffix), (page->width - page->column) / 2), name);
+	page_add(page, INK_FAINT, "%s", suffix);
+	page_end_line(page);
+	free(suffix);
+}
+
+static void begin_detail(struct page *page, uint64_t ns)
+{
+	page_add(page, INK_PLAIN, "%*s  ", DETAIL_INDENT + 7, units_duration(ns).text);
+}
+
+static void print_group(struct table *table, const struct work_group *group)
+{
+	const struct work_total *largest = group->largest;
+	char *more = group->kernels > 1 ?
+			     alloc_printf(", and %zu more kernel%s", group->kernels - 1,
+					  plural(group->kernels - 1)) :
+			     alloc_string("");
+
+	begin_detail(table->page, group->ns);
+	add_site(table, group->key.site);
+	end_with_name(table->page, INK_PLAIN, largest->key.label,
+		      alloc_printf(" x%lu%s%s", largest->count, more,
+				   group->key.before_trace ? ", launched before the trace" : ""));
+	free(more);
+}
+
+static void print_absorbed(struct table *table, const struct place_total *place)
+{
+	const struct work_group **sorted;
+	const struct work_total *work;
+	struct map groups = { 0 };
+	uint64_t other_ns = 0;
+	size_t other_kernels = 0;
+
+	map_each(work, &place->absorbed.by_key) {
+		struct work_key key = work->key;
+		struct work_group *group;
+
+		if (key.site)
+			key.label = NULL;
+		group = map_obtain(&groups, &key, struct work_group);
+		group->ns += work->ns;
+		if (!group->kernels++ || by_work(work, group->largest) < 0)
+			group->largest = work;
+	}
+	sorted = summary_sorted(&groups, by_group);
+	for (size_t i = 0; i < map_count(&groups); i++) {
+		if (i < table->top) {
+			print_group(table, sorted[i]);
+		} else {
+			other_ns += sorted[i]->ns;
+			other_kernels += sorted[i]->kernels;
+		}
+	}
+	if (other_kernels) {
+		begin_detail(table->page, other_ns);
+		page_add(table->page, INK_FAINT, "%zu other kernel%s", other_kernels,
+			 plural(other_kernels));
+		page_end_line(table->page);
+	}
+	free(sorted);
+	map_free(&groups);
+}
+
+static void print_other_parts(struct page *page, const struct place_total *place)
+{
+	uint64_t minor_ns = 0;
+	unsigned int minor = 0;
+
+	for (int part = PART_DEVICE_WORK + 1; part < PART_COUNT; part++) {
+		uint64_t ns = place->part_ns[part];
+
+		if (ns && ns >= place->blocked_ns / NOTABLE_SHARE) {
+			begin_detail(page, ns);
+			page_add(page, part == PART_UNEXPLAINED ? INK_WARNING : INK_FAINT, "%s",
+				 part_meanings[part]);
+			page_end_line(page);
+		} else if (ns) {
+			minor_ns += ns;
+			minor |= 1U << part;
+		}
+	}
+	if (!minor)
+		return;
+	begin_detail(page, minor_ns);
+	for (int part = 0; part < PART_COUNT; part++) {
+		if (minor >> part & 1)
+			page_add(page, INK_FAINT, "%s%s", part_labels[part],
+				 minor >> (part + 1) ? ", " : "");
+	}
+	page_end_line(page);
+}
+
+static void print_outstanding(struct table *table, const struct place_total *place)
+{
+	const struct work_total **sorted =
+		summary_sorted(&place->outstanding.by_key, by_work_pointer);
+	size_t count = map_count(&place->outstanding.by_key);
+	uint64_t others = 0;
+
+	if (count)
+		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT,
+			       "Outstanding, with no device times:");
+	for (size_t i = 0; i < count; i++) {
+		if (i >= table->top) {
+			others += sorted[i]->count;
+			continue;
+		}
+		page_pad(table->page, DETAIL_INDENT + 9);
+		add_site(table, sorted[i]->key.site);
+		end_with_name(table->page, INK_PLAIN, sorted[i]->key.label,
+			      alloc_printf(" x%lu", sorted[i]->count));
+	}
+	if (others)
+		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT + 9, "%lu more", others);
+	free(sorted);
+}
+
+static void begin_row(struct table *table, uint64_t ns)
+{
+	page_add(table->page, INK_BOLD, "%9s %4s  ", units_duration(ns).text,
+		 units_percent(ns, table->blocked_ns).text);
+}
+
+static void print_heading(struct table *table, const struct place_total *place)
+{
+	const struct wait_place *key = &place->key;
+	const char *cause = wording_cause(key);
+	char *calls, *remark;
+
+	if (wait_place_is_paired(key))
+		calls = alloc_printf("%s + %s", catalog_text(table->catalog, key->copy_api),
+				     catalog_text(table->catalog, key->sync_api));
+	else
+		calls = alloc_string(catalog_text(table->catalog, key->api));
+	if (key->cause == WAIT_POLLING)
+		remark = alloc_printf(" (%s, %lu calls)", cause, place->calls);
+	else
+		remark = cause ? alloc_printf(" (%s)", cause) : alloc_string("");
+	begin_row(table, place->blocked_ns);
+	add_site(table, key->stack);
+	/* The remark is the first thing to go where the page is narrow. */
+	if (table->page->column + text_width(calls) + text_width(remark) + 8 > table->page->width)
+		*remark = '\0';
+	end_with_name(table->page, INK_BOLD, calls, alloc_printf(" x%lu%s", place->count, remark));
+	free(calls);
+	free(remark);
+}
+
+static void print_place(struct table *table, const struct place_total *place)
+{
+	print_heading(table, place);
+	if (place->key.tid) {
+		char *thread = wording_thread(table->catalog, place->key.process, place->key.tid);
+
+		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT, "On %s.", thread);
+		free(thread);
+	}
+	if (place->blocked_ns >= table->blocked_ns / DETAILED_SHARE) {
+		print_absorbed(table, place);
+		print_other_parts(table->page, place);
+		print_outstanding(table, place);
+	}
+	if (place->inferred)
+		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT,
+			       "Inferred: the trace does not record all that %s waited for.",
+			       place->count == 1 ? "this call" : "these calls");
+	if (place->idle_after_ns)
+		page_paragraph(table->page, INK_WARNING, DETAIL_INDENT, "The GPU then sat idle %s.",
+			       units_duration(place->idle_after_ns).text);
+}
+
+/* A copy and the sync that follows it read as one wait, counted by the sync. */
+static void add_row(struct table *table, struct map *rows, const struct place_total *place)
+{
+	struct place_total row = *place;
+
+	if (wait_place_is_paired(&row.key)) {
+		if (row.key.cause == WAIT_COPY) {
+			row.count = 0;
+			/* Such a copy proves nothing done, so the sync lists the same launches. */
+			if (strstr(catalog_text(table->catalog, row.key.api), "Async"))
+				row.outstanding = (struct work_totals){ 0 };
+		}
+		row.key.api = 0;
+		row.key.cause = WAIT_COPY;
+	}
+	place_total_merge(map_obtain(rows, &row.key, struct place_total), &row);
+	table->blocked_ns += row.blocked_ns;
+}
+
+void text_table_print(struct page *page, const struct catalog *catalog, const struct map *places,
+		      bool feeders, unsigned int top)
+{
+	struct table table = { page, catalog, top };
+	const struct place_total *place, **sorted;
+	struct map rows = { 0 };
+	uint64_t other_ns = 0;
+	size_t count;
+
+	map_each(place, places) {
+		if (!place->key.tid == feeders)
+			add_row(&table, &rows, place);
+	}
+	count = map_count(&rows);
+	sorted = summary_sorted(&rows, place_total_compare);
+	for (size_t i = 0; i < count; i++) {
+		if (i < top)
+			print_place(&table, sorted[i]);
+		else
+			other_ns += sorted[i]->blocked_ns;
+	}
+	if (count > top) {
+		begin_row(&table, other_ns);
+		page_add(page, INK_FAINT, "%zu other place%s", count - top, plural(count - top));
+		page_end_line(page);
+	}
+	free(sorted);
+	place_totals_free(&rows);
+}

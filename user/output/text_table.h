@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The text report's table: places that waited, and under each what it absorbed. */
+#pragma once
+
+#include "analysis/summary.h"
+#include "output/page.h"
+
+/* Prints the places of the threads that feed the GPU, or else of those that only wait. */
+void text_table_print(struct page *page, const struct catalog *catalog, const struct map *places,
+		      bool feeders, unsigned int top);

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Phrases that several outputs share. Each returns a new string. */
+#pragma once
+
+#include "analysis/observer.h"
+#include "model/catalog.h"
+
+/* "train.py:41 main", or an operator's or a range's name. */
+char *wording_site(const struct catalog *catalog, uint32_t site);
+/* "python train.py (pid 4121, rank 3)". */
+char *wording_process(const struct catalog *catalog, uint32_t process);
+/* "the main thread" or "thread 4130 (pt_autograd_0)". */
+char *wording_thread(const struct catalog *catalog, uint32_t process, uint32_t tid);
+
+/* Why such a call waits, where its name does not say: "queue full". A constant, or NULL. */
+const char *wording_cause(const struct wait_place *place);
+
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}

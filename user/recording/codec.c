@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "recording/codec.h"
+
+/*
+ * One description of each record serves both directions, so they cannot drift apart. Inlining it
+ * into the two entry points leaves no test of the direction at run time.
+ */
+#define SHARED static inline __attribute__((always_inline))
+
+#define VARINT_MAX 10
+
+struct pass {
+	struct codec *codec;
+	bool encoding;
+};
+
+static inline void put_varint(struct column *column, uint64_t value)
+{
+	array_reserve(&column->bytes, column->bytes.count + VARINT_MAX);
+	for (; value >= 0x80; value >>= 7)
+		column->bytes.items[column->bytes.count++] = value | 0x80;
+	column->bytes.items[column->bytes.count++] = value;
+}
+
+static inline uint64_t get_varint(struct codec *codec, struct column *column)
+{
+	uint64_t value = 0;
+
+	for (int shift = 0; shift < 64 && column->read < column->bytes.count; shift += 7) {
+		uint8_t byte = column->bytes.items[column->read++];
+
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return value;
+	}
+	codec->broken = true;
+	return 0;
+}
+
+SHARED uint64_t code(struct pass pass, struct column *column, uint64_t value)
+{
+	if (!pass.encoding)
+		return get_varint(pass.codec, column);
+	put_varint(column, value);
+	return value;
+}
+
+/* A signed distance from base, zigzagged. */
+SHARED uint64_t code_from(struct pass pass, struct column *column, uint64_t base, uint64_t value)
+{
+	uint64_t delta = value - base;
+	uint64_t zigzag = code(pass, column, delta << 1 ^ -(delta >> 63));
+
+	return base + (zigzag >> 1 ^ -(zigzag & 1));
+}
+
+#define SHAPE(field) ((field) = code(pass, &pass.codec->shape, field))
+#define SHAPE_FROM(base, field) ((field) = code_from(pass, &pass.codec->shape, base, field))
+#define TIME(field) ((field) = code(pass, &pass.codec->time, field))
+#define TIME_FROM(base, field) ((field) = code_from(pass, &pass.codec->time, base, field))
+#define TIME_AFTER(base, field) ((field) = (base) + code(pass, &pass.codec->time, (field) - (base)))
+
+SHARED void code_op(struct pass pass, struct op *op)
+{
+	SHAPE(op->kind);
+	SHAPE(op->flags);
+	SHAPE(op->gpu);
+	SHAPE(op->device_stream);
+	SHAPE(op->name);
+	SHAPE_FROM(pass.codec->correlation, op->correlation);
+	if (op->flags & OP_BEFORE_TRACE)
+		SHAPE(op->stream);
+	if (op->kind != OP_KERNEL) {
+		SHAPE(op->direction);
+		SHAPE(op->bytes);
+	}
+	if (op->flags & OP_UNTIMED)
+		return;
+	TIME_FROM(pass.codec->device_ns, op->start_ns);
+	pass.codec->device_ns = TIME_AFTER(op->start_ns, op->end_ns);
+}
+
+SHARED void code_call_ops(struct pass pass, struct call *call)
+{
+	struct codec *codec = pass.codec;
+
+	SHAPE(call->op_count);
+	if (call->op_count > CALL_OPS_MAX) {
+		codec->broken = true;
+		return;
+	}
+	if (!pass.encoding) {
+		array_reserve(&codec->ops, call->op_count);
+		call->ops = codec->ops.items;
+	}
+	for (uint32_t i = 0; i < call->op_count && !codec->broken; i++) {
+		struct op op = pass.encoding ? call->ops[i] : (struct op){ 0 };
+
+		code_op(pass, &op);
+		if (!pass.encoding)
+			codec->ops.items[i] = op;
+	}
+}
+
+SHARED void code_call(struct pass pass, struct call *call)
+{
+	SHAPE(call->kind);
+	SHAPE(call->flags);
+	SHAPE(call->process);
+	SHAPE(call->tid);
+	SHAPE(call->api);
+	SHAPE(call->stack);
+	SHAPE(call->context);
+	SHAPE(call->stream);
+	SHAPE(call->result);
+	SHAPE(call->count);
+	SHAPE(call->object);
+	SHAPE(call->bytes);
+	SHAPE(call->direction);
+	for (int axis = 0; axis < 3 && call->kind == CALL_LAUNCH; axis++) {
+		SHAPE(call->grid[axis]);
+		SHAPE(call->block[axis]);
+	}
+	if (call->flags & CALL_CORRELATED)
+		pass.codec->correlation = SHAPE_FROM(pass.codec->correlation, call->correlation);
+	pass.codec->host_ns = TIME_FROM(pass.codec->host_ns, call->start_ns);
+	TIME_AFTER(call->start_ns, call->end_ns);
+	code_call_ops(pass, call);
+}
+
+SHARED void code_string(struct pass pass, struct string *string)
+{
+	struct codec *codec = pass.codec;
+	struct column *shape = &codec->shape;
+	size_t length = pass.encoding ? strlen(string->text) : 0;
+
+	SHAPE(string->id);
+	SHAPE(length);
+	if (pass.encoding) {
+		array_reserve(&shape->bytes, shape->bytes.count + length);
+		memcpy(shape->bytes.items + shape->bytes.count, string->text, length);
+		shape->bytes.count += length;
+	} else if (length > STRING_MAX || length > shape->bytes.count - shape->read) {
+		codec->broken = true;
+	} else {
+		*array_at(&codec->text, length) = '\0';
+		string->text = memcpy(codec->text.items, shape->bytes.items + shape->read, length);
+		shape->read += length;
+	}
+}
+
+SHARED void code_frame(struct pass pass, struct frame *frame)
+{
+	SHAPE(frame->id);
+	SHAPE(frame->caller);
+	SHAPE(frame->kind);
+	SHAPE(frame->function);
+	SHAPE(frame->file);
+	SHAPE(frame->line);
+}
+
+SHARED void code_process(struct pass pass, struct process *process)
+{
+	SHAPE(process->id);
+	SHAPE(process->pid);
+	SHAPE(process->flags);
+	SHAPE(process->rank);
+	SHAPE(process->name);
+	SHAPE(process->container);
+	SHAPE(process->caveat);
+	TIME(process->start_ns);
+	TIME(process->end_ns);
+}
+
+SHARED void code_stream(struct pass pass, struct stream *stream)
+{
+	SHAPE(stream->id);
+	SHAPE(stream->process);
+	SHAPE(stream->context);
+	SHAPE(stream->kind);
+	SHAPE(stream->seen_created);
+	SHAPE(stream->handle);
+}
+
+SHARED void code_record(struct pass pass, struct record *record)
+{
+	SHAPE(record->type);
+	switch (record->type) {
+	case RECORD_TRACE:
+		SHAPE(record->trace.source);
+		TIME(record->trace.start_ns);
+		TIME(record->trace.start_unix_ns);
+		break;
+	case RECORD_STRING:
+		code_string(pass, &record->string);
+		break;
+	case RECORD_FRAME:
+		code_frame(pass, &record->frame);
+		break;
+	case RECORD_PROCESS:
+		code_process(pass, &record->process);
+		break;
+	case RECORD_THREAD:
+		SHAPE(record->thread.process);
+		SHAPE(record->thread.tid);
+		SHAPE(record->thread.name);
+		break;
+	case RECORD_GPU:
+		SHAPE(record->gpu.id);
+		SHAPE(record->gpu.process);
+		SHAPE(record->gpu.ordinal);
+		break;
+	case RECORD_STREAM:
+		code_stream(pass, &record->stream);
+		break;
+	case RECORD_CALL:
+		code_call(pass, &record->call);
+		break;
+	case RECORD_OP:
+		code_op(pass, &record->op);
+		break;
+	case RECORD_LOSS:
+		SHAPE(record->loss.cause);
+		SHAPE(record->loss.process);
+		SHAPE(record->loss.count);
+		TIME(record->loss.time_ns);
+		break;
+	case RECORD_PROGRESS:
+	case RECORD_END:
+		pass.codec->host_ns = TIME_FROM(pass.codec->host_ns, record->time_ns);
+		break;
+	default:
+		pass.codec->broken = true;
+	}
+}
+
+void codec_encode(struct codec *codec, const struct record *record)
+{
+	struct record copy = *record;
+
+	code_record((struct pass){ codec, true }, &copy);
+}
+
+bool codec_decode(struct codec *codec, struct record *record)
+{
+	memset(record, 0, sizeof(*record));
+	code_record((struct pass){ codec, false }, record);
+	return !codec->broken;
+}
+
+void codec_reset(struct codec *codec)
+{
+	codec->shape.bytes.count = codec->shape.read = 0;
+	codec->time.bytes.count = codec->time.read = 0;
+	codec->host_ns = codec->device_ns = codec->correlation = 0;
+	codec->broken = false;
+}
+
+void codec_free(struct codec *codec)
+{
+	array_free(&codec->shape.bytes);
+	array_free(&codec->time.bytes);
+	array_free(&codec->ops);
+	array_free(&codec->text);
+}

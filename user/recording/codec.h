@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Turns records into varints and back. Times go in a column of their own: they are noise, while
+ * all else repeats from step to step and compresses to almost nothing when kept apart from them.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "model/record.h"
+
+struct column {
+	ARRAY(uint8_t) bytes;
+	size_t read;
+};
+
+struct codec {
+	struct column shape, time;
+	bool broken; /* decoding ran past a column's end */
+	/* What the next deltas count from. Each chunk starts from zero. */
+	uint64_t host_ns, device_ns;
+	uint32_t correlation;
+	ARRAY(struct op) ops;
+	ARRAY(char) text;
+};
+
+void codec_reset(struct codec *codec);
+void codec_encode(struct codec *codec, const struct record *record);
+
+/* Checks the encoding, not the meaning. Pointers in the record hold until the next call. */
+bool codec_decode(struct codec *codec, struct record *record);
+
+void codec_free(struct codec *codec);

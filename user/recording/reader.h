@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#pragma once
+
+#include <stddef.h>
+#include <stdio.h>
+
+#include "model/record.h"
+
+enum read_result {
+	READ_WHOLE,
+	READ_CUT_SHORT, /* all that is there was read */
+	READ_DAMAGED,	/* read up to the damage */
+	READ_FAILED,	/* nothing went to the sink */
+};
+
+/* Whether a file that starts with these bytes is a recording. */
+bool recording_recognise(const void *start, size_t size);
+
+/* Logs what is wrong unless quiet. A sink that gets any record also gets END. */
+enum read_result recording_read(FILE *file, const char *path, struct sink *sink, bool quiet);
