@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "output/perfetto/backlog.h"
+
+/* What a wait and its call have in common. The times are clipped, as a wait's are. */
+struct call_key {
+	uint64_t start_ns, end_ns;
+	uint32_t process, tid, api, correlation;
+};
+
+struct held {
+	bool is_call;
+};
+
+struct held_call {
+	struct held held;
+	struct call_slice slice;
+	uint64_t first_serial;
+	struct held_call *twin; /* an earlier call with the same key, as coarse clocks make them */
+};
+
+struct unclaimed_call {
+	struct call_key key;
+	struct held_call *latest;
+};
+
+struct held_op {
+	uint64_t serial;
+	struct held held;
+	struct op_slice slice;
+};
+
+static struct call_key key_of(const struct backlog *backlog, const struct call *call)
+{
+	return (struct call_key){ MAX(call->start_ns, view_from_ns(backlog->view)),
+				  MIN(call->end_ns, view_to_ns(backlog->view)),
+				  call->process,
+				  call->tid,
+				  call->api,
+				  call->correlation };
+}
+
+static void hold(struct backlog *backlog, struct held *held, struct lane *lane, uint64_t after_ns)
+{
+	lane->due_ns = MAX(lane->due_ns, after_ns) + 1;
+	heap_push(&backlog->due, lane->due_ns, held);
+}
+
+void backlog_add_call(struct backlog *backlog, const struct call *call, uint64_t first_serial)
+{
+	struct lane *lane =
+		tracks_thread_lane(backlog->tracks, call->process, call->tid, call->start_ns);
+	struct call_key key = key_of(backlog, call);
+	struct unclaimed_call *unclaimed =
+		map_obtain(&backlog->unclaimed_calls, &key, struct unclaimed_call);
+	struct held_call *held = alloc_new(struct held_call);
+
+	held->held.is_call = true;
+	held->slice.track = lane->track;
+	held->slice.call = *call;
+	held->slice.call.ops = NULL;
+	if (call->op_count == 1)
+		held->slice.launched = catalog_op_label(backlog->slices->catalog, call->ops);
+	held->first_serial = first_serial;
+	held->twin = unclaimed->latest;
+	unclaimed->latest = held;
+	lane->free_ns = call->end_ns;
+	hold(backlog, &held->held, lane, call->end_ns);
+	backlog->launch_due_ns = lane->due_ns;
+}
+
+/*
+ * Clock skew can put an operation before its launch, where Perfetto would lose the arrow. It is
+ * then drawn later, and pushes along those that follow it closely on its lane.
+ */
+uint64_t backlog_add_op(struct backlog *backlog, const struct activity *activity,
+			const struct call *launch)
+{
+	const struct op *op = &activity->op;
+	struct lane *lane = tracks_stream_lane(backlog->tracks, op);
+	struct held_op *held = map_obtain(&backlog->ops, &activity->serial, struct held_op);
+	uint64_t earliest_ns = MAX(lane->shown_end_ns, launch ? launch->start_ns : 0);
+
+	held->slice.track = lane->track;
+	held->slice.activity = *activity;
+	held->slice.shift_ns = time_since(earliest_ns, op->start_ns);
+	lane->free_ns = op->end_ns;
+	lane->shown_end_ns = op->end_ns + held->slice.shift_ns;
+	hold(backlog, &held->held, lane,
+	     MAX(lane->shown_end_ns, launch ? backlog->launch_due_ns : 0));
+	return held->slice.shift_ns;
+}
+
+static uint64_t shown_start_ns(const struct op_slice *slice)
+{
+	return slice->activity.op.start_ns + slice->shift_ns;
+}
+
+/* An arrow runs from one slice's end to another's start, so it lands on the wait's tail. */
+static void add_wake_arrow(struct backlog *backlog, struct wait_slice *slice)
+{
+	const struct wait *wait = &slice->wait;
+	struct held_op *last = map_find(&backlog->ops, &wait->last.serial);
+	bool returned =
+		wait->end_ns < view_to_ns(backlog->view) && !(wait->call_flags & CALL_UNFINISHED);
+	uint64_t tail_ns;
+
+	if (!last || !returned || !wait->piece_count || wait->last.op.end_ns <= wait->start_ns ||
+	    shown_start_ns(&last->slice) >= wait->end_ns)
+		return;
+	tail_ns = wait->pieces[wait->piece_count - 1].start_ns;
+	slice->wakes_at_end =
+		tail_ns < wait->last.op.end_ns || tail_ns <= shown_start_ns(&last->slice);
+	slice->wake_arrow = ++backlog->arrows;
+	array_push(&last->slice.wake_arrows.ids, slice->wake_arrow);
+}
+
+static void *copy_items(const void *items, size_t count, size_t size)
+{
+	return count ? memcpy(alloc_resize(NULL, count, size), items, count * size) : NULL;
+}
+
+void backlog_add_wait(struct backlog *backlog, const struct wait *wait)
+{
+	const struct wait_place *place = &wait->place;
+	struct call_key key = { wait->start_ns, wait->end_ns, place->process,
+				place->tid,	place->api,   wait->correlation };
+	struct unclaimed_call *unclaimed = map_find(&backlog->unclaimed_calls, &key);
+	struct wait_slice *slice;
+
+	if (!unclaimed || !unclaimed->latest)
+		return;
+	slice = alloc_new(struct wait_slice);
+	slice->wait = *wait;
+	slice->wait.pieces = copy_items(wait->pieces, wait->piece_count, sizeof(*wait->pieces));
+	slice->wait.outstanding =
+		copy_items(wait->outstanding, wait->outstanding_count, sizeof(*wait->outstanding));
+	slice->wait.absorbed = NULL;
+	slice->wait.absorbed_count = 0;
+	add_wake_arrow(backlog, slice);
+	unclaimed->latest->slice.wait = slice;
+	unclaimed->latest = unclaimed->latest->twin;
+}
+
+static void write_call(struct backlog *backlog, struct held_call *held)
+{
+	struct call_slice *slice = &held->slice;
+	uint64_t start_ns = slice->wait ? slice->wait->wait.start_ns : slice->call.start_ns;
+
+	backlog->launch_arrows.ids.count = 0;
+	for (uint32_t i = 0; i < slice->call.op_count; i++) {
+		uint64_t serial = held->first_serial + i;
+		struct held_op *op = map_find(&backlog->ops, &serial);
+
+		/* A selection can clip a launch that waited to begin after its own work does. */
+		if (!op || shown_start_ns(&op->slice) < start_ns)
+			continue;
+		op->slice.launch_arrow = ++backlog->arrows;
+		array_push(&backlog->launch_arrows.ids, op->slice.launch_arrow);
+	}
+	slices_write_call(backlog->slices, slice, &backlog->launch_arrows);
+}
+
+static void drop_call(struct backlog *backlog, struct held_call *held)
+{
+	struct call_key key = key_of(backlog, &held->slice.call);
+	struct unclaimed_call *unclaimed = map_find(&backlog->unclaimed_calls, &key);
+	struct wait_slice *slice = held->slice.wait;
+
+	if (unclaimed)
+		map_delete(&backlog->unclaimed_calls, unclaimed);
+	if (slice) {
+		free((void *)slice->wait.pieces);
+		free((void *)slice->wait.outstanding);
+		free(slice);
+	}
+	free(held);
+}
+
+static void release(struct backlog *backlog, struct held *held, bool write)
+{
+	if (held->is_call) {
+		struct held_call *call = container_of(held, struct held_call, held);
+
+		if (write)
+			write_call(backlog, call);
+		drop_call(backlog, call);
+	} else {
+		struct held_op *op = container_of(held, struct held_op, held);
+
+		if (write)
+			slices_write_op(backlog->slices, &op->slice);
+		array_free(&op->slice.wake_arrows.ids);
+		map_delete(&backlog->ops, op);
+	}
+}
+
+void backlog_write(struct backlog *backlog, uint64_t until_ns)
+{
+	struct held *held;
+
+	while ((held = heap_pop_until(&backlog->due, until_ns)))
+		release(backlog, held, true);
+}
+
+void backlog_free(struct backlog *backlog)
+{
+	array_each(entry, &backlog->due.entries)
+		release(backlog, entry->item, false);
+	heap_free(&backlog->due);
+	map_free(&backlog->unclaimed_calls);
+	map_free(&backlog->ops);
+	array_free(&backlog->launch_arrows.ids);
+}

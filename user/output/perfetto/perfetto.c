@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The Perfetto export, written as the analysis runs; docs/perfetto.md describes it. */
+#include "output/output.h"
+#include "output/perfetto/backlog.h"
+#include "output/perfetto/queue_depth.h"
+#include "output/perfetto/size_warning.h"
+
+/* Back-to-back kernels are a few microseconds apart, and marking that would bury the real gaps. */
+#define GAP_MIN_NS (20 * NS_PER_US)
+/*
+ * One long wait keeps the trace from settling while other threads go on. What ended this long ago
+ * is written anyway: its own wait has long been told, and at worst an arrow is left out.
+ */
+#define HOLD_MAX_NS NS_PER_S
+
+/* From a process's first call to its last. */
+struct extent {
+	bool has_calls;
+	uint64_t start_ns, end_ns;
+};
+
+struct perfetto {
+	struct output output;
+	struct output_context context;
+	struct encoder encoder;
+	struct tracks tracks;
+	struct slices slices;
+	struct backlog backlog;
+	struct queue_depth depth;
+	ARRAY(struct extent) extents; /* by process id */
+	uint64_t first_call_ns, latest_call_ns;
+};
+
+static struct perfetto *perfetto_of(struct observer *observer)
+{
+	return container_of(observer, struct perfetto, output.observer);
+}
+
+static void add_call(struct observer *observer, const struct call *call, uint64_t first_serial)
+{
+	struct perfetto *perfetto = perfetto_of(observer);
+	struct extent *extent = array_at(&perfetto->extents, call->process);
+
+	if (!extent->has_calls) {
+		encoder_admit(&perfetto->encoder, call->process);
+		*extent = (struct extent){ true, call->start_ns };
+	}
+	extent->end_ns = MAX(extent->end_ns, call->end_ns);
+	perfetto->first_call_ns = MIN(perfetto->first_call_ns, call->start_ns);
+	perfetto->latest_call_ns = MAX(perfetto->latest_call_ns, call->start_ns);
+	backlog_add_call(&perfetto->backlog, call, first_serial);
+
+	/* Work that runs after the selection is never told, but it is in the queue. */
+	for (uint32_t i = 0; i < call->op_count; i++) {
+		if (call->ops[i].start_ns >= view_to_ns(perfetto->context.view))
+			queue_depth_add(&perfetto->depth, call->ops[i].gpu, call->start_ns,
+					TIME_NEVER);
+	}
+}
+
+static void add_op(struct observer *observer, const struct activity *activity,
+		   const struct call *launch)
+{
+	struct perfetto *perfetto = perfetto_of(observer);
+	const struct op *op = &activity->op;
+	uint64_t shift_ns = backlog_add_op(&perfetto->backlog, activity, launch);
+	uint64_t from_ns = view_from_ns(perfetto->context.view), queued_ns = op->start_ns;
+
+	if (launch)
+		queued_ns = launch->start_ns;
+	else if (activity->api && from_ns)
+		queued_ns = MIN(queued_ns, from_ns);
+	queue_depth_add(&perfetto->depth, op->gpu, queued_ns, op->end_ns + shift_ns);
+}
+
+static void add_wait(struct observer *observer, const struct wait *wait)
+{
+	backlog_add_wait(&perfetto_of(observer)->backlog, wait);
+}
+
+static void add_gpu_span(struct observer *observer, const struct gpu_span *span)
+{
+	struct perfetto *perfetto = perfetto_of(observer);
+
+	if (span->state != GPU_BUSY && (span->after || span->end_ns - span->start_ns >= GAP_MIN_NS))
+		slices_write_gap(&perfetto->slices,
+				 tracks_gpu(&perfetto->tracks, span->gpu, GPU_TRACK_IDLE), span);
+}
+
+/* A loss outside the selection goes to its edge, so as not to stretch the picture. */
+static void add_loss(struct observer *observer, const struct loss *loss)
+{
+	struct perfetto *perfetto = perfetto_of(observer);
+	const struct view *view = perfetto->context.view;
+	uint64_t from_ns = MAX(view_from_ns(view), view->catalog->trace.start_ns);
+
+	slices_write_loss(&perfetto->slices, tracks_losses(&perfetto->tracks), loss,
+			  MIN(MAX(loss->time_ns, from_ns), view_to_ns(view)));
+}
+
+static void write_settled(struct observer *observer, uint64_t time_ns)
+{
+	struct perfetto *perfetto = perfetto_of(observer);
+
+	time_ns = MAX(time_ns, time_since(perfetto->latest_call_ns, HOLD_MAX_NS));
+	backlog_write(&perfetto->backlog, time_ns);
+	queue_depth_write(&perfetto->depth, time_ns);
+}
+
+static void write_caveats(struct perfetto *perfetto)
+{
+	const struct view *view = perfetto->context.view;
+
+	for (uint32_t id = 1; id < perfetto->extents.count; id++) {
+		const struct process *process = catalog_process(view->catalog, id);
+		const struct extent *extent = &perfetto->extents.items[id];
+
+		if (!extent->has_calls ||
+		    (!process->caveat && (process->flags & PROCESS_DEVICE_TIMES)))
+			continue;
+		slices_write_caveat(&perfetto->slices,
+				    tracks_add(&perfetto->tracks, id, "Device times missing"),
+				    process, MAX(extent->start_ns, view_from_ns(view)),
+				    MIN(extent->end_ns, view_to_ns(view)));
+	}
+}
+
+/* The END record has settled everything. */
+static void perfetto_finish(struct output *output)
+{
+	struct perfetto *perfetto = container_of(output, struct perfetto, output);
+
+	write_caveats(perfetto);
+	tracks_finish(&perfetto->tracks);
+	size_warning_check(&perfetto->context, perfetto->encoder.file, perfetto->first_call_ns,
+			   perfetto->latest_call_ns);
+}
+
+static void perfetto_free(struct output *output)
+{
+	struct perfetto *perfetto = container_of(output, struct perfetto, output);
+
+	queue_depth_free(&perfetto->depth);
+	backlog_free(&perfetto->backlog);
+	slices_free(&perfetto->slices);
+	tracks_free(&perfetto->tracks);
+	encoder_free(&perfetto->encoder);
+	array_free(&perfetto->extents);
+	free(perfetto);
+}
+
+struct output *perfetto_new(const struct output_context *context, struct outfile *file)
+{
+	struct perfetto *perfetto = alloc_new(struct perfetto);
+
+	perfetto->output = (struct output){ .observer = { .call = add_call,
+							  .op = add_op,
+							  .wait = add_wait,
+							  .gpu_span = add_gpu_span,
+							  .loss = add_loss,
+							  .settled = write_settled },
+					    .finish = perfetto_finish,
+					    .free = perfetto_free };
+	perfetto->context = *context;
+	perfetto->encoder = (struct encoder){ .file = file, .trace = &context->catalog->trace };
+	perfetto->tracks = (struct tracks){ &perfetto->encoder, context->catalog };
+	perfetto->slices = (struct slices){ &perfetto->encoder, context->catalog };
+	perfetto->backlog = (struct backlog){ context->view, &perfetto->tracks, &perfetto->slices };
+	perfetto->depth.tracks = &perfetto->tracks;
+	perfetto->first_call_ns = TIME_NEVER;
+	return &perfetto->output;
+}

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What each kind of slice is called and what it carries. docs/perfetto.md lists them. */
+#pragma once
+
+#include "analysis/observer.h"
+#include "model/catalog.h"
+#include "output/perfetto/encoder.h"
+
+struct slices {
+	struct encoder *encoder;
+	struct catalog *catalog;
+	struct map phrases; /* composed texts, which must outlive the encoder's use of them */
+};
+
+struct arrow_list {
+	ARRAY(uint64_t) ids;
+};
+
+/* Here and below, an arrow's id is 0 where there is no arrow. */
+struct wait_slice {
+	struct wait wait; /* of its lists, only the pieces and the outstanding launches are kept */
+	uint64_t wake_arrow;
+	bool wakes_at_end; /* that arrow lands on a closing instant, not on the last piece */
+};
+
+struct call_slice {
+	struct track track;
+	struct call call;	 /* without its ops */
+	const char *launched;	 /* the label of its only operation, or NULL */
+	struct wait_slice *wait; /* or NULL */
+};
+
+struct op_slice {
+	struct track track;
+	struct activity activity;
+	uint64_t shift_ns;
+	uint64_t launch_arrow;
+	struct arrow_list wake_arrows;
+};
+
+void slices_write_call(struct slices *slices, struct call_slice *slice,
+		       struct arrow_list *launch_arrows);
+void slices_write_op(struct slices *slices, struct op_slice *slice);
+void slices_write_gap(struct slices *slices, struct track track, const struct gpu_span *gap);
+void slices_write_loss(struct slices *slices, struct track track, const struct loss *loss,
+		       uint64_t time_ns);
+void slices_write_caveat(struct slices *slices, struct track track, const struct process *process,
+			 uint64_t start_ns, uint64_t end_ns);
+void slices_free(struct slices *slices);

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "output/perfetto/tracks.h"
+
+#include "output/wording.h"
+
+/* Keeps the search for a free lane short. Past it, a new lane takes the last one's place. */
+#define LANES_MAX 256
+/* Above every pid that Linux hands out. */
+#define STAND_IN_ID_BASE 1000000000
+
+struct process_track {
+	uint64_t uuid;
+	uint32_t shown_pid;
+};
+
+struct gpu_tracks {
+	struct track tracks[GPU_TRACK_COUNT];
+};
+
+/* A thread, by process and tid, or a stream, by GPU and the device's number for it. */
+struct lane_set {
+	struct lane_key {
+		uint32_t owner, number;
+	} key;
+	struct track thread;
+	uint32_t shown_tid;
+	ARRAY(struct lane) lanes;
+};
+
+/*
+ * Perfetto has one space of positive ints for pids and tids, and would mix up ranks from
+ * different hosts that share one. An id that is taken or out of range gets a stand-in.
+ */
+static uint32_t claim_id(struct tracks *tracks, uint32_t id)
+{
+	while (!id || id > INT32_MAX || map_find(&tracks->taken_ids, &id))
+		id = STAND_IN_ID_BASE + ++tracks->stand_ins;
+	return *map_obtain(&tracks->taken_ids, &id, uint32_t);
+}
+
+static void describe_process(struct tracks *tracks, uint32_t id, char *name)
+{
+	ProcessDescriptor process = PROCESS_DESCRIPTOR__INIT;
+	TrackDescriptor descriptor = TRACK_DESCRIPTOR__INIT;
+
+	process.pid = tracks->processes.items[id].shown_pid;
+	process.name = name;
+	descriptor.uuid = tracks->processes.items[id].uuid;
+	descriptor.process = &process;
+	encoder_describe(tracks->encoder, id, &descriptor);
+}
+
+static const struct process_track *process_track(struct tracks *tracks, uint32_t id)
+{
+	struct process_track *process = array_at(&tracks->processes, id);
+
+	if (!process->uuid) {
+		process->uuid = ++tracks->uuids;
+		process->shown_pid = claim_id(tracks, catalog_process(tracks->catalog, id)->pid);
+		describe_process(tracks, id, NULL);
+	}
+	return process;
+}
+
+static struct track add_child(struct tracks *tracks, struct track parent, const char *name,
+			      bool is_counter)
+{
+	CounterDescriptor counter = COUNTER_DESCRIPTOR__INIT;
+	TrackDescriptor descriptor = TRACK_DESCRIPTOR__INIT;
+
+	descriptor.uuid = ++tracks->uuids;
+	descriptor.name = (char *)name;
+	descriptor.has_parent_uuid = parent.uuid != 0;
+	descriptor.parent_uuid = parent.uuid;
+	descriptor.counter = is_counter ? &counter : NULL;
+	encoder_describe(tracks->encoder, parent.process, &descriptor);
+	return (struct track){ descriptor.uuid, parent.process };
+}
+
+static struct track group_of(struct tracks *tracks, uint32_t process)
+{
+	return (struct track){ process_track(tracks, process)->uuid, process };
+}
+
+struct track tracks_add(struct tracks *tracks, uint32_t process, const char *name)
+{
+	return add_child(tracks, group_of(tracks, process), name, false);
+}
+
+static struct track add_to_gpu(struct tracks *tracks, uint32_t id, const char *what,
+			       bool is_counter)
+{
+	const struct gpu *gpu = catalog_gpu(tracks->catalog, id);
+	char *name = alloc_printf("GPU %u %s", gpu->ordinal, what);
+	struct track track = add_child(tracks, group_of(tracks, gpu->process), name, is_counter);
+
+	free(name);
+	return track;
+}
+
+struct track tracks_gpu(struct tracks *tracks, uint32_t gpu, enum gpu_track which)
+{
+	struct track *track = &array_at(&tracks->gpus, gpu)->tracks[which];
+	bool is_queue = which == GPU_TRACK_QUEUE;
+
+	if (!track->uuid)
+		*track = add_to_gpu(tracks, gpu, is_queue ? "queue depth" : "idle", is_queue);
+	return *track;
+}
+
+struct track tracks_losses(struct tracks *tracks)
+{
+	if (!tracks->losses.uuid)
+		tracks->losses = add_child(tracks, (struct track){ 0 }, "Lost records", false);
+	return tracks->losses;
+}
+
+static struct lane *find_free_lane(const struct lane_set *set, uint64_t start_ns)
+{
+	array_each(lane, &set->lanes) {
+		if (lane->free_ns <= start_ns)
+			return lane;
+	}
+	return NULL;
+}
+
+static struct lane *add_lane(struct lane_set *set, struct track track)
+{
+	if (set->lanes.count == LANES_MAX)
+		set->lanes.count--;
+	array_push(&set->lanes, (struct lane){ .track = track });
+	return array_last(&set->lanes);
+}
+
+static void describe_thread(struct tracks *tracks, const struct lane_set *set, char *name)
+{
+	ThreadDescriptor thread = THREAD_DESCRIPTOR__INIT;
+	TrackDescriptor descriptor = TRACK_DESCRIPTOR__INIT;
+
+	thread.pid = process_track(tracks, set->key.owner)->shown_pid;
+	thread.tid = set->shown_tid;
+	thread.name = name;
+	descriptor.uuid = set->thread.uuid;
+	descriptor.thread = &thread;
+	encoder_describe(tracks->encoder, set->key.owner, &descriptor);
+}
+
+static bool is_main_thread(const struct tracks *tracks, const struct lane_set *set)
+{
+	return set->key.number == catalog_process(tracks->catalog, set->key.owner)->pid;
+}
+
+struct lane *tracks_thread_lane(struct tracks *tracks, uint32_t process, uint32_t tid,
+				uint64_t start_ns)
+{
+	struct lane_key key = { process, tid };
+	struct lane_set *set = map_obtain(&tracks->threads, &key, struct lane_set);
+
+	if (!set->thread.uuid) {
+		uint32_t shown_pid = process_track(tracks, process)->shown_pid;
+
+		set->thread = (struct track){ ++tracks->uuids, process };
+		set->shown_tid = is_main_thread(tracks, set) ? shown_pid : claim_id(tracks, tid);
+		describe_thread(tracks, set, NULL);
+		return add_lane(set, set->thread);
+	}
+	return find_free_lane(set, start_ns) ?:
+		       add_lane(set, add_child(tracks, set->thread, "overlapping calls", false));
+}
+
+struct lane *tracks_stream_lane(struct tracks *tracks, const struct op *op)
+{
+	struct lane_key key = { op->gpu, op->device_stream };
+	struct lane_set *set = map_obtain(&tracks->streams, &key, struct lane_set);
+	struct lane *lane = find_free_lane(set, op->start_ns);
+
+	if (!lane) {
+		char *name = alloc_printf("stream %u", op->device_stream);
+
+		lane = add_lane(set, add_to_gpu(tracks, op->gpu, name, false));
+		free(name);
+	}
+	return lane;
+}
+
+static char *thread_name(const struct tracks *tracks, const struct lane_set *set)
+{
+	const char *name = catalog_thread_name(tracks->catalog, set->key.owner, set->key.number);
+
+	if (!name)
+		name = is_main_thread(tracks, set) ? "main thread" : "thread";
+	if (set->shown_tid == set->key.number)
+		return alloc_string(name);
+	return alloc_printf("%s (tid %u)", name, set->key.number);
+}
+
+void tracks_finish(struct tracks *tracks)
+{
+	const struct lane_set *set;
+	char *name;
+
+	for (uint32_t id = 1; id < tracks->processes.count; id++) {
+		if (!tracks->processes.items[id].uuid)
+			continue;
+		name = wording_process(tracks->catalog, id);
+		describe_process(tracks, id, name);
+		free(name);
+	}
+	map_each(set, &tracks->threads) {
+		name = thread_name(tracks, set);
+		describe_thread(tracks, set, name);
+		free(name);
+	}
+}
+
+static void free_lane_sets(struct map *sets)
+{
+	struct lane_set *set;
+
+	map_each(set, sets)
+		array_free(&set->lanes);
+	map_free(sets);
+}
+
+void tracks_free(struct tracks *tracks)
+{
+	free_lane_sets(&tracks->threads);
+	free_lane_sets(&tracks->streams);
+	map_free(&tracks->taken_ids);
+	array_free(&tracks->processes);
+	array_free(&tracks->gpus);
+}

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The export's tracks, each described at its first use. Slices that overlap cannot share a track,
+ * so a thread or a stream is a set of lanes, which the UI draws together.
+ */
+#pragma once
+
+#include "model/catalog.h"
+#include "output/perfetto/encoder.h"
+
+struct lane {
+	struct track track;
+	uint64_t free_ns;      /* where its last slice ends, as measured */
+	uint64_t shown_end_ns; /* and as drawn */
+	uint64_t due_ns;       /* when that slice is to be written */
+};
+
+enum gpu_track {
+	GPU_TRACK_IDLE,
+	GPU_TRACK_QUEUE,
+	GPU_TRACK_COUNT,
+};
+
+struct tracks {
+	struct encoder *encoder;
+	const struct catalog *catalog;
+	uint64_t uuids;
+	uint32_t stand_ins;
+	struct map taken_ids;
+	ARRAY(struct process_track) processes; /* by id */
+	ARRAY(struct gpu_tracks) gpus;	       /* by id */
+	struct map threads;
+	struct map streams;
+	struct track losses;
+};
+
+/* A lane that is free from start_ns on. The pointer holds until the next request for one. */
+struct lane *tracks_thread_lane(struct tracks *tracks, uint32_t process, uint32_t tid,
+				uint64_t start_ns);
+struct lane *tracks_stream_lane(struct tracks *tracks, const struct op *op);
+
+struct track tracks_gpu(struct tracks *tracks, uint32_t gpu, enum gpu_track which);
+struct track tracks_losses(struct tracks *tracks);
+/* A new track in a process's group. */
+struct track tracks_add(struct tracks *tracks, uint32_t process, const char *name);
+
+/* Names processes and threads. Perfetto keeps a process's first name, so this comes last. */
+void tracks_finish(struct tracks *tracks);
+void tracks_free(struct tracks *tracks);
