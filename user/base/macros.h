@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/param.h> /* MIN, MAX */
 
 #define LENGTH_OF(fixed_array) (sizeof(fixed_array) / sizeof((fixed_array)[0]))

@@ -158,3 +158,10 @@ int outfile_close(struct outfile *file)
 	free(file);
 	return -error;
 }
+
+void outfile_discard(struct outfile *file)
+{
+	file->size -= file->buffered;
+	file->buffered = 0;
+	outfile_close(file);
+}

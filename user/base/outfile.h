@@ -25,3 +25,5 @@ bool outfile_is_same(const struct outfile *file, const char *path);
 
 /* Returns the first error. A new file that was never written to is removed. Accepts NULL. */
 int outfile_close(struct outfile *file);
+/* Closes it as if what is still buffered had never been written. */
+void outfile_discard(struct outfile *file);

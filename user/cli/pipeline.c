@@ -174,6 +174,25 @@ bool pipeline_saw_calls(const struct pipeline *pipeline)
 	return false;
 }
 
+static void release_target(struct target *target)
+{
+	if (target->output)
+		target->output->free(target->output);
+	cut_free(target->cut);
+	recording_writer_free(target->writer);
+}
+
+void pipeline_discard(struct pipeline *pipeline)
+{
+	array_each(target, &pipeline->targets) {
+		release_target(target);
+		outfile_discard(target->file);
+	}
+	pipeline->targets.count = 0;
+	/* The engine and the summary come first, and stay. */
+	pipeline->sinks.count = pipeline->view.outputs.count = 1;
+}
+
 void pipeline_flush(struct pipeline *pipeline)
 {
 	array_each(target, &pipeline->targets) {
@@ -191,10 +210,7 @@ int pipeline_close(struct pipeline *pipeline)
 
 		if (target->output && pipeline->ended)
 			target->output->finish(target->output);
-		if (target->output)
-			target->output->free(target->output);
-		cut_free(target->cut);
-		recording_writer_free(target->writer);
+		release_target(target);
 		error = outfile_close(target->file);
 		/* A reader that has seen enough, as head does, is no failure. */
 		if (!first_error && error != -EPIPE)

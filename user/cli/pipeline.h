@@ -20,6 +20,9 @@ struct sink *pipeline_sink(struct pipeline *pipeline);
 const struct summary *pipeline_summary(const struct pipeline *pipeline);
 bool pipeline_saw_calls(const struct pipeline *pipeline);
 
+/* Lets no more records reach the outputs, so that their files stay as they were. */
+void pipeline_discard(struct pipeline *pipeline);
+
 /* Gets what is recorded so far onto the disk. */
 void pipeline_flush(struct pipeline *pipeline);
 

@@ -37,6 +37,17 @@ unsigned int cuda_call_find(const char *symbol)
 	return API_NONE;
 }
 
+__u32 cuda_call_table_fingerprint(void)
+{
+	__u32 hash = 0;
+
+	for (size_t row = 0; row < cuda_call_count; row++) {
+		for (const char *letter = cuda_calls[row].symbol; *letter; letter++)
+			hash = hash * 33 + *letter;
+	}
+	return hash;
+}
+
 size_t cuda_call_plain_length(const char *symbol)
 {
 	size_t length = strlen(symbol);

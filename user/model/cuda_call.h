@@ -18,6 +18,9 @@ extern const size_t cuda_call_count;
 /* The API number of an exported symbol, or API_NONE. */
 unsigned int cuda_call_find(const char *symbol);
 
+/* Differs between builds that number the functions differently. */
+__u32 cuda_call_table_fingerprint(void);
+
 /* The length of a function's name without _ptsz, _ptds and version suffixes such as _v2. */
 size_t cuda_call_plain_length(const char *symbol);
 

@@ -87,7 +87,7 @@ static bool adjust(struct cut *cut, struct record *record)
 		*array_at(&cut->gpu_owner, record->gpu.id) = record->gpu.process;
 		return true;
 	case RECORD_STREAM:
-		if (cut->selection.from_ns && cut->now_ns < cut->from_ns)
+		if ((cut->selection.from_ns || cut->origin_comes_later) && cut->now_ns < cut->from_ns)
 			record->stream.seen_created = false;
 		return true;
 	case RECORD_CALL:

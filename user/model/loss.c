@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/loss.h"
 
+#include <stddef.h>
+
 const struct loss_info loss_infos[LOSS_CAUSE_COUNT] = {
 	[LOSS_PROBE_RING_FULL] = { "probe_ring_full", "probe events that found the ring full",
 				   "raise --ring-size", true },
@@ -21,5 +23,7 @@ const struct loss_info loss_infos[LOSS_CAUSE_COUNT] = {
 	[LOSS_WAIT_WITHOUT_END] = { "wait_without_end", "syncs whose return was not seen" },
 	[LOSS_INPUT_CUT_SHORT] = { "input_cut_short",
 				   "input files that end early and were read as far as they go" },
+	[LOSS_STREAM_UNREADABLE] = { "stream_unreadable", "calls whose stream could not be read",
+				     NULL, true },
 	[LOSS_MALFORMED_EVENT] = { "malformed_event", "events in the input that make no sense" },
 };

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* The ring that all programs write to, and what they know of threads. */
+#pragma once
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "probe_events.h"
+
+#define THREADS_MAX 16384
+#define PID_LEVELS_MAX 8
+
+const volatile __u64 ring_size;
+const volatile __u32 pid_namespace; /* the loader's; 0 if it is the first */
+
+__u32 stopped;
+__u64 dropped;			/* for any cause */
+__u64 dropped_for_thread_table; /* of those */
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} events SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, THREADS_MAX);
+	__type(key, __u32);
+	__type(value, struct thread_state);
+} threads SEC(".maps");
+
+static __always_inline const struct upid *id_at_level(const struct pid *pid, __u32 level)
+{
+	return (const void *)pid + bpf_core_field_offset(pid->numbers) +
+	       (__u64)level * bpf_core_type_size(struct upid);
+}
+
+/* A task's id as the loader sees it, or 0 if it cannot. */
+static __u32 visible_id(struct task_struct *task)
+{
+	const struct pid *pid;
+	__u32 deepest;
+
+	if (!pid_namespace)
+		return BPF_CORE_READ(task, pid);
+	pid = BPF_CORE_READ(task, thread_pid);
+	deepest = BPF_CORE_READ(pid, level);
+	for (__u32 level = 0; level < PID_LEVELS_MAX && level <= deepest; level++) {
+		const struct upid *id = id_at_level(pid, level);
+
+		if (BPF_CORE_READ(id, ns, ns.inum) == pid_namespace)
+			return BPF_CORE_READ(id, nr);
+	}
+	return 0;
+}
+
+static __always_inline __u32 visible_pid(struct task_struct *task)
+{
+	return visible_id(BPF_CORE_READ(task, group_leader));
+}
+
+static __always_inline struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
+
+static __always_inline bool send(struct probe_header *event, __u32 size, __u64 wake)
+{
+	event->dropped = dropped;
+	if (!bpf_ringbuf_output(&events, event, size, wake))
+		return true;
+	__sync_fetch_and_add(&dropped, 1);
+	return false;
+}
+
+/*
+ * The loader drains on a timer, and is woken only as the ring passes a quarter full. The last
+ * sixteenth is kept for forks, execs and exits, which it could not do without.
+ */
+static __always_inline bool send_batched(struct probe_header *event, __u32 size)
+{
+	__u64 used = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
+
+	if (used > ring_size - ring_size / 16) {
+		__sync_fetch_and_add(&dropped, 1);
+		return false;
+	}
+	return send(event, size,
+		    used - ring_size / 4 < 2 * sizeof(struct probe_call) ? BPF_RB_FORCE_WAKEUP :
+									   BPF_RB_NO_WAKEUP);
+}
+
+static __always_inline void send_return(struct thread_state *thread)
+{
+	send_batched(&thread->pending.header, sizeof(thread->pending));
+	thread->phase = THREAD_OUTSIDE;
+}
+
+static __always_inline void end_poll_run(struct thread_state *thread)
+{
+	if (thread->phase == THREAD_BETWEEN_POLLS)
+		send_return(thread);
+}

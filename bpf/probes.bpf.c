@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * One entry program and one return program serve every traced function; a probe's cookie says
+ * which it is. A libcudart call only lends its name to the driver call under it, and becomes an
+ * event of its own if there was none. A run of not-ready polls costs two events however long.
+ */
+#include "arguments.bpf.h"
+#include "lifecycle.bpf.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+const volatile struct call_spec specs[API_ROWS_MAX];
+
+static const struct thread_state new_thread = { .runtime.header.api = API_NONE };
+
+static __always_inline struct call_spec spec_of(__u16 api)
+{
+	__u32 row = API_ROW(api);
+
+	asm volatile("%0 &= %1" : "+r"(row) : "i"(API_ROWS_MAX - 1));
+	return *(const struct call_spec *)&specs[row];
+}
+
+static __always_inline bool is_poll(const struct call_spec *spec)
+{
+	return spec->kind == CALL_STREAM_POLL || spec->kind == CALL_EVENT_POLL;
+}
+
+static __noinline bool announce(struct thread_state *thread, __u32 kernel_tid)
+{
+	struct task_struct *task = current_task();
+	const struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	const struct upid *inner = id_at_level(pid, BPF_CORE_READ(pid, level));
+	struct probe_thread event = {
+		.header = { bpf_ktime_get_ns(), visible_pid(task), visible_id(task),
+			    .type = PROBE_THREAD },
+		.kernel_tid = kernel_tid,
+		.inner_tid = BPF_CORE_READ(inner, nr),
+	};
+
+	bpf_get_current_comm(event.name, sizeof(event.name));
+	thread->pid = event.header.pid;
+	thread->tid = event.header.tid;
+	thread->announced = send(&event.header, sizeof(event), BPF_RB_NO_WAKEUP);
+	return thread->announced;
+}
+
+static __always_inline struct thread_state *enter_thread(void)
+{
+	__u32 kernel_tid = bpf_get_current_pid_tgid();
+	struct thread_state *thread = bpf_map_lookup_elem(&threads, &kernel_tid);
+
+	if (!thread) {
+		bpf_map_update_elem(&threads, &kernel_tid, &new_thread, BPF_NOEXIST);
+		thread = bpf_map_lookup_elem(&threads, &kernel_tid);
+	}
+	if (!thread) {
+		__sync_fetch_and_add(&dropped_for_thread_table, 1);
+		__sync_fetch_and_add(&dropped, 1);
+		return NULL;
+	}
+	return thread->announced || announce(thread, kernel_tid) ? thread : NULL;
+}
+
+/* The first driver call of the runtime call's own kind takes its name. */
+static __always_inline __u16 take_runtime_name(struct thread_state *thread, __u8 kind)
+{
+	__u16 api = thread->runtime.header.api;
+
+	if (api == API_NONE || spec_of(api).kind != kind)
+		return API_NONE;
+	thread->runtime.header.api = API_NONE;
+	return api;
+}
+
+/* Counts the first handle and the current one, which finds a loop over several handles too. */
+static __always_inline void note_polled(struct thread_state *thread, __u64 handle)
+{
+	struct probe_return *run = &thread->pending;
+
+	thread->same_handle_count = handle == run->handle ? thread->same_handle_count + 1 : 1;
+	thread->first_polled_count += handle == thread->first_polled;
+	if (thread->same_handle_count > run->repeats)
+		run->repeats = thread->same_handle_count;
+	if (thread->first_polled_count > run->repeats)
+		run->repeats = thread->first_polled_count;
+	run->handle = handle;
+	run->count++;
+}
+
+static __always_inline bool extends_poll_run(struct thread_state *thread,
+					     const struct probe_call *call)
+{
+	const struct probe_header *last = &thread->pending.header;
+
+	if (thread->phase != THREAD_BETWEEN_POLLS || last->api != call->header.api ||
+	    thread->pending.count == ~0U)
+		return false;
+	/* The phase is set before the time is read, so the loader never closes a run that goes on.
+	 */
+	*(volatile __u32 *)&thread->phase = THREAD_IN_CALL;
+	if (bpf_ktime_get_ns() - last->time_ns <= POLL_GAP_MAX_NS)
+		return true;
+	thread->phase = THREAD_BETWEEN_POLLS;
+	return false;
+}
+
+static __always_inline void expect_return(struct thread_state *thread,
+					  const struct probe_call *call, __u64 handle)
+{
+	thread->pending = (struct probe_return){ .header = call->header,
+						 .call_ns = call->header.time_ns,
+						 .handle = handle,
+						 .count = 1 };
+	thread->pending.header.type = PROBE_RETURN;
+	thread->first_polled = handle;
+	thread->first_polled_count = thread->same_handle_count = 1;
+	thread->phase = THREAD_IN_CALL;
+}
+
+SEC("uprobe")
+int on_entry(struct pt_regs *regs)
+{
+	__u64 cookie = bpf_get_attach_cookie(regs), first_arg;
+	struct call_spec spec = spec_of(COOKIE_API(cookie));
+	struct thread_state *thread = stopped ? NULL : enter_thread();
+	struct probe_call call = { .runtime_api = API_NONE };
+
+	if (!thread || thread->pid != COOKIE_PID(cookie))
+		return 0;
+	call.header = (struct probe_header){
+		.time_ns = bpf_ktime_get_ns(),
+		.pid = thread->pid,
+		.tid = thread->tid,
+		.type = PROBE_CALL,
+		.flags = cookie & COOKIE_HAS_RETURN_PROBE ? PROBE_RETURN_FOLLOWS : 0,
+		.api = COOKIE_API(cookie),
+	};
+	first_arg = read_arguments(regs, &spec, &call);
+	if (spec.traits & TRAIT_RUNTIME) {
+		thread->runtime = call;
+		return 0;
+	}
+	call.runtime_api = take_runtime_name(thread, spec.kind);
+	if (extends_poll_run(thread, &call)) {
+		note_polled(thread, call.object);
+		return 0;
+	}
+	end_poll_run(thread);
+	thread->phase = THREAD_OUTSIDE;
+	if (send_batched(&call.header, sizeof(call)) && (call.header.flags & PROBE_RETURN_FOLLOWS))
+		expect_return(thread, &call, first_arg);
+	return 0;
+}
+
+SEC("uretprobe")
+int on_return(struct pt_regs *regs)
+{
+	__u64 cookie = bpf_get_attach_cookie(regs);
+	__u32 kernel_tid = bpf_get_current_pid_tgid();
+	struct thread_state *thread = bpf_map_lookup_elem(&threads, &kernel_tid);
+	struct call_spec spec = spec_of(COOKIE_API(cookie));
+	struct probe_return *event;
+
+	/* Older kernels run every return probe of a function, whichever process it was set for. */
+	if (stopped || !thread || thread->pid != COOKIE_PID(cookie))
+		return 0;
+	if (thread->runtime.header.api == COOKIE_API(cookie)) {
+		end_poll_run(thread);
+		thread->runtime.header.flags |= PROBE_RUNTIME_ONLY;
+		if (send_batched(&thread->runtime.header, sizeof(thread->runtime)))
+			expect_return(thread, &thread->runtime, thread->runtime.object);
+		thread->runtime.header.api = API_NONE;
+	}
+	event = &thread->pending;
+	if (thread->phase != THREAD_IN_CALL || event->header.api != COOKIE_API(cookie))
+		return 0;
+	event->header.time_ns = bpf_ktime_get_ns();
+	event->result = RETURN_VALUE(regs);
+	if (spec.layout == LAYOUT_NEW_HANDLE)
+		bpf_probe_read_user(&event->handle, sizeof(event->handle),
+				    (const void *)event->handle);
+	if (is_poll(&spec) && event->result == CUDA_RESULT_NOT_READY)
+		thread->phase = THREAD_BETWEEN_POLLS;
+	else
+		send_return(thread);
+	return 0;
+}

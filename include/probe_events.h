@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* What the BPF programs send to the loader. Pids and tids are those of the loader's namespace. */
+#pragma once
+
+#include "cuda_calls.h"
+
+/* A probe's cookie: the process that it is for, the API number, and this flag. */
+#define COOKIE_HAS_RETURN_PROBE (1U << 16)
+#define COOKIE(pid, api) ((__u64)(pid) << 32 | (api))
+#define COOKIE_PID(cookie) ((__u32)((cookie) >> 32))
+#define COOKIE_API(cookie) ((__u16)(cookie))
+
+#define THREAD_NAME_SIZE 16
+/* The agent's thread takes this name once its channel exists, which tells the loader to look. */
+#define AGENT_THREAD_NAME "gputrace-agent"
+#define SIGNAL_LIMIT 32
+
+enum probe_event_type {
+	PROBE_CALL,
+	PROBE_RETURN,
+	PROBE_THREAD, /* before a thread's first call */
+	PROBE_THREAD_EXIT,
+	PROBE_FORK, /* pid is the new process */
+	PROBE_EXEC,
+	PROBE_EXIT,
+	PROBE_AGENT,
+};
+
+enum probe_flag {
+	PROBE_RETURN_FOLLOWS = 1 << 0,
+	PROBE_RUNTIME_ONLY = 1 << 1, /* a libcudart call that made no driver call of its kind */
+	PROBE_STREAM_UNREADABLE = 1 << 2,
+	PROBE_NEW_LEADER = 1 << 3, /* an exec by another thread than the first */
+};
+
+struct probe_header {
+	__u64 time_ns;
+	__u32 pid;
+	__u32 tid;
+	__u32 dropped; /* all drops so far, which places each gap among the events */
+	__u8 type;
+	__u8 flags;
+	__u16 api;
+};
+
+struct probe_call {
+	struct probe_header header;
+	__u64 stream;
+	__u64 object;
+	__u64 size;
+	__u32 grid[3];
+	__u16 block[3];
+	__u16 runtime_api; /* the libcudart call that it was made for, or API_NONE */
+	__u32 padding;
+};
+
+/* Also ends a run of polls, whose first poll was the only PROBE_CALL. */
+struct probe_return {
+	struct probe_header header;
+	__u64 call_ns; /* the time of its PROBE_CALL */
+	__u64 handle;  /* the one that was made, or polled last */
+	__u32 result;
+	__u32 count;
+	__u32 repeats; /* the most times that one handle is known to have been polled */
+	__u32 padding;
+};
+
+struct probe_thread {
+	struct probe_header header;
+	__u32 kernel_tid; /* the key of its thread_state */
+	__u32 inner_tid;  /* as the thread itself sees it */
+	char name[THREAD_NAME_SIZE];
+};
+
+enum thread_phase {
+	THREAD_OUTSIDE,
+	THREAD_IN_CALL,
+	THREAD_BETWEEN_POLLS,
+};
+
+/* The loader reads this to close a run of polls that the thread never came back to. */
+struct thread_state {
+	struct probe_return pending; /* the next return event, as far as it is known */
+	struct probe_call runtime;   /* the libcudart call in progress; api is API_NONE if none */
+	__u64 first_polled;
+	__u32 first_polled_count;
+	__u32 same_handle_count;
+	__u32 pid;
+	__u32 tid;
+	__u32 phase;
+	__u32 announced;
+};
+
+_Static_assert(sizeof(struct probe_header) == 24, "no hidden padding");
+_Static_assert(sizeof(struct probe_call) == 72, "no hidden padding");
+_Static_assert(sizeof(struct probe_return) == 56, "no hidden padding");
+_Static_assert(sizeof(struct probe_thread) == 48, "no hidden padding");

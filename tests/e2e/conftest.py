@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: BSD-2-Clause
+import contextlib
+import os
+import signal
+
+import pytest
+from harness.paths import GPUTRACE
+from harness.run import Background
+
+# The only reason for which CI lets a test be skipped.
+MACHINE_LACKS = "this machine lacks"
+
+pytest.register_assert_rewrite("harness.truth")
+
+
+@pytest.fixture
+def start():
+    """Starts background processes, and ends the process groups of any that a test leaves."""
+    started = []
+
+    def start_one(command, **options):
+        started.append(Background(command, **options))
+        return started[-1]
+
+    yield start_one
+    for process in started:
+        if process.popen.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.popen.wait()
+
+
+@pytest.fixture
+def attach(start):
+    """Starts `gputrace-bpf -p`, and returns once it is tracing."""
+
+    def attach_to(process, *options):
+        return start([GPUTRACE, "-p", process.pid, *options]).expect("Tracing", on="stderr")
+
+    return attach_to
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") and MACHINE_LACKS not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"

@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: BSD-2-Clause
+import json
+import os
+import select
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from .paths import BUILD, GPUTRACE, PROGRAMS, SIM_RUN
+
+TIMEOUT_S = 120
+MS = 1_000_000
+PARTS = ("device_work_ns", "unexplained_ns", "other_work_ns", "queued_ns", "driver_ns")
+
+
+def environment(**extra):
+    """Ours, as if we had not come through sudo, so that jobs run as we do."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("SUDO_", "COLUMNS"))}
+    return {**kept, "GPUSIM_LIB_DIR": str(BUILD / "sim"), **{k: str(v) for k, v in extra.items()}}
+
+
+def gputrace(*arguments, status=0, env=None, **options):
+    done = subprocess.run(
+        [GPUTRACE, *map(str, arguments)],
+        env=environment(**(env or {})),
+        capture_output=True,
+        encoding="utf-8",
+        timeout=TIMEOUT_S,
+        check=False,
+        **options,
+    )
+    assert status is None or done.returncode == status, done.stderr
+    return done
+
+
+def scenario(name, *arguments):
+    """The command that runs one of programs/scenarios.py on the simulated device."""
+    return [SIM_RUN, sys.executable, PROGRAMS / "scenarios.py", name, *arguments]
+
+
+def check_sums(report):
+    """What holds of every report: the parts, and each table, add up."""
+    for process in report["processes"]:
+        totals, waits = process["totals"], process.get("waits")
+        assert sum(totals[part] for part in PARTS) == totals["blocked_ns"]
+        assert sum(site["blocked_ns"] for site in process["sync_sites"]) == totals["blocked_ns"]
+        assert sum(thread["blocked_ns"] for thread in process["threads"]) == totals["blocked_ns"]
+        if waits is None:
+            continue
+        assert sum(site["count"] for site in process["sync_sites"]) == len(waits)
+        for part in PARTS:
+            assert sum(wait[part] for wait in waits) == totals[part]
+        for wait in waits:
+            assert sum(wait[part] for part in PARTS) == wait["duration_ns"]
+            assert sum(op["ns"] for op in wait["absorbed"]) == wait["device_work_ns"]
+    return report
+
+
+def read_report(path):
+    return check_sums(json.loads(Path(path).read_text(encoding="utf-8")))
+
+
+def report_of(path, *options):
+    return check_sums(json.loads(gputrace("report", path, "--json", "--waits", *options).stdout))
+
+
+def absorbed_names(wait):
+    return [op["name"] for op in wait["absorbed"]]
+
+
+@dataclass
+class Trace:
+    directory: Path
+    stdout: str
+    stderr: str
+
+    def __post_init__(self):
+        self.recording = self.directory / "trace.gtrace"
+        self.perfetto = self.directory / "trace.pftrace"
+        self.report = read_report(self.directory / "trace.json")
+
+    @property
+    def process(self):
+        (only,) = self.report["processes"]
+        return only
+
+    @property
+    def waits(self):
+        return sorted(self.process["waits"], key=lambda wait: wait["start_ns"])
+
+    @property
+    def text(self):
+        """The text report with its lines joined, so that wrapping does not matter."""
+        return " ".join(self.stdout.split())
+
+
+def output_options(directory):
+    endings = ("gtrace", "pftrace", "json")
+    return [word for ending in endings for word in ("-o", directory / f"trace.{ending}")]
+
+
+def trace(directory, command, *options, env=None, status=0):
+    """Traces a command into every format. The device's ground truth goes into the directory."""
+    env = {"GPUSIM_TRUTH": directory, **(env or {})}
+    done = gputrace(*output_options(directory), *options, "--", *command, env=env, status=status)
+    return Trace(directory, done.stdout, done.stderr)
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + TIMEOUT_S
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+
+
+class Background:
+    """A process that a test talks to, in a process group of its own."""
+
+    def __init__(self, command, env=None, **options):
+        self.popen = subprocess.Popen(
+            list(map(str, command)),
+            env=environment(**(env or {})),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+            **options,
+        )
+        self.pid = self.popen.pid
+        self.seen = {"stdout": b"", "stderr": b""}
+
+    def expect(self, text, on="stdout"):
+        pipe, deadline = getattr(self.popen, on), time.monotonic() + TIMEOUT_S
+        while text.encode() not in self.seen[on]:
+            ready, _, _ = select.select([pipe], [], [], max(0, deadline - time.monotonic()))
+            more = pipe.read(65536) if ready else b""
+            assert more, f"no {text!r} on {on}: {self.seen}"
+            self.seen[on] += more
+        return self
+
+    def proceed(self):
+        self.popen.stdin.write(b"\n")
+
+    def finish(self, status=0):
+        """Closes its input and waits for it. Returns all its stdout and stderr."""
+        rest = self.popen.communicate(timeout=TIMEOUT_S)
+        stdout, stderr = ((a + b).decode() for a, b in zip(self.seen.values(), rest, strict=True))
+        assert self.popen.returncode == status, stderr
+        return stdout, stderr
+
+    def running(self):
+        return self.popen.poll() is None

@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Holds a report against what the simulated device says really happened."""
+
+import json
+from dataclasses import dataclass
+
+from .run import PARTS
+
+
+@dataclass
+class Truth:
+    ops: dict
+    waits: list
+    calls: dict
+
+
+def read_truth(directory, pid):
+    lines = [json.loads(line) for line in (directory / f"{pid}.jsonl").read_text().splitlines()]
+    return Truth(
+        ops={line["id"]: line for line in lines if line["type"] == "op"},
+        waits=[line for line in lines if line["type"] == "wait"],
+        calls=lines[-1]["counts"],
+    )
+
+
+def covered(ops, start, end):
+    """The length of the union of the operations, within a span."""
+    total = 0
+    for op in sorted(ops, key=lambda op: op["start_ns"]):
+        begins, ends = max(op["start_ns"], start), min(op["end_ns"], end)
+        if ends > begins:
+            total, start = total + ends - begins, ends
+    return total
+
+
+def check_wait(wait, true_wait, truth, slack_ns=0):
+    """The probes enclose the driver's own view of a call, so their span is the one to fill."""
+    start, end = wait["start_ns"], wait["start_ns"] + wait["duration_ns"]
+    assert wait["tid"] == true_wait["tid"]
+    assert start <= true_wait["start_ns"] <= true_wait["end_ns"] <= end
+
+    # What ended between the probe and the driver's look at its queues is not in its list.
+    ops = [op for op in truth.ops.values() if op["kind"] != "host"]
+    awaited = [op for op in ops if op["id"] in true_wait["awaited"]]
+    just_ended = [op for op in ops if start - slack_ns < op["end_ns"] <= true_wait["start_ns"]]
+    least = covered(awaited, start, end)
+    most = covered(awaited + just_ended, start, end)
+    assert least - slack_ns <= wait["device_work_ns"] <= most + slack_ns
+
+    for absorbed in wait["absorbed"]:
+        same = [
+            op
+            for op in awaited + just_ended
+            if op["correlation_id"] == absorbed["correlation_id"]
+            and (op["name"] or absorbed["name"]) == absorbed["name"]
+        ]
+        assert same, f"{absorbed} was not awaited"
+        assert absorbed["ns"] <= max(covered([op], start, end) for op in same) + slack_ns
+
+    if not wait["unexplained_ns"] and not just_ended:
+        pending_until = min(max((op["end_ns"] for op in awaited), default=start), end)
+        assert abs(wait["driver_ns"] - (end - pending_until)) <= slack_ns
+
+
+def check_against_truth(trace, slack_ns=0, complete=True):
+    """Every true wait is reported, operation by operation, and nothing else is."""
+    process = trace.process
+    truth = read_truth(trace.directory, process["pid"])
+    reported = {wait["correlation_id"]: wait for wait in process["waits"]}
+    assert len(reported) == len(process["waits"])
+    for true_wait in truth.waits:
+        wait = reported.pop(true_wait["correlation_id"], None)
+        # A free that found nothing running held nobody up.
+        if wait is None and "Free" in true_wait["api"] and not true_wait["awaited"]:
+            continue
+        assert wait, f"{true_wait} is not reported"
+        check_wait(wait, true_wait, truth, slack_ns)
+    assert not reported
+    if complete:
+        assert trace.report["lost"] == {}
+        assert process["device_ops"] == sum(op["kind"] != "host" for op in truth.ops.values())
+        assert process["device_ops_without_launch"] == 0
+        assert all(process["totals"][part] >= 0 for part in PARTS)
+    return truth

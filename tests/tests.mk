@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The demo, the tests, the benchmark and the linters. Included by the top-level Makefile.
+
+CACHE = $(shell scripts/cache-dir)
+PYTHON ?= /usr/bin/python3
+RESULTS := $(BUILD)/results
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env GPUTRACE_CACHE=$(CACHE) \
+	GPUTRACE_BUILD=$(BUILD) GPUTRACE_CORPUS=$(GPUTRACE_CORPUS) CI=$(CI) PYTHONDONTWRITEBYTECODE=1
+PYTEST = $(AS_ROOT) $(PYTHON) -m pytest -q -p no:cacheprovider
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+CUDA_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/e2e/programs/*.c \
+	tests/bench/*.c))
+
+.PHONY: setup demo test test-torch bench lint programs unit-tests run-unit-tests run-linters
+
+# Each of these first installs what it lacks, so the build itself is a second run of make.
+setup:
+	$(Q)scripts/setup build
+
+demo: setup
+	$(Q)$(MAKE) --no-print-directory all sim programs
+	$(Q)scripts/demo $(BUILD)
+
+test:
+	$(Q)scripts/setup build test
+	$(Q)$(MAKE) --no-print-directory all sim programs unit-tests
+	$(Q)$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined \
+		unit-tests $(BUILD)/sanitized/gputrace-bpf
+	@mkdir -p $(RESULTS)
+	$(Q)$(PYTEST) --junitxml=$(RESULTS)/test.xml tests/unit tests/e2e -m 'not torch'
+
+test-torch:
+	$(Q)scripts/setup build test torch
+	$(Q)$(MAKE) --no-print-directory all sim programs
+	@mkdir -p $(RESULTS)
+	$(Q)$(PYTEST) --junitxml=$(RESULTS)/test-torch.xml tests/e2e -m torch
+
+bench:
+	$(Q)scripts/setup build test
+	$(Q)$(MAKE) --no-print-directory all sim programs
+	$(Q)$(AS_ROOT) $(PYTHON) tests/bench/launch_cost.py
+
+lint:
+	$(Q)scripts/setup build lint
+	$(Q)$(MAKE) --no-print-directory run-linters
+
+programs: $(CUDA_PROGRAMS)
+unit-tests: $(UNIT_TESTS)
+
+# Linked against the simulated driver only for its names: they run on whichever the loader finds.
+$(CUDA_PROGRAMS): $(BUILD)/%: %.c $(BUILD)/sim/libcuda.so
+	$(call step,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) -std=gnu11 -D_GNU_SOURCE $(CUDA_CPPFLAGS) $(WARNINGS) $(CFLAGS) -o $@ $< \
+		-L$(BUILD)/sim -Wl,--as-needed -lcuda -ldl -pthread
+
+$(BUILD)/libloader.a: $(filter-out %/main.o,$(LOADER_OBJECTS))
+	$(call step,AR,$@)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(BUILD)/libloader.a
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+C_FILES = $(shell find bpf examples include tests user vmlinux -name '*.[ch]')
+SHELL_FILES = $(shell grep -rlE '^#!/(usr/)?bin/(env )?(ba)?sh' .ci scripts tests)
+TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(LOADER_SOURCES) $(AGENT_SOURCES) \
+	$(wildcard bpf/*.c examples/*.c)))
+TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CUDA_CPPFLAGS)
+
+$(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_FLAGS)
+$(BUILD)/tidy/%.ok: %.c .clang-tidy $(wildcard bpf/*.h include/* user/*/*.h user/*/*/*.h) | $(GENERATED)
+	$(call step,TIDY,$<)
+	@mkdir -p $(@D)
+	$(Q)clang-tidy-14 --quiet $< -- $(TIDY_FLAGS) $(WARNINGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+run-linters: $(TIDY_STAMPS)
+	$(Q)$(MAKE) --no-print-directory BUILD=$(BUILD)/strict WERROR=1 all sim programs \
+		$(patsubst %.c,$(BUILD)/strict/%.o,$(wildcard tests/unit/*.c))
+	$(Q)clang-format-14 --dry-run --Werror $(C_FILES)
+	$(Q)$(CACHE)/ruff/bin/ruff check --no-cache .
+	$(Q)$(CACHE)/ruff/bin/ruff format --no-cache --check .
+	$(Q)shellcheck $(SHELL_FILES)
+
+-include $(wildcard $(BUILD)/tests/unit/*.d)

@@ -1,0 +1,361 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/activity.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "agent/channel.h"
+#include "base/clock.h"
+#include "base/macros.h"
+
+#define BUFFER_SIZE (1 << 20)
+#define SCRATCH_SIZE (1 << 16)
+#define SPARE_BUFFERS_MAX 8
+
+struct buffer {
+	TAILQ_ENTRY(buffer) link;
+	uint64_t lent_ns;
+	uint8_t records[BUFFER_SIZE] __attribute__((aligned(16)));
+};
+
+TAILQ_HEAD(buffer_list, buffer);
+
+/* Never held across a call into CUPTI, and only briefly: launches take it to get a buffer. */
+static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct buffer_list lent = TAILQ_HEAD_INITIALIZER(lent);
+static struct buffer_list spare = TAILQ_HEAD_INITIALIZER(spare);
+static size_t spare_count;
+
+/* Refusing a buffer can crash CUPTI before 12.9, so with no memory it gets this, unread. */
+static uint8_t scratch[SCRATCH_SIZE] __attribute__((aligned(16)));
+
+/* Keeps a name and the records that use it together in the ring. */
+static pthread_mutex_t name_lock = PTHREAD_MUTEX_INITIALIZER;
+static char *sent_names[AGENT_NAME_SLOTS];
+
+static bool forcing;
+
+static const CUpti_ActivityKind work_kinds[] = {
+	CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+	CUPTI_ACTIVITY_KIND_MEMCPY,
+	CUPTI_ACTIVITY_KIND_MEMCPY2,
+	CUPTI_ACTIVITY_KIND_MEMSET,
+};
+
+static const uint8_t directions[] = {
+	[CUPTI_ACTIVITY_MEMCPY_KIND_HTOD] = COPY_TO_DEVICE,
+	[CUPTI_ACTIVITY_MEMCPY_KIND_DTOH] = COPY_TO_HOST,
+	[CUPTI_ACTIVITY_MEMCPY_KIND_HTOA] = COPY_TO_DEVICE,
+	[CUPTI_ACTIVITY_MEMCPY_KIND_ATOH] = COPY_TO_HOST,
+	[CUPTI_ACTIVITY_MEMCPY_KIND_ATOA] = COPY_ON_DEVICE,
+	[CUPTI_ACTIVITY_MEMCPY_KIND_ATOD] = COPY_ON_DEVICE,
+	[CUPTI_ACTIVITY_MEMCPY_KIND_DTOA] = COPY_ON_DEVICE,
+	[CUPTI_ACTIVITY_MEMCPY_KIND_DTOD] = COPY_ON_DEVICE,
+	[CUPTI_ACTIVITY_MEMCPY_KIND_HTOH] = COPY_ON_HOST,
+	[CUPTI_ACTIVITY_MEMCPY_KIND_PTOP] = COPY_PEER,
+};
+
+static bool send_name(uint32_t slot, const char *name)
+{
+	size_t length = strlen(name), pieces = length / AGENT_NAME_PIECE + 1;
+	uint64_t position;
+
+	if (!ring_claim(&channel->device, pieces, &position))
+		return false;
+	for (size_t i = 0; i < pieces; i++) {
+		size_t offset = i * AGENT_NAME_PIECE;
+		struct agent_record record = { .type = AGENT_RECORD_NAME,
+					       .name = { slot, offset, length } };
+
+		memcpy(record.name.piece, name + offset, MIN(length - offset, AGENT_NAME_PIECE));
+		ring_commit(&channel->device, position + i, &record);
+	}
+	return true;
+}
+
+/* CUPTI shares one pointer among a kernel's records, but may reuse it, so the text is compared. */
+static uint32_t name_slot(const char *name)
+{
+	uint32_t slot = ((uintptr_t)name * 0x9e3779b97f4a7c15ULL >> 32) % AGENT_NAME_SLOTS;
+
+	if (!name)
+		return AGENT_NAME_SLOTS;
+	if (sent_names[slot] && !strncmp(sent_names[slot], name, AGENT_NAME_MAX))
+		return slot;
+	free(sent_names[slot]);
+	sent_names[slot] = strndup(name, AGENT_NAME_MAX);
+	if (sent_names[slot] && send_name(slot, sent_names[slot]))
+		return slot;
+	free(sent_names[slot]);
+	sent_names[slot] = NULL;
+	return AGENT_NAME_SLOTS;
+}
+
+/* These are 11.8's structures: every later version has kept the fields that we read in place. */
+#define OP_FROM(activity, op_kind)                                                        \
+	(struct agent_op)                                                                 \
+	{                                                                                 \
+		.start_ns = (activity)->start, .end_ns = (activity)->end,                 \
+		.correlation = (activity)->correlationId, .device = (activity)->deviceId, \
+		.context_id = (activity)->contextId, .stream_id = (activity)->streamId,   \
+		.name_slot = AGENT_NAME_SLOTS, .kind = (op_kind), .forced = LOAD(forcing) \
+	}
+
+static struct agent_op kernel_op(const CUpti_ActivityKernel8 *kernel)
+{
+	struct agent_op op = OP_FROM(kernel, AGENT_OP_KERNEL);
+
+	op.name_slot = name_slot(kernel->name);
+	return op;
+}
+
+static struct agent_op copy_op(const CUpti_ActivityMemcpy5 *copy)
+{
+	struct agent_op op = OP_FROM(copy, AGENT_OP_COPY);
+
+	op.bytes = copy->bytes;
+	op.direction = copy->copyKind < LENGTH_OF(directions) ? directions[copy->copyKind] : 0;
+	op.pageable = copy->srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
+		      copy->dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+	return op;
+}
+
+static struct agent_op peer_copy_op(const CUpti_ActivityMemcpyPtoP4 *copy)
+{
+	struct agent_op op = OP_FROM(copy, AGENT_OP_COPY);
+
+	op.bytes = copy->bytes;
+	op.direction = COPY_PEER;
+	return op;
+}
+
+static struct agent_op memset_op(const CUpti_ActivityMemset4 *set)
+{
+	struct agent_op op = OP_FROM(set, AGENT_OP_MEMSET);
+
+	op.bytes = set->bytes;
+	return op;
+}
+
+static void send_stream(const CUpti_ActivityStream *stream)
+{
+	bool non_blocking = stream->flag == CUPTI_ACTIVITY_STREAM_CREATE_FLAG_NON_BLOCKING;
+
+	if (non_blocking || stream->flag == CUPTI_ACTIVITY_STREAM_CREATE_FLAG_DEFAULT)
+		ring_put(&channel->device,
+			 &(struct agent_record){
+				 .type = AGENT_RECORD_STREAM,
+				 .stream = { stream->contextId, stream->streamId, non_blocking } });
+}
+
+static void send_activity(const CUpti_Activity *activity)
+{
+	struct agent_record record = { .type = AGENT_RECORD_OP };
+
+	switch (activity->kind) {
+	case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+		record.op = kernel_op((const void *)activity);
+		break;
+	case CUPTI_ACTIVITY_KIND_MEMCPY:
+		record.op = copy_op((const void *)activity);
+		break;
+	case CUPTI_ACTIVITY_KIND_MEMCPY2:
+		record.op = peer_copy_op((const void *)activity);
+		break;
+	case CUPTI_ACTIVITY_KIND_MEMSET:
+		record.op = memset_op((const void *)activity);
+		break;
+	case CUPTI_ACTIVITY_KIND_STREAM:
+		send_stream((const void *)activity);
+		return;
+	default:
+		return;
+	}
+	ring_put(&channel->device, &record);
+}
+
+static void count_dropped(size_t count)
+{
+	if (count)
+		__atomic_fetch_add(&channel->cupti_dropped, count, __ATOMIC_RELEASE);
+}
+
+static void send_buffer(uint8_t *records, size_t size)
+{
+	CUpti_Activity *activity = NULL;
+	CUptiResult result;
+
+	while ((result = cupti.ActivityGetNextRecord(records, size, &activity)) == CUPTI_SUCCESS) {
+		pthread_mutex_lock(&name_lock);
+		send_activity(activity);
+		pthread_mutex_unlock(&name_lock);
+	}
+	/* Nothing can be read past a broken record. The tracer counts the calls left without one.
+	 */
+	count_dropped(result != CUPTI_ERROR_MAX_LIMIT_REACHED);
+}
+
+static void CUPTIAPI lend_buffer(uint8_t **records, size_t *size, size_t *max_records)
+{
+	struct buffer *buffer;
+
+	pthread_mutex_lock(&pool_lock);
+	buffer = TAILQ_FIRST(&spare);
+	if (buffer) {
+		TAILQ_REMOVE(&spare, buffer, link);
+		spare_count--;
+	} else {
+		buffer = calloc(1, sizeof(*buffer));
+	}
+	if (buffer) {
+		buffer->lent_ns = clock_now_ns();
+		TAILQ_INSERT_TAIL(&lent, buffer, link);
+	}
+	pthread_mutex_unlock(&pool_lock);
+	*records = buffer ? buffer->records : memset(scratch, 0, sizeof(scratch));
+	*size = buffer ? BUFFER_SIZE : SCRATCH_SIZE;
+	*max_records = 0;
+}
+
+/* Another tool's buffers come here too if it had some out when we registered. */
+static struct buffer *find_lent(const uint8_t *records)
+{
+	struct buffer *buffer;
+
+	pthread_mutex_lock(&pool_lock);
+	TAILQ_FOREACH(buffer, &lent, link)
+	{
+		if (buffer->records == records)
+			break;
+	}
+	pthread_mutex_unlock(&pool_lock);
+	return buffer;
+}
+
+static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *records, size_t size,
+				 size_t used)
+{
+	struct buffer *buffer = channel ? find_lent(records) : NULL;
+
+	if (channel && records == scratch)
+		count_dropped(1);
+	if (!buffer)
+		return;
+	if (used)
+		send_buffer(records, used);
+	memset(records, 0, BUFFER_SIZE);
+	pthread_mutex_lock(&pool_lock);
+	TAILQ_REMOVE(&lent, buffer, link);
+	if (spare_count < SPARE_BUFFERS_MAX) {
+		TAILQ_INSERT_HEAD(&spare, buffer, link);
+		spare_count++;
+		buffer = NULL;
+	}
+	pthread_mutex_unlock(&pool_lock);
+	free(buffer);
+}
+
+static uint64_t CUPTIAPI timestamp(void)
+{
+	return clock_now_ns();
+}
+
+/* A new tracer knows no names, and a finalized CUPTI will not return the buffers that it had. */
+static void forget_previous_session(bool fresh)
+{
+	pthread_mutex_lock(&name_lock);
+	for (size_t slot = 0; slot < AGENT_NAME_SLOTS; slot++) {
+		free(sent_names[slot]);
+		sent_names[slot] = NULL;
+	}
+	pthread_mutex_unlock(&name_lock);
+	pthread_mutex_lock(&pool_lock);
+	if (fresh)
+		TAILQ_INIT(&lent);
+	pthread_mutex_unlock(&pool_lock);
+}
+
+CUptiResult activity_start(bool fresh)
+{
+	size_t flag_size = sizeof(uint8_t);
+	CUptiResult result;
+	uint8_t zeroed = 1;
+
+	forget_previous_session(fresh);
+	/* Each repeated registration leaves a record on the wrong clock. */
+	result = fresh ? cupti.ActivityRegisterTimestampCallback(timestamp) : CUPTI_SUCCESS;
+	if (result)
+		return result;
+	/*
+	 * Spares the launching thread the zeroing. The setting outlives us unless CUPTI is
+	 * finalized, so activity_disable takes it back before another tool's dirty buffers can meet
+	 * it.
+	 */
+	cupti.ActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &flag_size,
+				   &zeroed);
+	result = cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer);
+	for (size_t i = 0; !result && i < LENGTH_OF(work_kinds); i++)
+		result = cupti.ActivityEnable(work_kinds[i]);
+	/* Tells whether streams made before the trace block the legacy stream; we can do without.
+	 */
+	if (!result)
+		cupti.ActivityEnableAndDump(CUPTI_ACTIVITY_KIND_STREAM);
+	return result;
+}
+
+void activity_disable(void)
+{
+	size_t flag_size = sizeof(uint8_t);
+	uint8_t zeroed = 0;
+
+	for (size_t i = 0; i < LENGTH_OF(work_kinds); i++)
+		cupti.ActivityDisable(work_kinds[i]);
+	cupti.ActivityDisable(CUPTI_ACTIVITY_KIND_STREAM);
+	cupti.ActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &flag_size,
+				   &zeroed);
+}
+
+static CUptiResult flush(uint32_t flags)
+{
+	CUptiResult result = cupti.ActivityFlushAll(flags);
+	size_t dropped = 0;
+
+	if (!cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped))
+		count_dropped(dropped);
+	return result;
+}
+
+bool activity_flush(void)
+{
+	uint64_t until_ns = clock_now_ns();
+	bool all_back;
+
+	if (flush(0))
+		return false;
+	pthread_mutex_lock(&pool_lock);
+	all_back = TAILQ_EMPTY(&lent);
+	if (!all_back)
+		until_ns = MIN(until_ns, TAILQ_FIRST(&lent)->lent_ns);
+	pthread_mutex_unlock(&pool_lock);
+	STORE(channel->delivered_until_ns, until_ns);
+	return all_back;
+}
+
+void activity_flush_forced(void)
+{
+	STORE(forcing, true);
+	flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+	STORE(forcing, false);
+}
+
+void activity_forget_in_child(void)
+{
+	pthread_mutex_init(&pool_lock, NULL);
+	pthread_mutex_init(&name_lock, NULL);
+	TAILQ_INIT(&lent);
+	TAILQ_INIT(&spare);
+	spare_count = 0;
+	memset(sent_names, 0, sizeof(sent_names));
+}

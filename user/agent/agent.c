@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The library that the CUDA driver loads through CUDA_INJECTION64_PATH. It runs inside other
+ * people's programs, so it never prints, exits or raises a signal, and every wait on the
+ * program's own threads has a limit. Until a tracer asks, it is one thread asleep on a futex.
+ */
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "agent/channel.h"
+#include "agent/session.h"
+#include "base/clock.h"
+#include "probe_events.h"
+
+#define FLUSH_PERIOD_NS (100 * NS_PER_MS)
+#define HOLD_MAX_NS (10 * NS_PER_S)
+#define HOLD_STEP_NS (50 * NS_PER_MS)
+
+static sem_t init_released;
+static uint32_t last_request;
+static bool tracing;
+
+static bool asks_for_tracing(uint32_t request)
+{
+	return request % 2 == 1 && channel_has_lease();
+}
+
+static void *serve(void *unused)
+{
+	prctl(PR_SET_NAME, AGENT_THREAD_NAME);
+	while (sem_wait(&init_released))
+		;
+	for (;;) {
+		uint32_t request = LOAD(channel->request);
+
+		if (tracing &&
+		    (request != last_request || !channel_has_lease() || !session_flush())) {
+			session_stop(request);
+			tracing = false;
+		} else if (request != last_request) {
+			last_request = request;
+			tracing = asks_for_tracing(request) && session_start(request, false);
+		} else {
+			channel_wait_for_request(request, tracing ? FLUSH_PERIOD_NS : TIME_NEVER);
+		}
+	}
+	return NULL;
+}
+
+/* With every signal blocked, so that none meant for the program lands on our thread. */
+static bool start_thread(void)
+{
+	sigset_t all, previous;
+	pthread_t thread;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	error = pthread_create(&thread, NULL, serve, NULL);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	if (!error)
+		pthread_detach(thread);
+	return !error;
+}
+
+static bool tracer_expects_us(void)
+{
+	const char *name = getenv(AGENT_BEACON_VARIABLE);
+	struct sockaddr_un address = { AF_UNIX };
+	size_t length = name ? strlen(name) : 0;
+	bool present;
+	int fd;
+
+	if (!length || length >= sizeof(address.sun_path))
+		return false;
+	memcpy(address.sun_path + 1, name, length);
+	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return false;
+	present = !connect(fd, (struct sockaddr *)&address,
+			   offsetof(struct sockaddr_un, sun_path) + 1 + length);
+	close(fd);
+	return present;
+}
+
+/* CUPTI is started on this thread: another one could need a lock that cuInit holds. */
+static void hold_init(void)
+{
+	uint64_t deadline_ns = clock_now_ns() + HOLD_MAX_NS;
+
+	while (!LOAD(channel->request) && clock_now_ns() < deadline_ns && tracer_expects_us())
+		channel_wait_for_request(0, HOLD_STEP_NS);
+	last_request = LOAD(channel->request);
+	tracing = asks_for_tracing(last_request) && session_start(last_request, true);
+}
+
+static void forget_in_child(void)
+{
+	channel_forget_in_child();
+	session_forget_in_child();
+	last_request = 0;
+	tracing = false;
+}
+
+__attribute__((visibility("default"))) int InitializeInjection(void);
+
+int InitializeInjection(void)
+{
+	static bool fork_handler_set;
+	int saved_errno = errno;
+
+	if (!fork_handler_set)
+		fork_handler_set = !pthread_atfork(NULL, NULL, forget_in_child);
+	if (fork_handler_set && !channel && channel_open()) {
+		bool expected = tracer_expects_us();
+
+		sem_init(&init_released, 0, 0);
+		if (start_thread() && expected)
+			hold_init();
+		sem_post(&init_released);
+	}
+	errno = saved_errno;
+	return 1; /* a failure of ours must not fail cuInit */
+}

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/channel.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "model/cuda_call.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+struct agent_channel *channel;
+
+static int channel_fd = -1;
+static struct stat channel_identity;
+
+/* Growing a file past this limit raises SIGXFSZ, which would end the program. */
+static bool file_size_allowed(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur >= sizeof(*channel);
+}
+
+/* A program that runs with stdout closed must not find its prints in our memory. */
+static int create_above_stdio(void)
+{
+	int fd = memfd_create(AGENT_MEMFD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING), moved;
+
+	if (fd < 0 || fd > STDERR_FILENO)
+		return fd;
+	moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	close(fd);
+	return moved;
+}
+
+bool channel_open(void)
+{
+	int fd = file_size_allowed() ? create_above_stdio() : -1;
+	struct agent_channel *shared = MAP_FAILED;
+
+	if (fd < 0)
+		return false;
+	if (!ftruncate(fd, sizeof(*shared)) && !fstat(fd, &channel_identity) &&
+	    !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+		shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (shared == MAP_FAILED) {
+		close(fd);
+		return false;
+	}
+	madvise(shared, sizeof(*shared), MADV_DONTDUMP);
+	shared->protocol = AGENT_PROTOCOL;
+	shared->table_fingerprint = cuda_call_table_fingerprint();
+	shared->pid = getpid();
+	STORE(shared->magic, AGENT_MAGIC);
+	channel_fd = fd;
+	channel = shared;
+	return true;
+}
+
+/* The program may have closed our descriptor, and opened a file of its own in its place. */
+static bool fd_is_still_ours(void)
+{
+	struct stat status;
+
+	return !fstat(channel_fd, &status) && status.st_ino == channel_identity.st_ino &&
+	       status.st_dev == channel_identity.st_dev;
+}
+
+void channel_forget_in_child(void)
+{
+	if (!channel)
+		return;
+	if (fd_is_still_ours())
+		close(channel_fd);
+	munmap(channel, sizeof(*channel));
+	channel = NULL;
+	channel_fd = -1;
+}
+
+void channel_touch_rings(void)
+{
+	madvise(channel, sizeof(*channel), MADV_POPULATE_WRITE);
+}
+
+bool channel_has_lease(void)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+
+	return fd_is_still_ours() && !fcntl(channel_fd, F_OFD_GETLK, &lock) &&
+	       lock.l_type != F_UNLCK;
+}
+
+void channel_wait_for_request(uint32_t seen, uint64_t timeout_ns)
+{
+	struct timespec timeout = clock_timespec(timeout_ns);
+
+	syscall(SYS_futex, &channel->request, FUTEX_WAIT, seen,
+		timeout_ns == TIME_NEVER ? NULL : &timeout, NULL, 0);
+}
+
+bool ring_claim(struct agent_ring *ring, size_t count, uint64_t *position)
+{
+	__u64 head = LOAD(ring->head);
+
+	do {
+		/* Signed, since the tail can overtake a head that was read a moment ago. */
+		if ((int64_t)(head + count - LOAD(ring->tail)) > AGENT_RING_SLOTS)
+			return false;
+	} while (!__atomic_compare_exchange_n(&ring->head, &head, head + count, true,
+					      __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+	*position = head;
+	return true;
+}
+
+void ring_commit(struct agent_ring *ring, uint64_t position, const struct agent_record *record)
+{
+	struct agent_record *slot = &ring->slots[position % AGENT_RING_SLOTS];
+	size_t body = offsetof(struct agent_record, type);
+
+	memcpy((char *)slot + body, (const char *)record + body, sizeof(*record) - body);
+	STORE(slot->commit, (uint32_t)position + 1);
+}
+
+void ring_put(struct agent_ring *ring, const struct agent_record *record)
+{
+	uint64_t position;
+
+	if (ring_claim(ring, 1, &position))
+		ring_commit(ring, position, record);
+	else
+		__atomic_fetch_add(&ring->dropped, 1, __ATOMIC_RELEASE);
+}

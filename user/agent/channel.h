@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The agent's side of the shared memory. Nothing here blocks, except where its name says so. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "agent_channel.h"
+
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+
+/* NULL before channel_open, and in a forked child. */
+extern struct agent_channel *channel;
+
+bool channel_open(void);
+void channel_forget_in_child(void);
+
+/* Takes the page faults now, so that no launch does. */
+void channel_touch_rings(void);
+
+bool channel_has_lease(void);
+/* Until the request is no longer `seen`, or for a time; TIME_NEVER for no limit. */
+void channel_wait_for_request(uint32_t seen, uint64_t timeout_ns);
+
+/* Claims consecutive slots; false if the ring is too full. Each must then be committed. */
+bool ring_claim(struct agent_ring *ring, size_t count, uint64_t *position);
+void ring_commit(struct agent_ring *ring, uint64_t position, const struct agent_record *record);
+/* Claims and commits one slot, or counts a drop. */
+void ring_put(struct agent_ring *ring, const struct agent_record *record);

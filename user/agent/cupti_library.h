@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* CUPTI is found at run time and never linked, so that one agent serves 11.8 to 13.x. */
+#pragma once
+
+#include <cupti.h>
+#include <stdbool.h>
+
+#define CUPTI_VERSION_11_8 18
+#define CUPTI_VERSION_12_6 24
+
+#define CUPTI_FUNCTIONS(X)                   \
+	X(GetVersion)                        \
+	X(Subscribe)                         \
+	X(Unsubscribe)                       \
+	X(GetCallbackName)                   \
+	X(EnableCallback)                    \
+	X(EnableDomain)                      \
+	X(Finalize)                          \
+	X(ActivityRegisterTimestampCallback) \
+	X(ActivityRegisterCallbacks)         \
+	X(ActivitySetAttribute)              \
+	X(ActivityEnable)                    \
+	X(ActivityEnableAndDump)             \
+	X(ActivityDisable)                   \
+	X(ActivityFlushAll)                  \
+	X(ActivityGetNextRecord)             \
+	X(ActivityGetNumDroppedRecords)
+
+struct cupti_library {
+#define DECLARE(name) __typeof__(cupti##name) *name; /* NOLINT(bugprone-macro-parentheses) */
+	CUPTI_FUNCTIONS(DECLARE)
+#undef DECLARE
+	uint32_t version;
+};
+
+extern struct cupti_library cupti;
+
+/* Returns an agent_trouble. Does nothing the second time that it succeeds. */
+int cupti_library_load(void);

@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/session.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/activity.h"
+#include "agent/channel.h"
+#include "base/clock.h"
+#include "model/cuda_call.h"
+
+#define CALLBACK_IDS_MAX 2048
+/* For work in flight when tracing ends; what is unfinished after it is reported as such. */
+#define DRAIN_NS (250 * NS_PER_MS)
+#define DRAIN_STEP_NS (5 * NS_PER_MS)
+/* How long finalizing waits for the program to make a call that it can be done from. */
+#define FINALIZE_WAIT_NS (2 * NS_PER_S)
+#define EXIT_LOCK_WAIT_NS (2 * NS_PER_S)
+
+/* Not in the headers before 12.3; an older CUPTI just refuses the domain. */
+#define DOMAIN_STATE 6
+#define STATE_FATAL_ERROR 1
+
+enum phase {
+	PHASE_IDLE,
+	PHASE_TRACING,
+	PHASE_DRAINING,
+	PHASE_FINALIZE_WANTED, /* the next exit callback takes it from here */
+	PHASE_FINALIZING,
+	PHASE_DEAD,   /* CUPTI finalized itself after a fatal error */
+	PHASE_EXITED, /* CUPTI's own destructors may run at any time now */
+};
+
+struct thread_log {
+	uint64_t previous_exit_ns;
+	uint64_t enter_ns;
+	uint32_t correlation;
+	uint32_t tid;
+};
+
+/* Serialises our calls into CUPTI. Callbacks never take it. */
+static pthread_mutex_t session_lock = PTHREAD_MUTEX_INITIALIZER;
+static int phase;
+static pid_t owner_pid;
+static bool cupti_initialised;
+static bool inherited_cupti;
+static CUpti_SubscriberHandle subscriber;
+static uint16_t api_of_callback[CALLBACK_IDS_MAX];
+static __thread struct thread_log thread_log;
+
+static bool change_phase(int from, int to)
+{
+	return __atomic_compare_exchange_n(&phase, &from, to, false, __ATOMIC_ACQ_REL,
+					   __ATOMIC_ACQUIRE);
+}
+
+static void announce_stop(enum agent_trouble trouble, CUptiResult result)
+{
+	if (!channel->active_until_ns)
+		STORE(channel->active_until_ns, clock_now_ns());
+	channel->trouble = trouble;
+	channel->cupti_result = result;
+	STORE(channel->state, AGENT_STOPPED);
+}
+
+/* Runs inside every launch: no system call, allocation or lock after a thread's first. */
+static void log_call(CUpti_CallbackId id, const CUpti_CallbackData *call)
+{
+	struct thread_log *log = &thread_log;
+	uint64_t now_ns = clock_now_ns();
+
+	if (call->callbackSite == CUPTI_API_ENTER) {
+		log->enter_ns = now_ns;
+		log->correlation = call->correlationId;
+		return;
+	}
+	if (!log->tid)
+		log->tid = syscall(SYS_gettid);
+	if (log->enter_ns && log->correlation == call->correlationId && call->functionReturnValue)
+		ring_put(&channel->calls,
+			 &(struct agent_record){
+				 .type = AGENT_RECORD_CALL,
+				 .call = { log->previous_exit_ns, log->enter_ns, now_ns,
+					   (uintptr_t)call->context, log->tid, call->correlationId,
+					   *(const CUresult *)call->functionReturnValue,
+					   api_of_callback[id] } });
+	log->enter_ns = 0;
+	log->previous_exit_ns = now_ns;
+}
+
+/* Anywhere but an API exit, finalizing can race with the program's other threads. */
+static void finalize_from_callback(void)
+{
+	int saved_errno = errno;
+
+	activity_flush_forced();
+	cupti.Unsubscribe(subscriber);
+	cupti.Finalize();
+	cupti_initialised = false;
+	change_phase(PHASE_FINALIZING, PHASE_IDLE);
+	errno = saved_errno;
+}
+
+static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+				 const void *data)
+{
+	const CUpti_CallbackData *call = data;
+	int now = LOAD(phase);
+
+	if (!channel)
+		return;
+	if ((int)domain == DOMAIN_STATE && id == STATE_FATAL_ERROR) {
+		STORE(phase, PHASE_DEAD);
+		announce_stop(TROUBLE_CUPTI_FATAL, *(const CUptiResult *)data);
+	} else if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CALLBACK_IDS_MAX) {
+		return;
+	} else if (now == PHASE_TRACING || now == PHASE_DRAINING) {
+		log_call(id, call);
+	} else if (now == PHASE_FINALIZE_WANTED && call->callbackSite == CUPTI_API_EXIT &&
+		   change_phase(PHASE_FINALIZE_WANTED, PHASE_FINALIZING)) {
+		finalize_from_callback();
+	}
+}
+
+/* Polls would flood the ring, and the probes fold them; context switches need nothing from us. */
+static bool is_worth_logging(unsigned int api)
+{
+	enum call_kind kind = cuda_call_spec(api)->kind;
+
+	return !call_kind_is_poll(kind) && !call_kind_switches_context(kind);
+}
+
+/* By name, so that a CUPTI newer than our headers still has all its functions found. */
+static CUptiResult enable_callbacks(void)
+{
+	CUptiResult result = CUPTI_SUCCESS;
+
+	for (uint32_t id = 1; !result && id < CALLBACK_IDS_MAX; id++) {
+		const char *name = NULL;
+		unsigned int api;
+
+		if (cupti.GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) || !name)
+			continue;
+		api = cuda_call_find(name);
+		if (api == API_NONE || !is_worth_logging(api))
+			continue;
+		api_of_callback[id] = api;
+		result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+		channel->logged[api] = !result;
+	}
+	cupti.EnableDomain(1, subscriber, (CUpti_CallbackDomain)DOMAIN_STATE);
+	return result;
+}
+
+static void flush_at_exit(void)
+{
+	struct timespec deadline =
+		clock_timespec(clock_read_ns(CLOCK_REALTIME) + EXIT_LOCK_WAIT_NS);
+
+	/* A flush in a forked child hangs, and not every fork runs the fork handlers. */
+	if (!channel || getpid() != owner_pid || pthread_mutex_timedlock(&session_lock, &deadline))
+		return;
+	if (__atomic_exchange_n(&phase, PHASE_EXITED, __ATOMIC_ACQ_REL) == PHASE_TRACING) {
+		STORE(channel->active_until_ns, clock_now_ns());
+		activity_flush_forced();
+		announce_stop(TROUBLE_NONE, CUPTI_SUCCESS);
+	}
+	pthread_mutex_unlock(&session_lock);
+}
+
+static enum agent_trouble subscribe(CUptiResult *result)
+{
+	enum agent_trouble trouble = inherited_cupti ? TROUBLE_FORKED : cupti_library_load();
+
+	if (trouble)
+		return trouble;
+	*result = cupti.Subscribe(&subscriber, on_callback, NULL);
+	if (*result)
+		return *result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ?
+			       TROUBLE_CUPTI_TAKEN :
+			       TROUBLE_CUPTI_REFUSED;
+	/* Registered after CUPTI's own handlers, so that it runs before them. */
+	if (!cupti_initialised && atexit(flush_at_exit))
+		*result = CUPTI_ERROR_OUT_OF_MEMORY;
+	owner_pid = getpid();
+	channel_touch_rings();
+	STORE(phase, PHASE_TRACING);
+	*result = *result ?: enable_callbacks() ?: activity_start(!cupti_initialised);
+	cupti_initialised = true;
+	if (!*result)
+		return TROUBLE_NONE;
+	activity_disable();
+	cupti.Unsubscribe(subscriber);
+	change_phase(PHASE_TRACING, PHASE_IDLE);
+	return TROUBLE_CUPTI_REFUSED;
+}
+
+bool session_start(uint32_t request, bool holding_init)
+{
+	enum agent_trouble trouble = TROUBLE_CUPTI_FATAL;
+	CUptiResult result = CUPTI_SUCCESS;
+
+	pthread_mutex_lock(&session_lock);
+	channel->state = AGENT_ASLEEP;
+	channel->held = holding_init;
+	channel->trouble = TROUBLE_NONE;
+	channel->active_from_ns = channel->active_until_ns = channel->delivered_until_ns = 0;
+	STORE(channel->answered, request);
+	if (LOAD(phase) == PHASE_IDLE)
+		trouble = subscribe(&result);
+	if (trouble) {
+		announce_stop(trouble, result);
+	} else {
+		uint32_t asleep = AGENT_ASLEEP;
+
+		channel->active_from_ns = clock_now_ns();
+		/* A fatal error may already have announced the stop. */
+		__atomic_compare_exchange_n(&channel->state, &asleep, AGENT_ACTIVE, false,
+					    __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+	}
+	pthread_mutex_unlock(&session_lock);
+	return !trouble;
+}
+
+bool session_flush(void)
+{
+	bool tracing;
+
+	pthread_mutex_lock(&session_lock);
+	tracing = LOAD(phase) == PHASE_TRACING;
+	if (tracing)
+		activity_flush();
+	pthread_mutex_unlock(&session_lock);
+	return tracing;
+}
+
+static void pause_a_step(void)
+{
+	struct timespec step = clock_timespec(DRAIN_STEP_NS);
+
+	nanosleep(&step, NULL);
+}
+
+static void deliver_last_records(void)
+{
+	uint64_t deadline_ns = clock_now_ns() + DRAIN_NS;
+
+	STORE(channel->active_until_ns, clock_now_ns());
+	activity_disable();
+	while (LOAD(phase) == PHASE_DRAINING && !activity_flush() && clock_now_ns() < deadline_ns)
+		pause_a_step();
+	if (LOAD(phase) != PHASE_DRAINING)
+		return;
+	activity_flush_forced();
+	announce_stop(TROUBLE_NONE, CUPTI_SUCCESS);
+}
+
+void session_stop(uint32_t request)
+{
+	bool finalize = cupti.version >= CUPTI_VERSION_12_6 && !LOAD(channel->no_finalize);
+	uint64_t deadline_ns;
+
+	pthread_mutex_lock(&session_lock);
+	if (change_phase(PHASE_TRACING, PHASE_DRAINING))
+		deliver_last_records();
+	if (change_phase(PHASE_DRAINING, finalize ? PHASE_FINALIZE_WANTED : PHASE_IDLE) &&
+	    !finalize)
+		cupti.Unsubscribe(subscriber);
+	pthread_mutex_unlock(&session_lock);
+
+	deadline_ns = clock_now_ns() + FINALIZE_WAIT_NS;
+	while (LOAD(phase) == PHASE_FINALIZE_WANTED && LOAD(channel->request) == request &&
+	       clock_now_ns() < deadline_ns)
+		pause_a_step();
+	pthread_mutex_lock(&session_lock);
+	if (change_phase(PHASE_FINALIZE_WANTED, PHASE_IDLE))
+		cupti.Unsubscribe(subscriber);
+	pthread_mutex_unlock(&session_lock);
+	while (LOAD(phase) == PHASE_FINALIZING)
+		pause_a_step();
+}
+
+void session_forget_in_child(void)
+{
+	pthread_mutex_init(&session_lock, NULL);
+	/* Its worker threads stayed in the parent, and a flush would wait for them for ever. */
+	inherited_cupti |= cupti_initialised;
+	phase = PHASE_IDLE;
+	thread_log = (struct thread_log){ 0 };
+	activity_forget_in_child();
+}

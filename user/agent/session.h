@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* One tracer's use of CUPTI, from subscribing to finalizing. Any thread may call these. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Answers the request in the channel. Returns whether tracing is on. */
+bool session_start(uint32_t request, bool holding_init);
+/* Returns false once the session has ended by itself. */
+bool session_flush(void);
+/* Delivers the last records, then leaves CUPTI. `request` is the one that was last seen. */
+void session_stop(uint32_t request);
+
+void session_forget_in_child(void);

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/agent_link.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "capture/procfs.h"
+#include "model/cuda_call.h"
+
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+
+/* No honest agent drops more between two reports; beyond it the counter was overwritten. */
+#define DROPS_PER_REPORT_MAX (1ULL << 32)
+
+/* Our own copies of the positions: the shared ones could be moved under us. */
+struct ring_reader {
+	struct agent_ring *ring;
+	uint64_t tail;
+	uint64_t mark;
+	uint64_t dropped;
+};
+
+struct agent_link {
+	int fd;
+	struct agent_channel *channel;
+	uint32_t request;
+	struct ring_reader calls, device;
+	uint64_t cupti_dropped;
+};
+
+/* Unless it is sealed against shrinking, the process could make our reads raise SIGBUS. */
+static int map_channel(int fd, uint32_t inner_pid, struct agent_channel **mapped)
+{
+	int seals = fcntl(fd, F_GET_SEALS), error = 0;
+	struct agent_channel *channel;
+	struct stat status;
+
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status))
+		return -ENOENT;
+	if (status.st_size != sizeof(*channel))
+		return -EPROTO;
+	channel = mmap(NULL, sizeof(*channel), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (channel == MAP_FAILED)
+		return -errno;
+	if (LOAD(channel->magic) != AGENT_MAGIC || channel->pid != inner_pid)
+		error = -ENOENT;
+	else if (channel->protocol != AGENT_PROTOCOL ||
+		 channel->table_fingerprint != cuda_call_table_fingerprint())
+		error = -EPROTO;
+	else if (fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK, .l_whence = SEEK_SET }))
+		error = -EBUSY;
+	if (error)
+		munmap(channel, sizeof(*channel));
+	else
+		*mapped = channel;
+	return error;
+}
+
+static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid,
+			  struct agent_link **link)
+{
+	struct agent_channel *channel = NULL;
+	char target[64] = "";
+	int fd, error;
+
+	if (readlinkat(directory_fd, name, target, sizeof(target) - 1) < 0 ||
+	    !text_starts_with(target, "/memfd:" AGENT_MEMFD_NAME " "))
+		return -ENOENT;
+	fd = procfs_open_regular(directory_fd, name, O_RDWR);
+	if (fd < 0)
+		return -ENOENT;
+	error = map_channel(fd, inner_pid, &channel);
+	if (!channel) {
+		close(fd);
+		return error;
+	}
+	/* A mapping keeps the lock alive too, and so would extend the lease to our children. */
+	madvise(channel, sizeof(*channel), MADV_DONTFORK);
+	*link = alloc_new(struct agent_link);
+	**link = (struct agent_link){ .fd = fd,
+				      .channel = channel,
+				      .calls.ring = &channel->calls,
+				      .device.ring = &channel->device };
+	return 0;
+}
+
+int agent_link_open(int proc_fd, uint32_t inner_pid, struct agent_link **link)
+{
+	int fd = openat(proc_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC), error = -ENOENT;
+	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+	const struct dirent *entry;
+
+	while (directory && error == -ENOENT && (entry = readdir(directory)))
+		error = try_descriptor(fd, entry->d_name, inner_pid, link);
+	if (directory)
+		closedir(directory);
+	return error;
+}
+
+static void send_request(struct agent_link *link, uint32_t request)
+{
+	STORE(link->channel->request, request);
+	syscall(SYS_futex, &link->channel->request, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}
+
+static void skip_old_records(struct ring_reader *reader)
+{
+	reader->tail = reader->mark = LOAD(reader->ring->head);
+	reader->dropped = LOAD(reader->ring->dropped);
+	STORE(reader->ring->tail, reader->tail);
+}
+
+void agent_link_start(struct agent_link *link, bool no_finalize)
+{
+	skip_old_records(&link->calls);
+	skip_old_records(&link->device);
+	link->cupti_dropped = LOAD(link->channel->cupti_dropped);
+	STORE(link->channel->no_finalize, no_finalize);
+	link->request = (LOAD(link->channel->request) + 1) | 1;
+	send_request(link, link->request);
+}
+
+void agent_link_stop(struct agent_link *link)
+{
+	send_request(link, link->request + 1);
+}
+
+static uint64_t increase(uint64_t *seen, uint64_t now)
+{
+	uint64_t difference = now - *seen;
+
+	*seen = now;
+	return difference <= DROPS_PER_REPORT_MAX ? difference : 1;
+}
+
+/* In this order, whatever a value promises is among what is read after it. */
+void agent_link_report(struct agent_link *link, struct agent_report *report)
+{
+	struct agent_channel *channel = link->channel;
+
+	*report = (struct agent_report){ .taken_ns = clock_now_ns() };
+	if (LOAD(channel->answered) != link->request)
+		return;
+	report->state = MIN(LOAD(channel->state), AGENT_STOPPED);
+	report->trouble = LOAD(channel->trouble);
+	report->cupti_result = LOAD(channel->cupti_result);
+	report->held = LOAD(channel->held);
+	report->active_from_ns = LOAD(channel->active_from_ns);
+	report->active_until_ns = LOAD(channel->active_until_ns);
+	report->delivered_until_ns = LOAD(channel->delivered_until_ns);
+	memcpy(report->logged, channel->logged, sizeof(report->logged));
+	report->cupti_dropped = increase(&link->cupti_dropped, LOAD(channel->cupti_dropped));
+	report->ring_dropped = increase(&link->calls.dropped, LOAD(channel->calls.dropped)) +
+			       increase(&link->device.dropped, LOAD(channel->device.dropped));
+	link->device.mark = LOAD(channel->device.head);
+	link->calls.mark = LOAD(channel->calls.head);
+}
+
+static bool read_ring(struct ring_reader *reader, bool writers_gone, agent_record_handler *handler,
+		      void *context, uint64_t *damaged)
+{
+	if (reader->mark - reader->tail > AGENT_RING_SLOTS) {
+		++*damaged;
+		reader->tail = reader->mark;
+	}
+	for (; reader->tail != reader->mark; reader->tail++) {
+		const struct agent_record *slot =
+			&reader->ring->slots[reader->tail % AGENT_RING_SLOTS];
+		struct agent_record copy;
+
+		if (LOAD(slot->commit) == (uint32_t)reader->tail + 1) {
+			copy = *slot;
+			/* Or the compiler could read the slot again after a field was checked. */
+			__atomic_signal_fence(__ATOMIC_SEQ_CST);
+			handler(context, &copy);
+		} else if (writers_gone) {
+			++*damaged;
+		} else {
+			break;
+		}
+	}
+	STORE(reader->ring->tail, reader->tail);
+	return reader->tail == reader->mark;
+}
+
+bool agent_link_read(struct agent_link *link, bool writers_gone, agent_record_handler *handler,
+		     void *context, uint64_t *damaged)
+{
+	return read_ring(&link->calls, writers_gone, handler, context, damaged) &&
+	       read_ring(&link->device, writers_gone, handler, context, damaged);
+}
+
+void agent_link_close(struct agent_link *link)
+{
+	if (!link)
+		return;
+	munmap(link->channel, sizeof(*link->channel));
+	close(link->fd);
+	free(link);
+}

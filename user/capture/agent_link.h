@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The tracer's side of the channel to one process's agent. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "agent_channel.h"
+
+/* The agent's answer to our request, copied out at one moment. */
+struct agent_report {
+	enum agent_state state;
+	enum agent_trouble trouble;
+	uint32_t cupti_result;
+	bool held;
+	uint64_t active_from_ns;
+	uint64_t active_until_ns;
+	uint64_t delivered_until_ns;
+	uint64_t taken_ns;
+	uint8_t logged[API_ROWS_MAX * 2];
+	/* Since the report before. */
+	uint64_t ring_dropped;
+	uint64_t cupti_dropped;
+};
+
+struct agent_link;
+
+typedef void agent_record_handler(void *context, const struct agent_record *record);
+
+/*
+ * Finds the agent's memfd and takes the lease. Fails with -ENOENT if the process has no agent,
+ * -EBUSY if another tracer has it, and -EPROTO if it is from another release.
+ */
+int agent_link_open(int proc_fd, uint32_t inner_pid, struct agent_link **link);
+
+void agent_link_start(struct agent_link *link, bool no_finalize);
+void agent_link_stop(struct agent_link *link);
+
+/* Also marks how far the rings are filled: agent_link_read goes no further. */
+void agent_link_report(struct agent_link *link, struct agent_report *report);
+
+/*
+ * Hands over copies of the records up to the mark, calls first. Returns false if a writer is still
+ * busy with one. With the writers gone, such records are skipped and counted in *damaged.
+ */
+bool agent_link_read(struct agent_link *link, bool writers_gone, agent_record_handler *handler,
+		     void *context, uint64_t *damaged);
+
+/* Ends the lease. Accepts NULL. */
+void agent_link_close(struct agent_link *link);

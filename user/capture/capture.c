@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/capture.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "capture/procfs.h"
+#include "capture/target.h"
+
+/* An agent answers within its own limit for work in flight, unless its process is stopped. */
+#define AGENT_STOP_WAIT_NS (2 * NS_PER_S)
+#define STOP_STEP_US 2000
+
+struct followed {
+	struct target target; /* begins with the pid, which is the key */
+	bool gone;	      /* its exit event may still be in the ring */
+};
+
+struct capture {
+	struct target_context context;
+	struct map followed;
+	uint64_t start_ns;
+	uint32_t drops_seen;
+	bool probes_failed;
+	bool stopped;
+};
+
+static struct followed *follow(struct capture *capture, uint32_t pid, uint64_t start_ns)
+{
+	struct followed *followed = map_find(&capture->followed, &pid);
+
+	if (followed)
+		return followed;
+	followed = map_obtain(&capture->followed, &pid, struct followed);
+	target_init(&followed->target, &capture->context, pid, start_ns);
+	return followed;
+}
+
+static void unfollow(struct capture *capture, struct followed *followed, uint64_t time_ns,
+		     bool exited)
+{
+	capture->probes_failed |= followed->target.link_error != 0;
+	target_end(&followed->target, time_ns, exited);
+	map_delete(&capture->followed, followed);
+}
+
+static void note_drops(struct capture *capture, uint32_t all, uint64_t time_ns)
+{
+	if (all == capture->drops_seen)
+		return;
+	capture->drops_seen = all;
+	join_note_drops(capture->context.join, all,
+			probes_dropped(capture->context.probes).thread_table, time_ns);
+}
+
+static void on_probe_event(void *context, const struct probe_header *event)
+{
+	struct capture *capture = context;
+	struct followed *followed = map_find(&capture->followed, &event->pid);
+
+	note_drops(capture, event->dropped, event->time_ns);
+	if (event->type == PROBE_FORK)
+		follow(capture, event->pid, 0)->target.next_check_ns =
+			event->time_ns + CAPTURE_TICK_MS * NS_PER_MS; /* most exec before then */
+	else if (!followed)
+		return;
+	else if (event->type == PROBE_EXEC)
+		target_exec(&followed->target, event->time_ns, event->flags & PROBE_NEW_LEADER);
+	else if (event->type == PROBE_EXIT)
+		unfollow(capture, followed, event->time_ns, true);
+	else if (event->type == PROBE_AGENT)
+		followed->target.wants_agent = true;
+	else
+		join_probe_event(followed->target.joined, event);
+}
+
+static bool read_thread(void *probes, uint32_t kernel_tid, struct thread_state *state)
+{
+	return probes_read_thread(probes, kernel_tid, state);
+}
+
+/* Without uprobe_multi each process takes hundreds of descriptors. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+struct capture *capture_new(const struct capture_options *options)
+{
+	struct capture *capture = alloc_new(struct capture);
+
+	capture->context = (struct target_context){
+		.probes = probes_new(&options->probes, on_probe_event, capture),
+		.agent_path = options->agent_path,
+		.started_with_agent = options->started_with_agent,
+		.no_finalize = options->no_finalize,
+	};
+	if (capture->context.probes)
+		return capture;
+	free(capture);
+	return NULL;
+}
+
+void capture_start(struct capture *capture, struct sink *sink)
+{
+	raise_descriptor_limit();
+	capture->start_ns = clock_now_ns();
+	capture->context.join =
+		join_new(sink, capture->start_ns, read_thread, capture->context.probes);
+}
+
+static struct target *add(struct capture *capture, uint32_t pid, uint64_t start_ns)
+{
+	int error = probes_follow(capture->context.probes, pid);
+
+	if (error)
+		log_warning("cannot follow the children of process %u: %s", pid, strerror(-error));
+	return &follow(capture, pid, start_ns)->target;
+}
+
+static bool is_child_of_followed(const struct capture *capture, uint32_t pid)
+{
+	struct process_status status;
+	int fd = procfs_open(pid);
+	bool child = fd >= 0 && procfs_status(fd, &status) &&
+		     map_find(&capture->followed, &status.parent);
+
+	if (fd >= 0)
+		close(fd);
+	return child;
+}
+
+/* Each is followed before its children are listed, so none can be born in between unseen. */
+void capture_add_running(struct capture *capture, uint32_t root)
+{
+	size_t known = 0;
+
+	add(capture, root, capture->start_ns);
+	while (known != map_count(&capture->followed)) {
+		struct pid_list all = { 0 };
+
+		known = map_count(&capture->followed);
+		procfs_list(&all);
+		array_each(pid, &all.pids) {
+			if (*pid != (uint32_t)getpid() && !map_find(&capture->followed, pid) &&
+			    is_child_of_followed(capture, *pid))
+				add(capture, *pid, capture->start_ns);
+		}
+		array_free(&all.pids);
+	}
+}
+
+void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path)
+{
+	probes_watch_signals(capture->context.probes, pid);
+	target_link_likely(add(capture, pid, 0), library_path);
+}
+
+/* Returns the time before which every probe event has been read, or 0. */
+static uint64_t drain(struct capture *capture)
+{
+	struct probes *probes = capture->context.probes;
+	uint64_t horizon_ns = clock_now_ns();
+	uint32_t dropped = probes_dropped(probes).all;
+	struct followed *followed;
+	bool complete;
+
+	map_each(followed, &capture->followed)
+		target_mark_agent(&followed->target);
+	complete = probes_drain(probes);
+	if (complete)
+		note_drops(capture, dropped, horizon_ns);
+	map_each(followed, &capture->followed) {
+		target_read_agent(&followed->target, complete);
+		if (followed->gone && complete)
+			unfollow(capture, followed, horizon_ns, true);
+	}
+	return complete ? horizon_ns : 0;
+}
+
+void capture_poll(struct capture *capture)
+{
+	uint64_t horizon_ns = drain(capture), now_ns = clock_now_ns();
+	struct followed *followed;
+
+	map_each(followed, &capture->followed)
+		followed->gone = !target_check(&followed->target, now_ns);
+	join_flush(capture->context.join, horizon_ns);
+}
+
+struct capture_status capture_status(const struct capture *capture)
+{
+	struct capture_status status = { .probes_failed = capture->probes_failed };
+	const struct followed *followed;
+
+	if (!capture->stopped)
+		status.progress = join_progress(capture->context.join);
+	map_each(followed, &capture->followed) {
+		const struct target *target = &followed->target;
+
+		status.processes++;
+		status.cuda_processes += target->maps_cuda;
+		status.agents_starting += target_agent_is(target, AGENT_ASLEEP);
+		status.agents_active += target_agent_is(target, AGENT_ACTIVE);
+		status.agents_refused += target_agent_is(target, AGENT_STOPPED);
+		status.probes_failed |= target->link_error != 0;
+	}
+	return status;
+}
+
+struct probes *capture_probes(struct capture *capture)
+{
+	return capture->context.probes;
+}
+
+void capture_stop(struct capture *capture)
+{
+	struct followed *followed;
+	uint64_t end_ns;
+
+	probes_stop(capture->context.probes);
+	end_ns = clock_now_ns();
+	map_each(followed, &capture->followed)
+		target_unlink(&followed->target);
+	while (!drain(capture) && clock_now_ns() < end_ns + AGENT_STOP_WAIT_NS)
+		usleep(STOP_STEP_US);
+	join_stop(capture->context.join, end_ns);
+	map_each(followed, &capture->followed) {
+		if (followed->target.agent)
+			agent_link_stop(followed->target.agent);
+	}
+	while (capture_status(capture).agents_active &&
+	       clock_now_ns() < end_ns + AGENT_STOP_WAIT_NS) {
+		usleep(STOP_STEP_US);
+		map_each(followed, &capture->followed)
+			followed->gone = target_is_gone(&followed->target);
+		drain(capture);
+	}
+	map_each(followed, &capture->followed)
+		unfollow(capture, followed, end_ns, false);
+	join_finish(capture->context.join);
+	capture->stopped = true;
+}
+
+void capture_free(struct capture *capture)
+{
+	if (!capture)
+		return;
+	probes_free(capture->context.probes);
+	map_free(&capture->followed);
+	free(capture);
+}

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A live trace of some processes and their descendants, as a source of records. */
+#pragma once
+
+#include "capture/join/join.h"
+#include "capture/probes.h"
+
+struct capture_options {
+	struct probe_options probes;
+	const char *agent_path; /* NULL if it is not installed */
+	bool started_with_agent;
+	bool no_finalize;
+};
+
+struct capture_status {
+	size_t processes;      /* still running */
+	size_t cuda_processes; /* of those, with a CUDA library mapped */
+	size_t agents_starting;
+	size_t agents_active;
+	size_t agents_refused;
+	bool probes_failed;
+	struct join_progress progress;
+};
+
+struct capture;
+
+/* Loads the probes. Logs and returns NULL on failure. Nothing goes to a sink yet. */
+struct capture *capture_new(const struct capture_options *options);
+void capture_start(struct capture *capture, struct sink *sink);
+
+/* A running process and its descendants. */
+void capture_add_running(struct capture *capture, uint32_t pid);
+/* A child that has not yet exec'd. library_path is its LD_LIBRARY_PATH, or NULL. */
+void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path);
+
+/* Call this every CAPTURE_TICK_MS, and whenever probes_wake_fd is readable. */
+#define CAPTURE_TICK_MS 20
+void capture_poll(struct capture *capture);
+struct capture_status capture_status(const struct capture *capture);
+struct probes *capture_probes(struct capture *capture);
+
+/* Removes the probes, collects the agents' last records, and ends the stream of records. */
+void capture_stop(struct capture *capture);
+void capture_free(struct capture *capture);

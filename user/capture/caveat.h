@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Says why a process lacks device times or first calls, and what to do about it. */
+#pragma once
+
+#include "capture/agent_link.h"
+
+struct caveat_facts {
+	const char *agent_path;	 /* ours; NULL if it is not installed */
+	bool started_with_agent; /* under -- COMMAND */
+	int link_error;		 /* from agent_link_open; 0 if there is a link */
+	const struct agent_report *report;
+	bool missed_start; /* it began during the trace, and used CUDA before its probes were set */
+	bool no_return_probes;
+};
+
+/* A new string, or NULL if there is nothing to say. */
+char *caveat_describe(const struct caveat_facts *facts);

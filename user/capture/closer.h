@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#pragma once
+
+#include <stddef.h>
+
+/*
+ * Closes descriptors without waiting for the kernel to release what they hold. Removing a probe
+ * waits out grace periods: a tenth of a second for each perf event, and a library has hundreds.
+ */
+void close_in_background(int *fds, size_t count);

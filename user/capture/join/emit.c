@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The back of the join: decides when the oldest entry has all that it will get, and emits it. */
+#include "capture/join/state.h"
+
+/* In case CUPTI writes a record only once its work is done, and not at the launch. */
+#define DELIVERY_GRACE_NS (50 * NS_PER_MS)
+/* An operation that began this long before the oldest held call is not that call's. */
+#define ORPHAN_MARGIN_NS (100 * NS_PER_US)
+#define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
+
+static void define_process(struct join_process *process, const char *fallback_name)
+{
+	struct definer *definer = &process->join->definer;
+	struct process *definition = &process->definition;
+
+	if (process->name || !definition->name)
+		definition->name = definer_string(definer, process->name ?: fallback_name);
+	definition->caveat = process->caveat ? definer_string(definer, process->caveat) : 0;
+	definer_process(definer, definition);
+	process->changed = false;
+}
+
+static void introduce(struct entry *entry)
+{
+	struct join_process *process = entry->process;
+	struct definer *definer = &process->join->definer;
+	struct join_thread *thread = entry->thread;
+
+	process->definition.start_ns = process->definition.start_ns ?: entry->queued.call.start_ns;
+	if (!process->definition.id || process->changed)
+		define_process(process, thread->name);
+	if (thread->defined)
+		return;
+	sink_put(definer->sink, THREAD,
+		 .thread = { process->definition.id, thread->tid,
+			     definer_string(definer, thread->name) });
+	thread->defined = true;
+}
+
+static void emit_loss(struct join_process *process, enum loss_cause cause, uint64_t time_ns)
+{
+	sink_put(process->join->definer.sink, LOSS,
+		 .loss = { time_ns, 1, cause, process->definition.id });
+}
+
+static void complete_op(struct join_process *process, struct op *op)
+{
+	op->gpu = definer_gpu(&process->join->definer, process->definition.id, op->gpu);
+	process->latest_op_end_ns = MAX(process->latest_op_end_ns, op->end_ns);
+}
+
+void emit_parked(struct parked_ops *parked)
+{
+	struct join_process *process = parked->process;
+	struct join *join = process->join;
+
+	for (uint32_t i = 0; i < parked->ops.count && process->definition.id; i++) {
+		struct op *op = &parked->ops.items[i];
+
+		/* The agent records for a moment longer than the probes do. */
+		if (op->flags & OP_UNTIMED ? parked->ops.forced : op->start_ns >= join->end_ns)
+			continue;
+		complete_op(process, op);
+		if (op->flags & OP_UNTIMED)
+			emit_loss(process, LOSS_INVALID_DEVICE_TIMES, join->latest_start_ns);
+		else
+			sink_put(join->definer.sink, OP, .op = *op);
+	}
+	op_list_free(&parked->ops);
+	map_delete(&process->correlations, map_find(&process->correlations, &parked->correlation));
+	parked->process = NULL;
+}
+
+static void emit_orphans(struct join *join, uint64_t before_ns)
+{
+	struct parked_ops *parked;
+
+	while ((parked = heap_pop_until(&join->parked,
+					join->parked.entries.count > JOIN_QUEUE_MAX ?
+						TIME_NEVER :
+						time_since(before_ns, ORPHAN_MARGIN_NS)))) {
+		if (parked->process)
+			emit_parked(parked);
+		free(parked);
+	}
+}
+
+/* Whether the agent was at work when the call was made. */
+static bool is_covered(const struct entry *entry)
+{
+	const struct agent_report *agent = &entry->process->agent;
+	uint64_t time_ns = entry->queued.probe_ns;
+
+	return agent->active_from_ns && time_ns >= agent->active_from_ns &&
+	       (!agent->active_until_ns || time_ns < agent->active_until_ns) &&
+	       agent->logged[entry->queued.api];
+}
+
+static bool log_may_come(const struct entry *entry)
+{
+	const struct join_process *process = entry->process;
+	const struct queued_call *queued = &entry->queued;
+
+	if (!process->agent_expected_ns || process->agent_gone)
+		return false;
+	/* Until a report from after the call, we do not even know if the agent had started. */
+	if (process->agent.taken_ns < queued->probe_ns)
+		return true;
+	return queued->awaits_log && is_covered(entry) &&
+	       (!queued->over_by_ns || process->agent.taken_ns < queued->over_by_ns);
+}
+
+static bool expects_ops(const struct call *call)
+{
+	return call_kind_runs_on_device(call->kind) && !call->result &&
+	       !(call->flags & (CALL_CAPTURED | CALL_UNRESOLVED));
+}
+
+/* A graph, a batch or a copy staged between two GPUs can leave any number of records. */
+static bool has_one_op(const struct queued_call *queued)
+{
+	const struct call_spec *spec = cuda_call_spec(queued->api);
+
+	return spec->kind == CALL_LAUNCH || spec->kind == CALL_MEMSET ||
+	       (spec->kind == CALL_COPY && spec->direction != COPY_PEER && spec->size_arg);
+}
+
+/* Whether CUPTI has handed back every buffer that could hold a record of this call. */
+static bool is_delivered(const struct entry *entry)
+{
+	const struct join_process *process = entry->process;
+	const struct queued_call *queued = &entry->queued;
+	uint64_t end_ns = MAX(queued->call.end_ns, process->latest_op_end_ns);
+
+	if (process->agent.state == AGENT_STOPPED)
+		return !process->agent.trouble;
+	for (uint32_t i = 0; i < queued->ops.count; i++)
+		end_ns = MAX(end_ns, queued->ops.items[i].end_ns);
+	return process->agent.delivered_until_ns > end_ns + DELIVERY_GRACE_NS;
+}
+
+enum records_status {
+	RECORDS_COMPLETE,
+	RECORDS_AWAITED,
+	RECORDS_MISSING,
+};
+
+static enum records_status records_status(const struct entry *entry)
+{
+	const struct queued_call *queued = &entry->queued;
+	const struct call *call = &queued->call;
+	bool must_have_one = call->kind == CALL_LAUNCH || call->kind == CALL_GRAPH_LAUNCH;
+
+	if (!expects_ops(call) || (queued->ops.count && has_one_op(queued)))
+		return RECORDS_COMPLETE;
+	if (!(call->flags & CALL_CORRELATED) || !is_covered(entry))
+		return RECORDS_MISSING;
+	if (is_delivered(entry)) {
+		if (entry->process->last_drop_ns >= queued->probe_ns)
+			return RECORDS_MISSING;
+		if (queued->ops.count || !must_have_one)
+			return RECORDS_COMPLETE;
+	}
+	return entry->process->agent_gone ? RECORDS_MISSING : RECORDS_AWAITED;
+}
+
+/* A record that was reported as dropped is not counted again for the call that lacks it. */
+static void count_missing(const struct entry *entry)
+{
+	struct join_process *process = entry->process;
+	const struct call *call = &entry->queued.call;
+
+	if (!is_covered(entry) || (call->flags & CALL_UNFINISHED))
+		return;
+	if (process->drops_unmatched)
+		process->drops_unmatched -= !entry->queued.ops.count;
+	else if (!entry->queued.ops.count || process->last_drop_ns < entry->queued.probe_ns)
+		emit_loss(process, LOSS_DEVICE_RECORD_MISSING, call->start_ns);
+}
+
+static uint32_t api_name(struct join *join, unsigned int api)
+{
+	uint32_t *id = &join->api_names[API_ROW(api)];
+
+	if (!*id) {
+		const char *symbol = cuda_calls[API_ROW(api)].symbol;
+		char *plain = alloc_printf("%.*s", (int)cuda_call_plain_length(symbol), symbol);
+
+		*id = definer_string(&join->definer, plain);
+		free(plain);
+	}
+	return *id;
+}
+
+static void emit_call(struct entry *entry, bool ops_missing)
+{
+	struct join_process *process = entry->process;
+	struct definer *definer = &process->join->definer;
+	struct queued_call *queued = &entry->queued;
+	struct call *call = &queued->call;
+
+	introduce(entry);
+	if (ops_missing) {
+		call->flags |= CALL_OPS_MISSING;
+		count_missing(entry);
+	}
+	for (uint32_t i = 0; i < queued->ops.count; i++) {
+		complete_op(process, &queued->ops.items[i]);
+		if (queued->ops.items[i].flags & OP_UNTIMED)
+			emit_loss(process,
+				  queued->ops.forced ? LOSS_UNFINISHED_AT_END :
+						       LOSS_INVALID_DEVICE_TIMES,
+				  call->start_ns);
+	}
+	if (queued->ops.count && call->kind != CALL_GRAPH_LAUNCH)
+		handles_learn_stream(&process->handles, definer, queued->handles.stream,
+				     queued->ops.context_id, queued->ops.items[0].device_stream);
+	if (call_kind_is_sync(call->kind) && (call->flags & CALL_NO_END))
+		emit_loss(process, LOSS_WAIT_WITHOUT_END, call->start_ns);
+	if (queued->stream_unreadable && !call->result)
+		emit_loss(process, LOSS_STREAM_UNREADABLE, call->start_ns);
+	call->api = api_name(process->join, queued->shown_api);
+	call->ops = queued->ops.items;
+	call->op_count = queued->ops.count;
+	sink_put(definer->sink, CALL, .call = *call);
+}
+
+static void resolve(struct entry *entry)
+{
+	struct join_process *process = entry->process;
+	struct queued_call *queued = &entry->queued;
+
+	queued->resolved = true;
+	match_give_up_log(entry);
+	if (call_kind_switches_context(queued->call.kind)) {
+		handles_switch_context(&process->handles, &entry->thread->contexts, &queued->call);
+		return;
+	}
+	introduce(entry);
+	queued->call.process = process->definition.id;
+	if (!(queued->call.flags & CALL_UNRESOLVED))
+		handles_resolve(&process->handles, &process->join->definer,
+				&entry->thread->contexts, &queued->handles, &queued->call);
+}
+
+/* Returns whether the call has left the queue's front. forced takes it as it is. */
+static bool advance_call(struct entry *entry, bool forced)
+{
+	struct queued_call *queued = &entry->queued;
+	enum records_status status;
+
+	if (queued->awaits_return && !intake_peek_return(entry, false)) {
+		if (!forced)
+			return false;
+		match_give_up_log(entry);
+		queued->set_aside = true;
+		queued->call.flags |= CALL_UNRESOLVED;
+		return true;
+	}
+	if (!queued->resolved && !forced && log_may_come(entry))
+		return false;
+	if (!queued->resolved)
+		resolve(entry);
+	status = records_status(entry);
+	if (status == RECORDS_AWAITED && !forced)
+		return false;
+	if (!call_kind_switches_context(queued->call.kind))
+		emit_call(entry, status != RECORDS_COMPLETE);
+	match_forget_call(entry);
+	if (entry->thread->latest == entry)
+		entry->thread->latest = NULL;
+	return true;
+}
+
+static void end_thread(struct join_process *process, struct join_thread *thread)
+{
+	struct thread_slot *slot = map_find(&process->threads_by_inner_tid, &thread->inner_tid);
+
+	if (slot && slot->thread == thread)
+		map_delete(&process->threads_by_inner_tid, slot);
+	array_free(&thread->contexts.stack);
+	free(thread);
+}
+
+static void end_process(struct join_process *process, uint64_t end_ns)
+{
+	match_forget_process(process);
+	if (process->definition.id) {
+		process->definition.end_ns = MAX(end_ns, process->definition.start_ns);
+		define_process(process, "");
+	}
+	LIST_REMOVE(process, link);
+	handles_free(&process->handles);
+	map_free(&process->threads);
+	map_free(&process->threads_by_inner_tid);
+	free(process->name);
+	free(process->caveat);
+	free(process);
+}
+
+static bool advance(struct join *join, struct entry *entry, bool forced)
+{
+	switch (entry->type) {
+	case ENTRY_CALL:
+		emit_orphans(join, entry->queued.call.start_ns);
+		return advance_call(entry, forced);
+	case ENTRY_LOSS:
+		entry->loss.process = entry->process ? entry->process->definition.id : 0;
+		sink_put(join->definer.sink, LOSS, .loss = entry->loss);
+		break;
+	case ENTRY_THREAD_END:
+		end_thread(entry->process, entry->thread);
+		break;
+	case ENTRY_PROCESS_END:
+		end_process(entry->process, entry->end_ns);
+		break;
+	}
+	return true;
+}
+
+/* Returns the entry that holds the rest up, if any. */
+static const struct entry *drain_queue(struct join *join, size_t keep_at_most)
+{
+	struct entry *entry;
+
+	while ((entry = STAILQ_FIRST(&join->queue)) &&
+	       advance(join, entry, join->queued > keep_at_most)) {
+		STAILQ_REMOVE_HEAD(&join->queue, link);
+		join->queued--;
+		if (entry->type != ENTRY_CALL || !entry->queued.set_aside)
+			free(entry);
+	}
+	return entry;
+}
+
+void join_flush(struct join *join, uint64_t horizon_ns)
+{
+	const struct entry *held = drain_queue(join, JOIN_QUEUE_MAX);
+
+	if (held)
+		horizon_ns = MIN(horizon_ns, held->queued.call.start_ns);
+	horizon_ns = MIN(horizon_ns, join->end_ns);
+	emit_orphans(join, horizon_ns);
+	if (horizon_ns < join->progress_ns + PROGRESS_PERIOD_NS)
+		return;
+	join->progress_ns = horizon_ns;
+	join->latest_start_ns = MAX(join->latest_start_ns, horizon_ns);
+	sink_put(join->definer.sink, PROGRESS, .time_ns = horizon_ns);
+}
+
+void join_finish(struct join *join)
+{
+	drain_queue(join, 0);
+	emit_orphans(join, TIME_NEVER);
+	sink_put(join->definer.sink, END, .time_ns = MAX(join->end_ns, join->latest_start_ns));
+	heap_free(&join->parked);
+	definer_free(&join->definer);
+	free(join);
+}

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/join/handles.h"
+
+#include "model/cuda_call.h"
+
+#define HANDLE_DEFAULT 0
+#define HANDLE_LEGACY 1
+#define HANDLE_PER_THREAD 2
+#define FLAG_NON_BLOCKING 1
+
+#define CONTEXT_UNKNOWN 0
+#define CONTEXT_STACK_MAX 64
+
+struct known_context {
+	uint64_t handle;
+	uint32_t id;
+};
+
+struct known_stream {
+	/* The built-in handles mean another stream in each context, and one of them in each thread.
+	 */
+	struct stream_key {
+		uint64_t handle;
+		uint32_t context;
+		uint32_t tid;
+	} key;
+	struct stream definition;
+	uint32_t capture; /* the stream that began the capture that this one is in, or 0 */
+};
+
+struct stream_kind_note {
+	struct stream_ids {
+		uint32_t context_id, stream_id;
+	} key;
+	enum stream_kind kind;
+};
+
+struct captured_event {
+	uint64_t handle;
+	uint32_t capture;
+};
+
+static uint32_t context_id(struct handles *handles, uint64_t handle)
+{
+	struct known_context *context;
+
+	if (!handle)
+		return CONTEXT_UNKNOWN;
+	context = map_obtain(&handles->contexts, &handle, struct known_context);
+	if (!context->id)
+		context->id = map_count(&handles->contexts);
+	return context->id;
+}
+
+static uint32_t *top_of(struct thread_contexts *thread)
+{
+	return array_at(&thread->stack, thread->stack.count ? thread->stack.count - 1 : 0);
+}
+
+void handles_switch_context(struct handles *handles, struct thread_contexts *thread,
+			    const struct call *call)
+{
+	uint32_t id = context_id(handles, call->object);
+
+	if (call->result)
+		return;
+	if (call->kind == CALL_CONTEXT_POP || (call->kind == CALL_CONTEXT_SET && !id))
+		thread->stack.count -= thread->stack.count > 0;
+	else if (call->kind == CALL_CONTEXT_SET || thread->stack.count == CONTEXT_STACK_MAX)
+		*top_of(thread) = id;
+	else
+		array_push(&thread->stack, id);
+}
+
+static uint32_t current_context(struct handles *handles, struct thread_contexts *thread,
+				const struct raw_handles *raw)
+{
+	uint32_t *top = top_of(thread);
+
+	if (raw->context)
+		*top = context_id(handles, raw->context);
+	/* A thread that chose its context before the trace most likely chose the only one. */
+	return !*top && map_count(&handles->contexts) == 1 ? 1 : *top;
+}
+
+static struct stream_key key_of(const struct raw_handles *raw, const struct call *call)
+{
+	uint64_t handle = raw->stream;
+
+	if (handle == HANDLE_DEFAULT)
+		handle = raw->per_thread ? HANDLE_PER_THREAD : HANDLE_LEGACY;
+	return (struct stream_key){ handle, handle <= HANDLE_PER_THREAD ? call->context : 0,
+				    handle == HANDLE_PER_THREAD ? call->tid : 0 };
+}
+
+static void define(struct definer *definer, struct known_stream *stream, const struct call *call,
+		   enum stream_kind kind)
+{
+	stream->capture = 0;
+	stream->definition = (struct stream){ .process = call->process,
+					      .context = call->context,
+					      .kind = kind,
+					      .seen_created = call->kind == CALL_STREAM_CREATE,
+					      .handle = stream->key.handle };
+	definer_stream(definer, &stream->definition);
+}
+
+static struct known_stream *stream_of(struct handles *handles, struct definer *definer,
+				      const struct raw_handles *raw, const struct call *call)
+{
+	struct stream_key key = key_of(raw, call);
+	struct known_stream *stream = map_obtain(&handles->streams, &key, struct known_stream);
+
+	if (!stream->definition.id)
+		define(definer, stream, call,
+		       key.handle == HANDLE_LEGACY     ? STREAM_LEGACY :
+		       key.handle == HANDLE_PER_THREAD ? STREAM_BLOCKING :
+							 STREAM_UNKNOWN);
+	return stream;
+}
+
+static void create_stream(struct handles *handles, struct definer *definer, struct call *call)
+{
+	struct stream_key key = { .handle = call->object };
+	bool non_blocking = call->bytes & FLAG_NON_BLOCKING;
+	struct known_stream *stream;
+
+	call->bytes = 0;
+	if (call->result || key.handle <= HANDLE_PER_THREAD)
+		return;
+	stream = map_obtain(&handles->streams, &key, struct known_stream);
+	define(definer, stream, call, non_blocking ? STREAM_NON_BLOCKING : STREAM_BLOCKING);
+	call->stream = stream->definition.id;
+}
+
+static void end_capture(struct handles *handles, uint32_t capture)
+{
+	struct captured_event *event;
+	struct known_stream *stream;
+
+	map_each(stream, &handles->streams) {
+		if (stream->capture == capture)
+			stream->capture = 0;
+	}
+	map_each(event, &handles->captured_events) {
+		if (event->capture == capture)
+			map_delete(&handles->captured_events, event);
+	}
+}
+
+/* A stream that waits for a captured event joins the capture with no call of its own. */
+static void follow_capture(struct handles *handles, struct known_stream *stream, struct call *call)
+{
+	struct captured_event *event = map_find(&handles->captured_events, &call->object);
+
+	/* An end that fails because the capture was spoilt still ends it. */
+	if (call->kind == CALL_CAPTURE_END && stream->capture == stream->definition.id)
+		end_capture(handles, stream->capture);
+	if (call->result)
+		return;
+	if (call->kind == CALL_CAPTURE_BEGIN && stream->definition.kind != STREAM_LEGACY)
+		stream->capture = stream->definition.id;
+	else if (call->kind == CALL_STREAM_WAIT && event)
+		stream->capture = event->capture;
+	else if (call->kind == CALL_EVENT_RECORD && stream->capture)
+		map_obtain(&handles->captured_events, &call->object, struct captured_event)
+			->capture = stream->capture;
+	else if (call->kind == CALL_EVENT_RECORD && event)
+		map_delete(&handles->captured_events, event);
+	if (stream->capture && call_kind_enqueues(call->kind))
+		call->flags |= CALL_CAPTURED;
+}
+
+static bool names_a_stream(enum call_kind kind)
+{
+	return call_kind_enqueues(kind) || kind == CALL_STREAM_SYNC || kind == CALL_STREAM_POLL ||
+	       kind == CALL_STREAM_DESTROY || kind == CALL_CAPTURE_BEGIN ||
+	       kind == CALL_CAPTURE_END || kind == CALL_OTHER;
+}
+
+void handles_resolve(struct handles *handles, struct definer *definer,
+		     struct thread_contexts *thread, const struct raw_handles *raw,
+		     struct call *call)
+{
+	struct known_stream *stream;
+
+	call->context = current_context(handles, thread, raw);
+	if (call->kind == CALL_CONTEXT_SYNC && call->object)
+		call->context = context_id(handles, call->object);
+	else if ((call->kind == CALL_CONTEXT_RECORD || call->kind == CALL_CONTEXT_WAIT) &&
+		 raw->stream)
+		call->context = context_id(handles, raw->stream);
+	else if (call->kind == CALL_STREAM_CREATE)
+		create_stream(handles, definer, call);
+	if (!names_a_stream(call->kind))
+		return;
+	/* The agent logs no polls, so which of several default streams this is can be unknown. */
+	if (call->kind == CALL_STREAM_POLL && raw->stream <= HANDLE_PER_THREAD && !call->context &&
+	    map_count(&handles->contexts) > 1) {
+		call->flags |= CALL_UNRESOLVED;
+		return;
+	}
+	stream = stream_of(handles, definer, raw, call);
+	call->stream = stream->definition.id;
+	follow_capture(handles, stream, call);
+	if (call->kind == CALL_STREAM_DESTROY && !call->result)
+		map_delete(&handles->streams, stream);
+}
+
+void handles_note_stream_kind(struct handles *handles, uint32_t context, uint32_t stream,
+			      bool non_blocking)
+{
+	struct stream_ids key = { context, stream };
+
+	/* The agent is untrusted, and ids are not used again: start afresh rather than grow. */
+	if (map_count(&handles->stream_kinds) > UINT16_MAX)
+		map_free(&handles->stream_kinds);
+	map_obtain(&handles->stream_kinds, &key, struct stream_kind_note)->kind =
+		non_blocking ? STREAM_NON_BLOCKING : STREAM_BLOCKING;
+}
+
+void handles_learn_stream(struct handles *handles, struct definer *definer, uint64_t handle,
+			  uint32_t context, uint32_t stream_id)
+{
+	struct known_stream *stream = map_find(&handles->streams, &(struct stream_key){ handle });
+	struct stream_ids ids = { context, stream_id };
+	const struct stream_kind_note *note;
+
+	if (!stream || stream->definition.kind != STREAM_UNKNOWN)
+		return;
+	note = map_find(&handles->stream_kinds, &ids);
+	if (!note)
+		return;
+	stream->definition.kind = note->kind;
+	definer_stream(definer, &stream->definition);
+}
+
+void handles_free(struct handles *handles)
+{
+	map_free(&handles->contexts);
+	map_free(&handles->streams);
+	map_free(&handles->stream_kinds);
+	map_free(&handles->captured_events);
+}

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Follows what a process's stream, context and event handles stand for, call by call. */
+#pragma once
+
+#include "base/array.h"
+#include "model/definer.h"
+
+/* As the call was made. */
+struct raw_handles {
+	uint64_t stream;
+	uint64_t context; /* the current one, if the agent logged it */
+	bool per_thread;  /* the function's default stream */
+};
+
+/* The thread's stack of contexts, as far as we saw it built. */
+struct thread_contexts {
+	ARRAY(uint32_t) stack;
+};
+
+struct handles {
+	struct map contexts;
+	struct map streams;
+	struct map stream_kinds; /* by CUPTI's ids */
+	struct map captured_events;
+};
+
+void handles_switch_context(struct handles *handles, struct thread_contexts *thread,
+			    const struct call *call);
+
+/* Sets the call's stream and context and whether it was captured. Defines new streams. */
+void handles_resolve(struct handles *handles, struct definer *definer,
+		     struct thread_contexts *thread, const struct raw_handles *raw,
+		     struct call *call);
+
+void handles_note_stream_kind(struct handles *handles, uint32_t context_id, uint32_t stream_id,
+			      bool non_blocking);
+/* A stream from before the trace gets its kind from the first device record of its work. */
+void handles_learn_stream(struct handles *handles, struct definer *definer, uint64_t handle,
+			  uint32_t context_id, uint32_t stream_id);
+
+void handles_free(struct handles *handles);

@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The front of the join: processes, threads and probe events become entries in the queue. */
+#include "capture/join/state.h"
+
+/* A loop asks about the same object at least this often; a watchdog asks about each once or twice.
+ */
+#define POLL_LOOP_REPEATS 3
+#define POLL_STALE_NS (POLL_GAP_MAX_NS + NS_PER_MS)
+
+struct join *join_new(struct sink *sink, uint64_t start_ns, thread_reader *read_thread,
+		      void *context)
+{
+	struct join *join = alloc_new(struct join);
+
+	join->definer.sink = sink;
+	join->read_thread = read_thread;
+	join->reader_context = context;
+	join->latest_start_ns = start_ns;
+	join->end_ns = TIME_NEVER;
+	STAILQ_INIT(&join->queue);
+	sink_put(sink, TRACE,
+		 .trace = { start_ns, clock_read_ns(CLOCK_REALTIME) - (clock_now_ns() - start_ns),
+			    SOURCE_LIVE });
+	return join;
+}
+
+struct join_progress join_progress(const struct join *join)
+{
+	return join->progress;
+}
+
+static void enqueue(struct join *join, struct entry *entry)
+{
+	STAILQ_INSERT_TAIL(&join->queue, entry, link);
+	join->queued++;
+}
+
+struct entry *entry_append(struct join *join, enum entry_type type, struct join_process *process)
+{
+	struct entry *entry = alloc_new(struct entry);
+
+	entry->type = type;
+	entry->process = process;
+	enqueue(join, entry);
+	return entry;
+}
+
+struct join_process *join_add_process(struct join *join, uint32_t pid, uint64_t start_ns)
+{
+	struct join_process *process = alloc_new(struct join_process);
+
+	process->join = join;
+	process->definition =
+		(struct process){ .pid = pid, .rank = RANK_NONE, .start_ns = start_ns };
+	LIST_INSERT_HEAD(&join->processes, process, link);
+	return process;
+}
+
+static void replace_text(struct join_process *process, char **field, const char *text)
+{
+	if (!strcmp(*field ?: "", text ?: ""))
+		return;
+	free(*field);
+	*field = text ? alloc_string(text) : NULL;
+	process->changed = true;
+}
+
+void join_describe(struct join_process *process, const char *name, uint32_t rank)
+{
+	replace_text(process, &process->name, name);
+	process->changed |= process->definition.rank != rank;
+	process->definition.rank = rank;
+}
+
+void join_set_caveat(struct join_process *process, const char *text)
+{
+	replace_text(process, &process->caveat, text);
+}
+
+void join_set_late(struct join_process *process, bool late)
+{
+	process->definition.flags &= ~PROCESS_JOINED_LATE;
+	process->definition.flags |= late ? PROCESS_JOINED_LATE : 0;
+}
+
+void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uint64_t time_ns)
+{
+	/* Events read the total at different moments, so it can step back. */
+	int32_t added = (int32_t)(all - join->drops_seen);
+	uint64_t counts[2];
+
+	if (added <= 0)
+		return;
+	counts[1] = MIN(thread_table - join->table_drops_seen, (uint64_t)added);
+	counts[0] = added - counts[1];
+	join->drops_seen = all;
+	join->table_drops_seen += counts[1];
+	join->last_drop_ns = time_ns;
+	for (int i = 0; i < 2; i++) {
+		if (counts[i])
+			entry_append(join, ENTRY_LOSS, NULL)->loss =
+				(struct loss){ time_ns, counts[i],
+					       i ? LOSS_THREAD_TABLE_FULL : LOSS_PROBE_RING_FULL };
+	}
+}
+
+/* The call is over, or will never be seen to be. */
+static void close_call(struct entry *entry, uint64_t over_by_ns)
+{
+	struct queued_call *queued = &entry->queued;
+
+	queued->awaits_return = false;
+	queued->over_by_ns = queued->over_by_ns ?: over_by_ns;
+	if (queued->set_aside) {
+		queued->set_aside = false;
+		enqueue(entry->process->join, entry);
+	}
+}
+
+static void set_end(struct call *call, uint64_t end_ns)
+{
+	call->end_ns = MAX(call->start_ns, end_ns);
+	call->flags &= ~CALL_NO_END;
+}
+
+static void take_return(struct entry *entry, const struct probe_return *event)
+{
+	struct queued_call *queued = &entry->queued;
+	struct call *call = &queued->call;
+
+	set_end(call, event->header.time_ns);
+	call->result = event->result;
+	call->count = event->count;
+	entry->process->join->progress.calls += event->count - 1;
+	if (event->repeats >= POLL_LOOP_REPEATS)
+		call->flags |= CALL_POLL_LOOP;
+	if (call->kind == CALL_STREAM_POLL)
+		queued->handles.stream = event->handle;
+	if (call_kind_is_poll(call->kind) ||
+	    (cuda_call_spec(queued->api)->layout == LAYOUT_NEW_HANDLE && !call->result))
+		call->object = event->handle;
+	close_call(entry, call->end_ns);
+}
+
+bool intake_peek_return(struct entry *entry, bool stopping)
+{
+	struct join *join = entry->process->join;
+	uint32_t kernel_tid = entry->thread->kernel_tid;
+	uint64_t now_ns = clock_now_ns();
+	struct thread_state state, again;
+	bool over;
+
+	if (!join->read_thread(join->reader_context, kernel_tid, &state) ||
+	    state.pending.call_ns != entry->queued.probe_ns)
+		return false;
+	if (state.phase == THREAD_IN_CALL)
+		over = stopping && state.pending.count > 1;
+	else
+		over = stopping || state.phase == THREAD_OUTSIDE ||
+		       now_ns > state.pending.header.time_ns + POLL_STALE_NS;
+	/* The kernel copies the state without a lock. */
+	if (!over || !join->read_thread(join->reader_context, kernel_tid, &again) ||
+	    memcmp(&state, &again, sizeof(state)) != 0)
+		return false;
+	take_return(entry, &state.pending);
+	return true;
+}
+
+static void cut_off_call(struct join_thread *thread, uint64_t end_ns)
+{
+	struct entry *entry = thread->latest;
+	struct call *call = entry ? &entry->queued.call : NULL;
+
+	if (!entry)
+		return;
+	/* After a drop, a call with no return may have returned long ago. */
+	if (entry->queued.awaits_return && !intake_peek_return(entry, true) &&
+	    (call->flags & CALL_NO_END) &&
+	    entry->process->join->last_drop_ns < entry->queued.probe_ns) {
+		set_end(call, end_ns);
+		call->flags |= CALL_UNFINISHED;
+	}
+	close_call(entry, end_ns);
+}
+
+static void end_thread(struct join_process *process, struct thread_slot *slot, uint64_t end_ns)
+{
+	struct join_thread *thread = slot->thread;
+
+	cut_off_call(thread, end_ns);
+	map_delete(&process->threads, slot);
+	entry_append(process->join, ENTRY_THREAD_END, process)->thread = thread;
+}
+
+static void add_thread(struct join_process *process, const struct probe_thread *event)
+{
+	struct thread_slot *slot = map_find(&process->threads, &event->header.tid);
+	struct join_thread *thread = alloc_new(struct join_thread);
+
+	if (slot)
+		end_thread(process, slot, event->header.time_ns);
+	thread->tid = event->header.tid;
+	thread->kernel_tid = event->kernel_tid;
+	thread->inner_tid = event->inner_tid;
+	memcpy(thread->name, event->name, THREAD_NAME_SIZE);
+	map_obtain(&process->threads, &thread->tid, struct thread_slot)->thread = thread;
+	map_obtain(&process->threads_by_inner_tid, &thread->inner_tid, struct thread_slot)->thread =
+		thread;
+}
+
+static void fill_call(struct queued_call *queued, const struct probe_call *event)
+{
+	const struct call_spec *spec = cuda_call_spec(event->header.api);
+	uint8_t flags = event->header.flags;
+
+	queued->call = (struct call){
+		.start_ns = event->header.time_ns,
+		.object = event->object,
+		.bytes = event->size,
+		.tid = event->header.tid,
+		.count = 1,
+		.grid = { event->grid[0], event->grid[1], event->grid[2] },
+		.block = { event->block[0], event->block[1], event->block[2] },
+		.flags = CALL_NO_END | (spec->traits & TRAIT_ASYNC ? CALL_ASYNC : 0) |
+			 (flags & (PROBE_RUNTIME_ONLY | PROBE_STREAM_UNREADABLE) ? CALL_UNRESOLVED :
+										   0),
+		.kind = spec->kind,
+		.direction = spec->direction,
+	};
+	queued->handles.stream = event->stream;
+	queued->handles.per_thread = API_IS_PER_THREAD(event->header.api);
+	queued->probe_ns = event->header.time_ns;
+	queued->api = event->header.api;
+	queued->shown_api = event->runtime_api == API_NONE ? queued->api : event->runtime_api;
+	queued->awaits_return = flags & PROBE_RETURN_FOLLOWS;
+	queued->stream_unreadable = flags & PROBE_STREAM_UNREADABLE;
+}
+
+static void add_call(struct join_process *process, struct join_thread *thread,
+		     const struct probe_call *event)
+{
+	struct join *join = process->join;
+	struct entry *entry;
+	struct call *call;
+
+	if (thread->latest)
+		close_call(thread->latest, event->header.time_ns);
+	thread->latest = entry = entry_append(join, ENTRY_CALL, process);
+	entry->thread = thread;
+	fill_call(&entry->queued, event);
+	call = &entry->queued.call;
+	if (!(event->header.flags & PROBE_RUNTIME_ONLY)) {
+		/* A probe that was overtaken between its clock and the ring had not yet let its
+		 * call begin. */
+		join->latest_start_ns = call->start_ns = MAX(call->start_ns, join->latest_start_ns);
+		if (!call_kind_is_poll(call->kind) && !call_kind_switches_context(call->kind))
+			match_await_log(entry);
+	}
+	call->end_ns = call->start_ns;
+	join->progress.calls += !call_kind_switches_context(call->kind);
+	if (!join->progress.first_launch_ns &&
+	    (call->kind == CALL_LAUNCH || call->kind == CALL_GRAPH_LAUNCH))
+		join->progress.first_launch_ns = call->start_ns;
+}
+
+void join_probe_event(struct join_process *process, const struct probe_header *event)
+{
+	struct thread_slot *slot = map_find(&process->threads, &event->tid);
+	const struct probe_return *returned = (const void *)event;
+	struct entry *latest = slot ? slot->thread->latest : NULL;
+
+	if (event->type == PROBE_THREAD)
+		add_thread(process, (const void *)event);
+	else if (slot && event->type == PROBE_CALL)
+		add_call(process, slot->thread, (const void *)event);
+	else if (slot && event->type == PROBE_THREAD_EXIT)
+		end_thread(process, slot, event->time_ns);
+	else if (latest && event->type == PROBE_RETURN && latest->queued.awaits_return &&
+		 latest->queued.probe_ns == returned->call_ns)
+		take_return(latest, returned);
+}
+
+void join_end_process(struct join_process *process, uint64_t end_ns)
+{
+	struct thread_slot *slot;
+
+	end_ns = MIN(end_ns, process->join->end_ns);
+	map_each(slot, &process->threads)
+		end_thread(process, slot, end_ns);
+	process->agent_gone = true;
+	entry_append(process->join, ENTRY_PROCESS_END, process)->end_ns = end_ns;
+}
+
+void join_stop(struct join *join, uint64_t end_ns)
+{
+	struct join_process *process;
+	struct thread_slot *slot;
+
+	join->end_ns = end_ns;
+	LIST_FOREACH(process, &join->processes, link)
+	{
+		map_each(slot, &process->threads)
+			cut_off_call(slot->thread, end_ns);
+	}
+}

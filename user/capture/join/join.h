@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Turns probe events and the agents' records into the model's records.
+ *
+ * Calls wait in one queue, in the order of the probes' ring, until their return, the agent's log
+ * of them and their device records have come or are known not to. A log record finds its call by
+ * thread order: both sides read one clock on one thread, so the call is the one whose probe fired
+ * between the thread's previous exit callback and this enter callback. Its correlation id then
+ * finds the device records.
+ */
+#pragma once
+
+#include "capture/agent_link.h"
+#include "model/record.h"
+#include "probe_events.h"
+
+/* About 60 MB. Beyond it the oldest call goes on without what it waits for, as unexplained. */
+#define JOIN_QUEUE_MAX (1 << 18)
+
+struct join;
+struct join_process;
+
+/* Copies a thread's state out of the kernel; false if it has none. */
+typedef bool thread_reader(void *context, uint32_t kernel_tid, struct thread_state *state);
+
+struct join *join_new(struct sink *sink, uint64_t start_ns, thread_reader *read_thread,
+		      void *context);
+
+/* One program in one process. With a start_ns of 0 it starts at its first call. */
+struct join_process *join_add_process(struct join *join, uint32_t pid, uint64_t start_ns);
+void join_describe(struct join_process *process, const char *name, uint32_t rank);
+/* Its probes came too late to be sure of having seen its first work. */
+void join_set_late(struct join_process *process, bool late);
+/* NULL for none. */
+void join_set_caveat(struct join_process *process, const char *text);
+/* The pointer is not to be used afterwards. */
+void join_end_process(struct join_process *process, uint64_t end_ns);
+
+/* Takes the totals so far, at the place in the ring where they were seen. */
+void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uint64_t time_ns);
+void join_probe_event(struct join_process *process, const struct probe_header *event);
+
+/* From here on the process's calls wait for its agent. */
+void join_expect_agent(struct join_process *process);
+/* An agent_record_handler. Every probe event from before the record must have been given. */
+void join_agent_record(void *process, const struct agent_record *record);
+/* Follows the records that the report covers. complete is whether all of them could be read. */
+void join_agent_report(struct join_process *process, const struct agent_report *report,
+		       bool complete, uint64_t damaged);
+
+/* Emits what is settled. Every probe event from before horizon_ns must have been given. */
+void join_flush(struct join *join, uint64_t horizon_ns);
+/* No probe event follows. Calls in progress are cut off here, and later device work is ignored. */
+void join_stop(struct join *join, uint64_t end_ns);
+/* Follows join_stop and the end of every process: emits the rest, and frees the join. */
+void join_finish(struct join *join);
+
+struct join_progress {
+	uint64_t calls;
+	uint64_t first_launch_ns; /* 0 until there is one */
+};
+
+struct join_progress join_progress(const struct join *join);

@@ -1,0 +1,264 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The agent's side of the join: log records find their calls, and device records their logs. */
+#include "capture/join/state.h"
+
+/* Device times further than this outside the agent's session are on some other clock. */
+#define DEVICE_TIME_SLACK_NS NS_PER_S
+
+static void op_list_add(struct op_list *list, const struct op *op)
+{
+	uint32_t count = list->count;
+
+	if (count == 0) {
+		list->items = &list->single;
+	} else if (!(count & (count - 1))) {
+		list->items = alloc_resize(count == 1 ? NULL : list->items, 2 * (size_t)count,
+					   sizeof(*op));
+		if (count == 1)
+			list->items[0] = list->single;
+	}
+	list->items[list->count++] = *op;
+}
+
+void op_list_free(struct op_list *list)
+{
+	if (list->count > 1)
+		free(list->items);
+	list->count = 0;
+}
+
+void join_expect_agent(struct join_process *process)
+{
+	process->agent_expected_ns = clock_now_ns();
+}
+
+void match_await_log(struct entry *entry)
+{
+	struct join_thread *thread = entry->thread;
+
+	if (!entry->process->agent_expected_ns)
+		return;
+	entry->queued.awaits_log = true;
+	if (thread->first_unlogged)
+		thread->last_unlogged->queued.next_unlogged = entry;
+	else
+		thread->first_unlogged = entry;
+	thread->last_unlogged = entry;
+}
+
+void match_give_up_log(struct entry *entry)
+{
+	if (entry->queued.awaits_log)
+		entry->thread->first_unlogged = entry->queued.next_unlogged;
+	entry->queued.awaits_log = false;
+}
+
+static void claim_device_records(struct entry *entry)
+{
+	struct queued_call *queued = &entry->queued;
+	struct correlation *correlation = map_obtain(&entry->process->correlations,
+						     &queued->call.correlation, struct correlation);
+	struct parked_ops *parked = correlation->parked;
+
+	correlation->call = entry;
+	if (!parked)
+		return;
+	for (uint32_t i = 0; i < parked->ops.count; i++)
+		op_list_add(&queued->ops, &parked->ops.items[i]);
+	queued->ops.context_id = parked->ops.context_id;
+	queued->ops.forced = parked->ops.forced;
+	op_list_free(&parked->ops);
+	parked->process = NULL;
+	correlation->parked = NULL;
+}
+
+static void take_log(struct join_process *process, const struct agent_call *log)
+{
+	const struct thread_slot *slot = map_find(&process->threads_by_inner_tid, &log->tid);
+	struct entry *entry = NULL, *next;
+	struct call *call;
+
+	while (slot && (next = slot->thread->first_unlogged) &&
+	       next->queued.probe_ns <= log->enter_ns)
+		match_give_up_log(entry = next);
+	if (!entry || entry->queued.api != log->api ||
+	    entry->queued.probe_ns < log->previous_exit_ns)
+		return;
+	call = &entry->queued.call;
+	call->flags |= CALL_CORRELATED;
+	call->correlation = log->correlation;
+	entry->queued.handles.context = log->context;
+	if ((call->flags & CALL_NO_END) && log->exit_ns <= process->join->agent_time_limit_ns) {
+		call->flags &= ~CALL_NO_END;
+		call->end_ns = MAX(call->start_ns, log->exit_ns);
+		call->result = log->result;
+	}
+	if (call_kind_runs_on_device(call->kind) && !log->result)
+		claim_device_records(entry);
+}
+
+static struct op op_from(struct join_process *process, const struct agent_op *record)
+{
+	static const uint8_t kinds[] = { [AGENT_OP_KERNEL] = OP_KERNEL,
+					 [AGENT_OP_COPY] = OP_COPY,
+					 [AGENT_OP_MEMSET] = OP_MEMSET };
+	struct op op = { .start_ns = record->start_ns,
+			 .end_ns = record->end_ns,
+			 .bytes = record->bytes,
+			 .gpu = record->device, /* an id once the process has one */
+			 .device_stream = record->stream_id,
+			 .correlation = record->correlation,
+			 .kind = kinds[record->kind],
+			 .flags = record->pageable ? OP_PAGEABLE : 0,
+			 .direction = record->direction };
+
+	if (record->name_slot < process->name_ids.count)
+		op.name = process->name_ids.items[record->name_slot];
+	if (!op.start_ns || op.end_ns < op.start_ns ||
+	    op.end_ns > process->join->agent_time_limit_ns ||
+	    op.start_ns < time_since(process->agent_expected_ns, DEVICE_TIME_SLACK_NS)) {
+		op.start_ns = op.end_ns = 0;
+		op.flags |= OP_UNTIMED;
+	}
+	return op;
+}
+
+static void take_op(struct join_process *process, const struct agent_op *record)
+{
+	struct correlation *correlation =
+		map_obtain(&process->correlations, &record->correlation, struct correlation);
+	struct op op = op_from(process, record);
+	struct op_list *list;
+
+	if (!correlation->call && !correlation->parked) {
+		correlation->parked = alloc_new(struct parked_ops);
+		correlation->parked->process = process;
+		correlation->parked->correlation = record->correlation;
+		heap_push(&process->join->parked, op.start_ns ?: clock_now_ns(),
+			  correlation->parked);
+	}
+	list = correlation->call ? &correlation->call->queued.ops : &correlation->parked->ops;
+	if (list->count == CALL_OPS_MAX) {
+		process->damaged++;
+		return;
+	}
+	if (!list->count)
+		list->context_id = record->context_id;
+	list->forced |= record->forced;
+	op_list_add(list, &op);
+}
+
+static void take_name_piece(struct join_process *process, const struct agent_name *name)
+{
+	uint32_t *id = array_at(&process->name_ids, name->slot);
+	size_t length = MIN(name->length - name->offset, AGENT_NAME_PIECE);
+
+	*id = 0;
+	if (!name->offset)
+		process->partial_name.count = 0;
+	if (process->partial_name.count != name->offset)
+		return;
+	array_reserve(&process->partial_name, name->offset + length + 1);
+	memcpy(process->partial_name.items + name->offset, name->piece, length);
+	process->partial_name.count += length;
+	if (length == AGENT_NAME_PIECE)
+		return;
+	process->partial_name.items[name->length] = '\0';
+	*id = definer_string(&process->join->definer, process->partial_name.items);
+}
+
+static bool is_sound(const struct agent_record *record)
+{
+	switch (record->type) {
+	case AGENT_RECORD_CALL:
+		return record->call.enter_ns <= record->call.exit_ns;
+	case AGENT_RECORD_OP:
+		return record->op.kind <= AGENT_OP_MEMSET && record->op.device <= UINT8_MAX &&
+		       record->op.direction < COPY_DIRECTION_COUNT;
+	case AGENT_RECORD_NAME:
+		return record->name.slot < AGENT_NAME_SLOTS &&
+		       record->name.length <= AGENT_NAME_MAX &&
+		       record->name.offset <= record->name.length;
+	default:
+		return record->type == AGENT_RECORD_STREAM;
+	}
+}
+
+void join_agent_record(void *context, const struct agent_record *record)
+{
+	struct join_process *process = context;
+	struct join *join = process->join;
+	uint64_t latest_ns = record->type == AGENT_RECORD_OP   ? record->op.end_ns :
+			     record->type == AGENT_RECORD_CALL ? record->call.exit_ns :
+								 0;
+
+	/* Reading the clock for every record would cost more than the rest of this. */
+	if (latest_ns > join->agent_time_limit_ns)
+		join->agent_time_limit_ns = clock_now_ns() + DEVICE_TIME_SLACK_NS;
+	if (!is_sound(record))
+		process->damaged++;
+	else if (record->type == AGENT_RECORD_CALL)
+		take_log(process, &record->call);
+	else if (record->type == AGENT_RECORD_OP)
+		take_op(process, &record->op);
+	else if (record->type == AGENT_RECORD_NAME)
+		take_name_piece(process, &record->name);
+	else
+		handles_note_stream_kind(&process->handles, record->stream.context_id,
+					 record->stream.stream_id, record->stream.non_blocking);
+}
+
+static void note_loss(struct join_process *process, enum loss_cause cause, uint64_t count,
+		      uint64_t time_ns)
+{
+	if (!count)
+		return;
+	process->last_drop_ns = time_ns;
+	process->drops_unmatched += count;
+	entry_append(process->join, ENTRY_LOSS, process)->loss =
+		(struct loss){ time_ns, count, cause };
+}
+
+void join_agent_report(struct join_process *process, const struct agent_report *report,
+		       bool complete, uint64_t damaged)
+{
+	uint64_t now_ns = clock_now_ns();
+
+	note_loss(process, LOSS_AGENT_RING_FULL, report->ring_dropped, now_ns);
+	note_loss(process, LOSS_CUPTI_DROPPED, report->cupti_dropped, now_ns);
+	note_loss(process, LOSS_AGENT_RING_DAMAGED, process->damaged + damaged, now_ns);
+	process->damaged = 0;
+	if (!complete)
+		return;
+	process->agent = *report;
+	process->agent_gone |= report->state == AGENT_STOPPED;
+	if (report->active_from_ns && !(process->definition.flags & PROCESS_DEVICE_TIMES)) {
+		process->definition.flags |= PROCESS_DEVICE_TIMES;
+		process->changed = true;
+	}
+}
+
+void match_forget_call(struct entry *entry)
+{
+	struct queued_call *queued = &entry->queued;
+	struct map *correlations = &entry->process->correlations;
+	struct correlation *correlation = map_find(correlations, &queued->call.correlation);
+
+	match_give_up_log(entry);
+	if (correlation && correlation->call == entry)
+		map_delete(correlations, correlation);
+	op_list_free(&queued->ops);
+}
+
+void match_forget_process(struct join_process *process)
+{
+	struct correlation *correlation;
+
+	map_each(correlation, &process->correlations) {
+		if (correlation->parked)
+			emit_parked(correlation->parked);
+	}
+	map_free(&process->correlations);
+	array_free(&process->name_ids);
+	array_free(&process->partial_name);
+}

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Asks the running kernel what it can do, since distributions backport too much to go by version.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* BPF_TRACE_UPROBE_MULTI, which the headers of libbpf 1.1's time lack. */
+#define ATTACH_UPROBE_MULTI 48
+
+struct uprobe_multi_request {
+	int program_fd;
+	const char *path;
+	const uint64_t *offsets;
+	const uint64_t *cookies;
+	uint32_t count;
+	bool on_return;
+	int pid;
+};
+
+/* Returns the link's descriptor, or a negative errno. */
+int kernel_link_uprobe_multi(const struct uprobe_multi_request *request);
+
+/* Whether it has uprobe_multi links that filter by process; the first ones filtered by thread. */
+bool kernel_has_uprobe_multi(void);
+
+/* Whether a seccomp filter sees the system call that return probes make, and so may kill for it. */
+bool kernel_filters_return_probes(void);

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Finds where in a CUDA library to put the probes. The file is untrusted. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/array.h"
+
+struct probe_site {
+	uint64_t offset; /* in the file */
+	uint32_t api;
+};
+
+struct probe_sites {
+	ARRAY(struct probe_site) sites;
+};
+
+/* The table's functions of one layer that the library exports. Returns 0 or -ENOEXEC. */
+int probe_sites_find(int fd, bool runtime, struct probe_sites *found);
+
+/*
+ * How far into an x86-64 function the first instruction lies that the kernel emulates, where that
+ * is before the arguments or the stack change; else 0. Any other is single-stepped, at four times
+ * the cost.
+ */
+unsigned int probe_site_skip(const uint8_t *code, size_t size);

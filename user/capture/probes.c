@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "capture/closer.h"
+#include "capture/kernel_features.h"
+#include "capture/perf_uprobe.h"
+#include "model/cuda_call.h"
+
+#include <probes.skel.h>
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+
+struct probes {
+	struct probe_options options;
+	struct probes_bpf *bpf;
+	struct ring_buffer *ring;
+	const volatile unsigned long *positions; /* the ring's first two pages */
+	unsigned long drain_until;
+	probe_handler *handler;
+	void *context;
+	bool uprobe_multi;
+	enum {
+		SECCOMP_UNTESTED,
+		SECCOMP_SAFE,
+		SECCOMP_KILLS
+	} return_probes;
+};
+
+static size_t page_size(void)
+{
+	static size_t size;
+
+	if (!size)
+		size = sysconf(_SC_PAGESIZE);
+	return size;
+}
+
+static unsigned long consumer_position(const struct probes *probes)
+{
+	return probes->positions[0];
+}
+
+static unsigned long producer_position(const struct probes *probes)
+{
+	return probes->positions[page_size() / sizeof(unsigned long)];
+}
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return log_is_verbose() && level != LIBBPF_DEBUG ? vfprintf(stderr, format, args) : 0;
+}
+
+/* libbpf would go on for as long as events keep coming; an error is the only way to stop it. */
+static int on_event(void *context, void *event, size_t size)
+{
+	struct probes *probes = context;
+	bool beyond = (long)(consumer_position(probes) - probes->drain_until) >= 0;
+
+	probes->handler(probes->context, event);
+	return beyond ? -EAGAIN : 0;
+}
+
+static void configure(struct probes *probes)
+{
+	struct probes_bpf *bpf = probes->bpf;
+	struct stat namespace;
+
+	for (size_t row = 0; row < cuda_call_count; row++)
+		bpf->rodata->specs[row] = cuda_calls[row].spec;
+	bpf->rodata->ring_size = MAX(probes->options.ring_size, page_size());
+	bpf_map__set_max_entries(bpf->maps.events, bpf->rodata->ring_size);
+	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE)
+		bpf->rodata->pid_namespace = namespace.st_ino;
+	bpf->bss->loader_pid = getpid();
+	probes->uprobe_multi = !probes->options.no_uprobe_multi && kernel_has_uprobe_multi();
+	if (probes->uprobe_multi) {
+		enum bpf_attach_type type = (enum bpf_attach_type)ATTACH_UPROBE_MULTI;
+
+		bpf_program__set_expected_attach_type(bpf->progs.on_entry, type);
+		bpf_program__set_expected_attach_type(bpf->progs.on_return, type);
+	}
+	log_debug("attaching through %s", probes->uprobe_multi ? "uprobe_multi" : "perf events");
+}
+
+static int load(struct probes *probes)
+{
+	int error, ring_fd;
+	void *positions;
+
+	libbpf_set_print(print_libbpf);
+	probes->bpf = probes_bpf__open();
+	if (!probes->bpf)
+		return -errno;
+	configure(probes);
+	error = probes_bpf__load(probes->bpf) ?: probes_bpf__attach(probes->bpf);
+	if (error)
+		return error;
+	ring_fd = bpf_map__fd(probes->bpf->maps.events);
+	probes->ring = ring_buffer__new(ring_fd, on_event, probes, NULL);
+	if (!probes->ring)
+		return -errno;
+	positions = mmap(NULL, 2 * page_size(), PROT_READ, MAP_SHARED, ring_fd, 0);
+	if (positions == MAP_FAILED)
+		return -errno;
+	probes->positions = positions;
+	return 0;
+}
+
+static void explain_failure(int error)
+{
+	if (geteuid() != 0)
+		log_error("tracing needs root; run it with sudo (report and export do not)");
+	else if (error == -EPERM)
+		log_error(
+			"the kernel refuses BPF even to root; in a container, run it privileged, and on a host, check that lockdown is not set to confidentiality");
+	else if (access(BTF_PATH, R_OK))
+		log_error(
+			"this kernel has no BTF (" BTF_PATH
+			" is missing); boot one built with CONFIG_DEBUG_INFO_BTF=y, as Debian, Ubuntu and RHEL ship");
+	else
+		log_error(
+			"cannot load the probes: %s; they need Linux 5.15 or later with uprobes, and -v shows the details",
+			strerror(-error));
+}
+
+struct probes *probes_new(const struct probe_options *options, probe_handler *handler,
+			  void *context)
+{
+	struct probes *probes = alloc_new(struct probes);
+	int error;
+
+	*probes = (struct probes){ .options = *options, .handler = handler, .context = context };
+	error = load(probes);
+	if (!error)
+		return probes;
+	explain_failure(error);
+	probes_free(probes);
+	return NULL;
+}
+
+int probes_follow(struct probes *probes, uint32_t pid)
+{
+	return bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.followed), &pid, &(uint8_t){ 1 },
+				   BPF_ANY);
+}
+
+bool probes_may_return(struct probes *probes, bool filtered)
+{
+	if (filtered && probes->return_probes == SECCOMP_UNTESTED) {
+		probes->return_probes =
+			kernel_filters_return_probes() ? SECCOMP_KILLS : SECCOMP_SAFE;
+		log_debug("return probes are %s under seccomp",
+			  probes->return_probes == SECCOMP_SAFE ? "safe" : "fatal");
+	}
+	return !probes->options.no_return_probes &&
+	       (!filtered || probes->return_probes == SECCOMP_SAFE);
+}
+
+static int link_sites(struct probes *probes, const struct uprobe_multi_request *request,
+		      struct probe_links *links)
+{
+	uint32_t link_count = probes->uprobe_multi ? MIN(request->count, 1) : request->count;
+
+	for (uint32_t i = 0; i < link_count; i++) {
+		int fd = probes->uprobe_multi ? kernel_link_uprobe_multi(request) :
+						perf_uprobe_link(request, i);
+
+		if (fd < 0)
+			return fd;
+		array_push(&links->fds, fd);
+	}
+	return 0;
+}
+
+/* A libcudart probe is of use only with its return, which tells that the call is over. */
+static void choose_probes(const struct probes *probes, unsigned int api, bool returns,
+			  bool *on_entry, bool *on_return)
+{
+	uint8_t traits = cuda_call_spec(api)->traits;
+
+	if (traits & TRAIT_RUNTIME) {
+		*on_entry = *on_return =
+			returns && (!(traits & TRAIT_ONE_TRAP) || probes->options.runtime_api);
+	} else {
+		*on_entry = true;
+		*on_return = returns && !(traits & TRAIT_ONE_TRAP);
+	}
+}
+
+int probes_link(struct probes *probes, uint32_t pid, int library_fd,
+		const struct probe_sites *found, bool returns, struct probe_links *links)
+{
+	uint64_t offsets[2 * API_ROWS_MAX], cookies[2 * API_ROWS_MAX];
+	char *path = alloc_printf("/proc/self/fd/%d", library_fd);
+	int error = 0;
+
+	/* Returns first, so that no entry promises a return that cannot come. */
+	for (int for_return = 1; !error && for_return >= 0; for_return--) {
+		struct uprobe_multi_request request = {
+			.program_fd = bpf_program__fd(for_return ? probes->bpf->progs.on_return :
+								   probes->bpf->progs.on_entry),
+			.path = path,
+			.offsets = offsets,
+			.cookies = cookies,
+			.on_return = for_return,
+			.pid = (int)pid,
+		};
+
+		array_each(site, &found->sites) {
+			bool on_entry, on_return;
+
+			choose_probes(probes, site->api, returns, &on_entry, &on_return);
+			if (!(for_return ? on_return : on_entry))
+				continue;
+			offsets[request.count] = site->offset;
+			cookies[request.count++] =
+				COOKIE(pid, site->api) | (on_return ? COOKIE_HAS_RETURN_PROBE : 0);
+		}
+		error = link_sites(probes, &request, links);
+	}
+	free(path);
+	return error;
+}
+
+void probe_links_close(struct probe_links *links)
+{
+	close_in_background(links->fds.items, links->fds.count);
+	array_free(&links->fds);
+}
+
+int probes_wake_fd(const struct probes *probes)
+{
+	return ring_buffer__epoll_fd(probes->ring);
+}
+
+bool probes_drain(struct probes *probes)
+{
+	probes->drain_until = producer_position(probes);
+	ring_buffer__consume(probes->ring);
+	return (long)(consumer_position(probes) - probes->drain_until) >= 0;
+}
+
+void probes_stop(struct probes *probes)
+{
+	__atomic_store_n(&probes->bpf->bss->stopped, 1, __ATOMIC_SEQ_CST);
+}
+
+struct probe_drops probes_dropped(const struct probes *probes)
+{
+	return (struct probe_drops){
+		__atomic_load_n(&probes->bpf->bss->dropped, __ATOMIC_ACQUIRE),
+		__atomic_load_n(&probes->bpf->bss->dropped_for_thread_table, __ATOMIC_ACQUIRE),
+	};
+}
+
+bool probes_read_thread(const struct probes *probes, uint32_t kernel_tid,
+			struct thread_state *state)
+{
+	return !bpf_map_lookup_elem(bpf_map__fd(probes->bpf->maps.threads), &kernel_tid, state);
+}
+
+void probes_watch_signals(struct probes *probes, uint32_t job_pid)
+{
+	probes->bpf->bss->job_pid = job_pid;
+}
+
+uint64_t probes_job_signalled_ns(const struct probes *probes, int number)
+{
+	return __atomic_load_n(&probes->bpf->bss->job_signalled_ns[number], __ATOMIC_ACQUIRE);
+}
+
+void probes_free(struct probes *probes)
+{
+	if (!probes)
+		return;
+	if (probes->positions)
+		munmap((void *)probes->positions, 2 * page_size());
+	ring_buffer__free(probes->ring);
+	probes_bpf__destroy(probes->bpf);
+	free(probes);
+}

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The BPF programs: loading them, linking them to a process's libraries, and reading their ring. */
+#pragma once
+
+#include "capture/probe_sites.h"
+#include "probe_events.h"
+
+struct probe_options {
+	uint64_t ring_size;
+	bool runtime_api; /* libcudart's calls that only enqueue, too */
+	bool no_uprobe_multi;
+	bool no_return_probes;
+};
+
+/* One process's links; closing them removes the probes. */
+struct probe_links {
+	ARRAY(int) fds;
+};
+
+struct probes;
+
+typedef void probe_handler(void *context, const struct probe_header *event);
+
+/* Logs and returns NULL on failure. */
+struct probes *probes_new(const struct probe_options *options, probe_handler *handler,
+			  void *context);
+
+/* Reports the forks, execs and exit of a process and of its future descendants. */
+int probes_follow(struct probes *probes, uint32_t pid);
+
+/* Whether return probes may be set in a process, given whether it has a seccomp filter. */
+bool probes_may_return(struct probes *probes, bool filtered);
+
+int probes_link(struct probes *probes, uint32_t pid, int library_fd,
+		const struct probe_sites *found, bool returns, struct probe_links *links);
+void probe_links_close(struct probe_links *links);
+
+/* Readable when the ring wants draining before the next tick. */
+int probes_wake_fd(const struct probes *probes);
+
+/* Hands over the events that were there when it began. False if a writer is still busy with one. */
+bool probes_drain(struct probes *probes);
+
+/* No call becomes an event from here on. */
+void probes_stop(struct probes *probes);
+
+struct probe_drops {
+	uint64_t all;
+	uint64_t thread_table; /* of those */
+};
+
+struct probe_drops probes_dropped(const struct probes *probes);
+bool probes_read_thread(const struct probes *probes, uint32_t kernel_tid,
+			struct thread_state *state);
+
+void probes_watch_signals(struct probes *probes, uint32_t job_pid);
+/* When the watched job last got this signal from anyone but us, or 0. */
+uint64_t probes_job_signalled_ns(const struct probes *probes, int number);
+
+void probes_free(struct probes *probes);

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/target.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "capture/caveat.h"
+#include "capture/procfs.h"
+
+/* Nothing tells us of a dlopen. A process with no driver yet is looked at more often. */
+#define CHECK_PERIOD_NS (20 * NS_PER_MS)
+#define RECHECK_PERIOD_NS (250 * NS_PER_MS)
+
+#define SYSTEM_LIBRARY_PATH \
+	"/usr/lib/x86_64-linux-gnu:/usr/lib/aarch64-linux-gnu:/usr/lib64:/usr/local/cuda/lib64"
+
+static const struct {
+	const char *name;
+	bool runtime;
+} likely_libraries[] = {
+	{ "libcuda.so.1", false },
+	{ "libcudart.so.13", true },
+	{ "libcudart.so.12", true },
+};
+
+static void update_caveat(struct target *target)
+{
+	char *text = caveat_describe(&(struct caveat_facts){
+		.agent_path = target->context->agent_path,
+		.started_with_agent = target->context->started_with_agent,
+		.link_error = target->agent_error,
+		.report = &target->report,
+		.missed_start = target->newborn && target->late,
+		.no_return_probes = target->no_return_probes,
+	});
+
+	join_set_late(target->joined, target->late);
+	join_set_caveat(target->joined, text);
+	free(text);
+}
+
+static void describe(struct target *target)
+{
+	char *name = procfs_name(target->proc_fd);
+	size_t size = 0;
+	char *environment = name ? procfs_read(target->proc_fd, "environ", &size) : NULL;
+	const char *rank_text = procfs_variable(environment, size, "RANK") ?:
+					procfs_variable(environment, size, "LOCAL_RANK");
+	uint64_t rank;
+
+	if (!rank_text || units_parse_count(rank_text, 0, RANK_NONE, &rank))
+		rank = RANK_NONE;
+	if (name)
+		join_describe(target->joined, name, rank);
+	free(environment);
+	free(name);
+}
+
+static void begin_program(struct target *target, uint64_t start_ns)
+{
+	target->joined = join_add_process(target->context->join, target->pid, start_ns);
+	target->newborn = !start_ns;
+	target->late = target->maps_cuda = target->wants_agent = false;
+	target->library_kib = target->next_check_ns = 0;
+	target->agent_error = -ENOENT;
+	target->report = (struct agent_report){ 0 };
+	update_caveat(target);
+}
+
+void target_init(struct target *target, const struct target_context *context, uint32_t pid,
+		 uint64_t start_ns)
+{
+	*target = (struct target){ .pid = pid, .proc_fd = procfs_open(pid), .context = context };
+	begin_program(target, start_ns);
+	target->wants_agent = start_ns;
+}
+
+static bool has_driver(const struct target *target)
+{
+	array_each(library, &target->libraries) {
+		if (!library->runtime)
+			return true;
+	}
+	return false;
+}
+
+static bool is_linked(const struct target *target, const struct stat *file)
+{
+	array_each(library, &target->libraries) {
+		if (library->device == file->st_dev && library->inode == file->st_ino)
+			return true;
+	}
+	return false;
+}
+
+static void note_link_failure(struct target *target, int error)
+{
+	/* The process ended under our hands. */
+	if (error == -ESRCH || error == -ENOENT || target->link_error)
+		return;
+	target->link_error = error;
+	log_error(
+		"cannot set probes in process %u: %s; its calls are missing. Check that the kernel has CONFIG_UPROBE_EVENTS, and `ulimit -n`",
+		target->pid, strerror(-error));
+}
+
+/* Takes the descriptor. Returns whether it is a library that had no probes yet. */
+static bool link_library(struct target *target, int fd, bool runtime, bool filtered)
+{
+	struct probes *probes = target->context->probes;
+	struct probe_sites found = { 0 };
+	struct stat file;
+	bool fresh = !fstat(fd, &file) && !is_linked(target, &file) &&
+		     !probe_sites_find(fd, runtime, &found);
+
+	if (fresh) {
+		struct linked_library library = { file.st_dev, file.st_ino, runtime };
+		bool returns = probes_may_return(probes, filtered);
+		int error = probes_link(probes, target->pid, fd, &found, returns, &library.links);
+
+		if (error)
+			note_link_failure(target, error);
+		target->no_return_probes |= !returns;
+		array_push(&target->libraries, library);
+		log_debug("process %u: %zu functions in its %s", target->pid, found.sites.count,
+			  runtime ? "libcudart" : "libcuda");
+	}
+	array_free(&found.sites);
+	close(fd);
+	return fresh;
+}
+
+static int open_on_path(const char *search_path, const char *name)
+{
+	int fd = -ENOENT;
+
+	for (const char *rest = search_path; fd < 0 && *rest; rest += strspn(rest, ":")) {
+		int length = (int)strcspn(rest, ":");
+		char *path = alloc_printf("%.*s/%s", length, rest, name);
+
+		fd = procfs_open_regular(AT_FDCWD, path, O_RDONLY);
+		free(path);
+		rest += length;
+	}
+	return fd;
+}
+
+void target_link_likely(struct target *target, const char *library_path)
+{
+	/* We cannot know what filter it will install, and must assume one. */
+	if (!probes_may_return(target->context->probes, true))
+		return;
+	for (size_t i = 0; i < LENGTH_OF(likely_libraries); i++) {
+		int fd = open_on_path(library_path ?: "", likely_libraries[i].name);
+
+		if (fd < 0)
+			fd = open_on_path(SYSTEM_LIBRARY_PATH, likely_libraries[i].name);
+		if (fd >= 0)
+			link_library(target, fd, likely_libraries[i].runtime, true);
+	}
+}
+
+static void link_mapped(struct target *target, bool filtered)
+{
+	struct mapped_libraries mapped = { 0 };
+	int error = procfs_cuda_libraries(target->proc_fd, &mapped);
+
+	if (error)
+		note_link_failure(target, error);
+	if (mapped.list.count) {
+		target->maps_cuda = true;
+		describe(target);
+	}
+	array_each(library, &mapped.list) {
+		int fd = procfs_open_regular(target->proc_fd, library->range, O_RDONLY);
+
+		if (fd < 0)
+			note_link_failure(target, fd);
+		else if (link_library(target, fd, library->runtime, filtered) && !library->runtime)
+			target->late = true;
+	}
+	array_free(&mapped.list);
+}
+
+static void find_agent(struct target *target, uint32_t inner_pid)
+{
+	target->wants_agent = false;
+	if (target->agent)
+		return;
+	target->agent_error = agent_link_open(target->proc_fd, inner_pid, &target->agent);
+	if (target->agent_error)
+		return;
+	join_expect_agent(target->joined);
+	agent_link_start(target->agent, target->context->no_finalize);
+}
+
+bool target_check(struct target *target, uint64_t now_ns)
+{
+	struct process_status status;
+
+	if (now_ns < target->next_check_ns && !target->wants_agent)
+		return true;
+	if (!procfs_status(target->proc_fd, &status) || status.ended)
+		return false;
+	/* Probes first: an agent that holds cuInit lets go as soon as it has its request. */
+	if (status.library_kib != target->library_kib || target->wants_agent) {
+		target->library_kib = status.library_kib;
+		link_mapped(target, status.seccomp);
+		if (target->wants_agent)
+			find_agent(target, status.inner_pid);
+		update_caveat(target);
+	}
+	target->next_check_ns =
+		now_ns +
+		(target->maps_cuda && has_driver(target) ? RECHECK_PERIOD_NS : CHECK_PERIOD_NS);
+	return true;
+}
+
+bool target_is_gone(const struct target *target)
+{
+	struct process_status status;
+
+	return !procfs_status(target->proc_fd, &status) || status.ended;
+}
+
+void target_mark_agent(struct target *target)
+{
+	struct agent_report before = target->report;
+
+	if (!target->agent)
+		return;
+	agent_link_report(target->agent, &target->report);
+	if (target->report.state == before.state && target->report.held == before.held)
+		return;
+	target->late &= !target->report.held;
+	update_caveat(target);
+}
+
+static void read_agent(struct target *target, bool probes_complete, bool writers_gone)
+{
+	uint64_t damaged = 0;
+	bool complete;
+
+	if (!target->agent)
+		return;
+	complete = probes_complete && agent_link_read(target->agent, writers_gone,
+						      join_agent_record, target->joined, &damaged);
+	join_agent_report(target->joined, &target->report, complete, damaged);
+	target->report.ring_dropped = target->report.cupti_dropped = 0;
+}
+
+void target_read_agent(struct target *target, bool probes_complete)
+{
+	read_agent(target, probes_complete, false);
+}
+
+bool target_agent_is(const struct target *target, enum agent_state state)
+{
+	return target->agent && target->report.state == state;
+}
+
+static void end_program(struct target *target, uint64_t time_ns, bool writers_gone)
+{
+	/* The drops in a report that was taken but not yet read would be lost with it. */
+	read_agent(target, false, false);
+	target_mark_agent(target);
+	read_agent(target, true, writers_gone);
+	agent_link_close(target->agent);
+	target->agent = NULL;
+	join_end_process(target->joined, time_ns);
+}
+
+void target_unlink(struct target *target)
+{
+	array_each(library, &target->libraries)
+		probe_links_close(&library->links);
+	array_free(&target->libraries);
+}
+
+void target_exec(struct target *target, uint64_t time_ns, bool new_leader)
+{
+	end_program(target, time_ns, true);
+	/* Links outlive an exec, but they belong to the thread that led the process. */
+	if (new_leader)
+		target_unlink(target);
+	begin_program(target, 0);
+	if (target->libraries.count)
+		describe(target);
+}
+
+void target_end(struct target *target, uint64_t time_ns, bool exited)
+{
+	end_program(target, time_ns, exited);
+	target_unlink(target);
+	if (target->proc_fd >= 0)
+		close(target->proc_fd);
+}

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* With no target: the processes that have loaded CUDA. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "agent_channel.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "capture/procfs.h"
+#include "cli/commands.h"
+
+static bool has_agent(int proc_fd)
+{
+	char *maps = procfs_read(proc_fd, "maps", NULL);
+	bool found = maps && strstr(maps, "/memfd:" AGENT_MEMFD_NAME " ");
+
+	free(maps);
+	return found;
+}
+
+static void print_process(uint32_t pid, int proc_fd, bool first)
+{
+	char *name = procfs_name(proc_fd);
+	char *printable = text_printable(name ?: "");
+
+	if (first)
+		printf("%8s  %-5s  %s\n", "PID", "AGENT", "PROGRAM");
+	printf("%8u  %-5s  %s\n", pid, has_agent(proc_fd) ? "yes" : "no", printable);
+	free(printable);
+	free(name);
+}
+
+int command_list(void)
+{
+	struct pid_list all = { 0 };
+	size_t listed = 0;
+
+	procfs_list(&all);
+	array_each(pid, &all.pids) {
+		struct mapped_libraries libraries = { 0 };
+		int fd = procfs_open(*pid);
+
+		if (fd < 0)
+			continue;
+		if (!procfs_cuda_libraries(fd, &libraries) && libraries.list.count)
+			print_process(*pid, fd, !listed++);
+		array_free(&libraries.list);
+		close(fd);
+	}
+	array_free(&all.pids);
+	fflush(stdout);
+	if (listed)
+		log_info("Trace one with: sudo gputrace-bpf -p PID");
+	else
+		log_info(
+			"No process has loaded CUDA. Start one with: sudo gputrace-bpf -- COMMAND");
+	if (geteuid() != 0)
+		log_info("Other users' processes show only with sudo.");
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Takes the tracer's signals through a descriptor, and passes them on to its job exactly once. */
+#pragma once
+
+#include <signal.h>
+
+#include "capture/probes.h"
+
+struct signals {
+	int fd;
+	sigset_t original_mask;
+	bool interrupted; /* by Ctrl-C or SIGTERM */
+	bool hung_up;
+	uint64_t looked_ns; /* when we last found no signal waiting */
+	/* For each that is not yet passed on, the span in which it came. */
+	struct {
+		uint64_t after_ns, by_ns;
+	} received[SIGNAL_LIMIT];
+};
+
+/* Logs and returns a negative errno on failure. */
+int signals_open(struct signals *signals);
+
+/* Waits until a signal comes, the other descriptor (or -1) is readable, or the time is up. */
+void signals_wait(struct signals *signals, int other_fd, int timeout_ms);
+
+void signals_pass_on(struct signals *signals, const struct probes *probes, pid_t job);

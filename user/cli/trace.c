@@ -1,0 +1,350 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* -p and -- COMMAND: runs a live trace from start to report. */
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "capture/capture.h"
+#include "capture/procfs.h"
+#include "cli/commands.h"
+#include "cli/pipeline.h"
+#include "cli/signals.h"
+#include "job/job.h"
+
+#define AGENT_NAME "libgputrace-agent.so"
+
+/* A cold cuptiSubscribe has been seen to take 15 s. */
+#define AGENT_START_WAIT_NS (30 * NS_PER_S)
+/* A job that takes longer to reach cuInit is told to be traced all the same, as it will be. */
+#define ANNOUNCE_WAIT_NS (2 * NS_PER_S)
+#define STATUS_PERIOD_NS (250 * NS_PER_MS)
+#define FLUSH_PERIOD_NS NS_PER_S
+
+struct trace_run {
+	const struct options *options;
+	char *agent_path;
+	struct signals signals;
+	struct capture *capture;
+	struct pipeline *pipeline;
+	struct cut *cut; /* leaves out what comes before the trace proper */
+	struct job job;
+	uint64_t began_ns;
+	uint64_t origin_ns; /* what -d and a job's --delay count from; 0 until it is known */
+	uint64_t next_status_ns, next_flush_ns;
+	bool announced;
+	bool saw_calls;
+};
+
+static char *find_agent(void)
+{
+	static const char *const places[] = { "", "/../lib/gputrace-bpf" };
+	char *directory = realpath("/proc/self/exe", NULL), *found = NULL;
+
+	if (directory)
+		*strrchr(directory, '/') = '\0';
+	for (size_t i = 0; directory && !found && i < LENGTH_OF(places); i++) {
+		char *path = alloc_printf("%s%s/" AGENT_NAME, directory, places[i]);
+
+		found = realpath(path, NULL);
+		free(path);
+	}
+	free(directory);
+	return found;
+}
+
+/* The pid of the process that an id belongs to, since tools show thread ids too; or 0. */
+static uint32_t running_process(uint32_t id)
+{
+	struct process_status status;
+	int fd = procfs_open(id);
+	bool running = fd >= 0 && procfs_status(fd, &status) && !status.ended;
+
+	if (fd >= 0)
+		close(fd);
+	if (!running)
+		log_error(
+			"there is no process %u; run `sudo gputrace-bpf` to list those that use CUDA",
+			id);
+	return running ? status.pid : 0;
+}
+
+static bool all_running(const struct options *options)
+{
+	array_each(pid, &options->pids) {
+		if (!running_process(*pid))
+			return false;
+	}
+	return true;
+}
+
+/* A running process's delay has passed before we attach. */
+static uint64_t start_ns(const struct trace_run *run)
+{
+	return run->origin_ns + (run->options->job ? run->options->delay_ns : 0);
+}
+
+static void show_status(struct trace_run *run, const struct capture_status *status, uint64_t now_ns)
+{
+	const struct summary *summary = pipeline_summary(run->pipeline);
+	uint64_t from_ns = start_ns(run);
+	uint64_t blocked_ns = 0;
+
+	if (now_ns < run->next_status_ns || !run->announced)
+		return;
+	run->next_status_ns = now_ns + STATUS_PERIOD_NS;
+	array_each(process, &summary->processes)
+		blocked_ns += *process ? (*process)->blocked_ns : 0;
+	if (!run->origin_ns)
+		log_status("waiting for the first launch");
+	else if (now_ns < from_ns)
+		log_status("skipping start-up for %.0f s more",
+			   (double)(from_ns - now_ns) / NS_PER_S);
+	else
+		log_status("%.0f s: %lu calls, waited %s, %lu lost",
+			   (double)(now_ns - from_ns) / NS_PER_S, status->progress.calls,
+			   units_duration(blocked_ns).text, summary_lost_total(summary));
+}
+
+static struct capture_status tick(struct trace_run *run)
+{
+	struct capture_status status;
+	uint64_t now_ns;
+
+	capture_poll(run->capture);
+	status = capture_status(run->capture);
+	now_ns = clock_now_ns();
+	show_status(run, &status, now_ns);
+	if (now_ns >= run->next_flush_ns && run->announced) {
+		pipeline_flush(run->pipeline);
+		run->next_flush_ns = now_ns + FLUSH_PERIOD_NS;
+	}
+	return status;
+}
+
+static uint64_t deadline_ns(const struct trace_run *run)
+{
+	return run->options->duration_ns && run->origin_ns ?
+		       start_ns(run) + run->options->duration_ns :
+		       TIME_NEVER;
+}
+
+static void wait_for_tick(struct trace_run *run)
+{
+	uint64_t left_ns = time_since(deadline_ns(run), clock_now_ns());
+
+	signals_wait(&run->signals, probes_wake_fd(capture_probes(run->capture)),
+		     (int)MIN(left_ns / NS_PER_MS + 1, CAPTURE_TICK_MS));
+}
+
+static bool is_signalled(const struct trace_run *run)
+{
+	return run->signals.interrupted || run->signals.hung_up;
+}
+
+/* Returns whether the trace ran and all of it was written. */
+static bool finish_trace(struct trace_run *run)
+{
+	bool complete;
+
+	capture_stop(run->capture);
+	log_status_clear();
+	complete = !capture_status(run->capture).probes_failed;
+	run->saw_calls = pipeline_saw_calls(run->pipeline);
+	complete &= !pipeline_close(run->pipeline);
+	run->pipeline = NULL;
+	return complete;
+}
+
+/* Ends a trace that never began, leaving the output files as they were. */
+static void abandon_trace(struct trace_run *run)
+{
+	pipeline_discard(run->pipeline);
+	capture_stop(run->capture);
+}
+
+static void announce_running(struct trace_run *run, const struct capture_status *status)
+{
+	const struct options *options = run->options;
+	size_t timed = status->agents_active, count = status->cuda_processes;
+	char *until = options->duration_ns ?
+			      alloc_printf(" for %s", units_duration(options->duration_ns).text) :
+			      alloc_string("");
+
+	log_info("Tracing %zu CUDA process%s%s, %s. Ctrl-C stops.", count, count == 1 ? "" : "es",
+		 until,
+		 !timed ? "without device times (the report says why)" : "with device times");
+	free(until);
+	run->announced = true;
+}
+
+static bool attach(struct trace_run *run)
+{
+	const struct options *options = run->options;
+	uint64_t until_ns = clock_now_ns() + AGENT_START_WAIT_NS;
+	struct capture_status status;
+
+	run->cut = cut_new_unanchored(pipeline_sink(run->pipeline), &options->selection);
+	capture_start(run->capture, cut_sink(run->cut));
+	array_each(id, &options->pids) {
+		uint32_t pid = running_process(*id);
+
+		if (!pid)
+			return false;
+		capture_add_running(run->capture, pid);
+	}
+	for (status = tick(run);
+	     status.agents_starting && !is_signalled(run) && clock_now_ns() < until_ns;
+	     status = tick(run))
+		signals_wait(&run->signals, -1, 1);
+	if (!status.cuda_processes && !status.probes_failed && !status.progress.calls)
+		log_error(
+			"neither process %u nor its descendants have loaded CUDA; run `sudo gputrace-bpf` to list those that have, or start the job with -- COMMAND",
+			options->pids.items[0]);
+	if ((!status.cuda_processes && !status.progress.calls) || status.probes_failed)
+		return false;
+	run->origin_ns = clock_now_ns();
+	cut_set_origin(run->cut, run->origin_ns);
+	announce_running(run, &status);
+	return true;
+}
+
+static int trace_running(struct trace_run *run)
+{
+	uint64_t attach_ns = clock_now_ns() + run->options->delay_ns;
+	bool complete;
+
+	while (clock_now_ns() < attach_ns && !is_signalled(run))
+		signals_wait(&run->signals, -1, CAPTURE_TICK_MS);
+	if (is_signalled(run)) {
+		log_error("stopped during --delay, so nothing was traced");
+		return EXIT_FAILURE;
+	}
+	if (!attach(run)) {
+		abandon_trace(run);
+		return EXIT_FAILURE;
+	}
+	do
+		wait_for_tick(run);
+	while (!is_signalled(run) && clock_now_ns() < deadline_ns(run) && tick(run).processes);
+	complete = finish_trace(run);
+	if (!run->saw_calls)
+		log_warning(
+			"no CUDA calls were made during the trace; trace for longer, while the program uses the GPU");
+	return complete ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void watch_job(struct trace_run *run, const struct capture_status *status)
+{
+	bool settled = status->agents_active || status->agents_refused || status->progress.calls;
+
+	if (!run->announced && !status->agents_starting &&
+	    (settled || clock_now_ns() >= run->began_ns + ANNOUNCE_WAIT_NS)) {
+		log_info("Tracing process %d and its descendants.", run->job.pid);
+		run->announced = true;
+	}
+	if (!run->origin_ns && status->progress.first_launch_ns) {
+		run->origin_ns = status->progress.first_launch_ns;
+		if (run->cut)
+			cut_set_origin(run->cut, run->origin_ns);
+	}
+}
+
+static void explain_no_calls(const struct trace_run *run)
+{
+	if (run->options->delay_ns)
+		log_warning("the job made no CUDA calls after --delay; make it shorter");
+	else
+		log_warning(
+			"the job made no CUDA calls; check that it uses the GPU, and is not run by a daemon, as with `docker run` (use -p then)");
+}
+
+static int trace_job(struct trace_run *run)
+{
+	const struct options *options = run->options;
+	struct probes *probes = capture_probes(run->capture);
+	struct job *job = &run->job;
+	bool complete, exited;
+
+	if (options->delay_ns)
+		run->cut = cut_new_unanchored(pipeline_sink(run->pipeline),
+					      &(struct selection){ options->delay_ns, TIME_NEVER });
+	capture_start(run->capture, run->cut ? cut_sink(run->cut) : pipeline_sink(run->pipeline));
+	capture_add_job(run->capture, job->pid,
+			identity_variable(&job->identity, "LD_LIBRARY_PATH"));
+	run->began_ns = clock_now_ns();
+	job_release(job, options->job);
+	if (job->exited) {
+		abandon_trace(run);
+		return job->exit_status;
+	}
+	do {
+		struct capture_status status;
+
+		wait_for_tick(run);
+		exited = job_has_exited(job);
+		if (!exited)
+			signals_pass_on(&run->signals, probes, job->pid);
+		status = tick(run);
+		watch_job(run, &status);
+	} while (!exited && !run->signals.hung_up && clock_now_ns() < deadline_ns(run));
+	job_stop_holding(job);
+	complete = finish_trace(run);
+	if (!run->saw_calls)
+		explain_no_calls(run);
+	if (!job_has_exited(job))
+		log_info(
+			"The trace is complete. The job goes on, and its exit status will be ours.");
+	while (!job_has_exited(job)) {
+		signals_pass_on(&run->signals, probes, job->pid);
+		signals_wait(&run->signals, -1, CAPTURE_TICK_MS);
+	}
+	return job->exit_status ?: complete ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static struct capture *load_capture(const struct trace_run *run)
+{
+	const struct options *options = run->options;
+
+	return capture_new(&(struct capture_options){
+		.probes = { options->ring_size, options->runtime_api, options->no_uprobe_multi,
+			    options->no_return_probes },
+		.agent_path = run->agent_path,
+		.started_with_agent = options->job,
+		.no_finalize = options->no_finalize,
+	});
+}
+
+static int run_trace(struct trace_run *run)
+{
+	const struct options *options = run->options;
+	int status = EXIT_FAILURE;
+
+	if (!all_running(options) || signals_open(&run->signals))
+		return EXIT_FAILURE;
+	run->capture = load_capture(run);
+	if (!run->capture || pipeline_add_outputs(run->pipeline, options))
+		return EXIT_FAILURE;
+	if (!options->job)
+		return trace_running(run);
+	if (!job_prepare(&run->job, options->job, run->agent_path, &run->signals.original_mask))
+		status = trace_job(run);
+	job_free(&run->job);
+	return status;
+}
+
+int command_trace(const struct options *options)
+{
+	struct trace_run run = { .options = options,
+				 .agent_path = find_agent(),
+				 .pipeline = pipeline_new(&options->selection) };
+	int status = run_trace(&run);
+
+	if (run.pipeline)
+		pipeline_close(run.pipeline);
+	cut_free(run.cut);
+	capture_free(run.capture);
+	free(run.agent_path);
+	return status;
+}

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Registers at a uprobe, and where AAPCS64 puts a call's integer arguments. */
+#pragma once
+
+struct pt_regs {
+	unsigned long x[31];
+	unsigned long sp, pc, pstate;
+};
+
+#define REGISTER_ARGS 8
+#define REGISTER_ARG_LIST(regs)                                                             \
+	(regs)->x[0], (regs)->x[1], (regs)->x[2], (regs)->x[3], (regs)->x[4], (regs)->x[5], \
+		(regs)->x[6], (regs)->x[7]
+#define STACK_ARGS(regs) ((regs)->sp)
+#define RETURN_VALUE(regs) ((regs)->x[0])

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Registers at a uprobe, and where the System V ABI puts a call's integer arguments. */
+#pragma once
+
+struct pt_regs {
+	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+	unsigned long orig_ax, ip, cs, flags, sp, ss;
+};
+
+#define REGISTER_ARGS 6
+#define REGISTER_ARG_LIST(regs) \
+	(regs)->di, (regs)->si, (regs)->dx, (regs)->cx, (regs)->r8, (regs)->r9
+/* Above the return address. */
+#define STACK_ARGS(regs) ((regs)->sp + 8)
+#define RETURN_VALUE(regs) ((regs)->ax)
