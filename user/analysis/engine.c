@@ -236,6 +236,22 @@ static void add_call(struct engine *engine, const struct call *call)
 	pair_copy_with_sync(engine, thread, call, open);
 }
 
+static void add_implied_call(struct engine *engine, struct call call)
+{
+	uint64_t first_serial = engine->serials + 1;
+	struct engine_process *process;
+
+	advance(engine, call.start_ns);
+	process = process_of(engine, call.process);
+	if (!process)
+		return;
+	call.api = call.stack = 0;
+	for (uint32_t i = 0; i < call.op_count; i++)
+		add_op(engine, &(struct activity){ ++engine->serials, .op = call.ops[i] }, NULL);
+	work_advance(&process->order.graph, engine->now_ns);
+	order_apply(&process->order, &call, first_serial);
+}
+
 static void add_lone_op(struct engine *engine, const struct op *op)
 {
 	struct engine_process *process =
@@ -294,7 +310,10 @@ static void engine_put(struct sink *sink, const struct record *record)
 			order_define_stream(&process->order, &record->stream);
 		break;
 	case RECORD_CALL:
-		add_call(engine, &record->call);
+		if (record->call.flags & CALL_IMPLIED)
+			add_implied_call(engine, record->call);
+		else
+			add_call(engine, &record->call);
 		break;
 	case RECORD_OP:
 		add_lone_op(engine, &record->op);

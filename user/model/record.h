@@ -150,6 +150,11 @@ enum call_flag {
 	CALL_INFERRED = 1 << 6,	   /* its stream or event is deduced, not recorded */
 	CALL_POLL_LOOP = 1 << 7,   /* a run of polls that asked about one object again and again */
 	CALL_CORRELATED = 1 << 8,  /* correlation is valid */
+	/*
+	 * Not in the source: a launch, event record or stream wait that the device's records show
+	 * to have been made. It orders work, and is neither counted nor shown.
+	 */
+	CALL_IMPLIED = 1 << 9,
 };
 
 struct call {
