@@ -37,6 +37,10 @@ enum option_key {
 			"Write FILE; repeatable. The ending picks the format: " OUTPUT_ENDINGS \
 	}
 
+#define INPUT_KINDS                                                                          \
+	"FILE is a recording, a PyTorch profiler trace or an Nsight Systems SQLite export, " \
+	"plain or gzipped. Several of the last two, or a directory, are the ranks of one job."
+
 static const struct argp_option trace_options[] = {
 	{ .doc = "What to trace:" },
 	{ "pid", 'p', "PID[,PID]", 0, "Running processes and their descendants" },
@@ -126,8 +130,6 @@ static void parse_argument(struct argp_state *state, struct options *options, co
 	if (options->command == COMMAND_TRACE)
 		argp_error(state, "'%s' is not a command of ours; to trace it, put -- before it",
 			   text);
-	if (options->inputs.count)
-		argp_error(state, "give one file, not also '%s'", text);
 	array_push(&options->inputs, text);
 }
 
@@ -247,7 +249,7 @@ static const struct {
 } commands[] = {
 	[COMMAND_TRACE] = { "", "gputrace-bpf", {
 		trace_options, parse_command,
-		"-p PID[,PID]\n-- COMMAND...\nreport FILE\nexport FILE -o OUT",
+		"-p PID[,PID]\n-- COMMAND...\nreport FILE...\nexport FILE... -o OUT",
 		"Show where a CUDA program waits for the GPU, and which kernels each wait absorbed. "
 		"With no target, list the CUDA processes.\v"
 		"Examples:\n"
@@ -259,16 +261,18 @@ static const struct {
 		(const struct argp_child[]){ { &report_group, 0, "Report:" },
 					     { &common_group }, { 0 } } } },
 	[COMMAND_REPORT] = { "report", "gputrace-bpf report", {
-		NULL, parse_command, "FILE",
-		"Print the report for a recording.\v"
+		NULL, parse_command, "FILE...",
+		"Print the report for a trace. " INPUT_KINDS "\v"
 		"Examples:\n"
 		"  gputrace-bpf report run.gtrace --from 30s    leave out start-up\n"
-		"  gputrace-bpf report run.gtrace --json --waits",
+		"  gputrace-bpf report run.gtrace --json --waits\n"
+		"  gputrace-bpf report trace.json.gz            from torch.profiler\n"
+		"  gputrace-bpf report traces/                  one file per rank",
 		(const struct argp_child[]){ { &report_group }, { &filter_group, 0, "Filters:" },
 					     { &common_group }, { 0 } } } },
 	[COMMAND_EXPORT] = { "export", "gputrace-bpf export", {
-		export_options, parse_command, "FILE -o OUT",
-		"Convert a recording, or a part of it.\v"
+		export_options, parse_command, "FILE... -o OUT",
+		"Convert a trace, or a part of it. " INPUT_KINDS "\v"
 		"Examples:\n"
 		"  gputrace-bpf export run.gtrace -o run.pftrace\n"
 		"  gputrace-bpf export run.gtrace --around-worst -o worst.pftrace",

@@ -1,38 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* report and export: read a file into the pipeline. */
+/* report and export: read files into the pipeline. */
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/pipeline.h"
-#include "recording/reader.h"
+#include "import/import.h"
 
 /* The least that --around-worst shows on each side of the wait. */
 #define WORST_MARGIN_MIN_NS (5 * NS_PER_MS)
-
-static enum read_result read_input(const struct options *options, struct sink *sink, bool quiet)
-{
-	const char *path = options->inputs.items[0];
-	FILE *file = fopen(path, "re");
-	enum read_result result;
-
-	if (!file) {
-		log_error("cannot read %s: %s; check the path and its permissions", path,
-			  strerror(errno));
-		return READ_FAILED;
-	}
-	result = recording_read(file, path, sink, quiet);
-	fclose(file);
-	return result;
-}
 
 static void explain_empty(const struct options *options, const struct pipeline *pipeline)
 {
 	const struct catalog *catalog = pipeline_summary(pipeline)->catalog;
 	const struct selection *selection = &options->selection;
-	const char *path = options->inputs.items[0];
+	const char *path = options->inputs.count == 1 ? options->inputs.items[0] : "the job";
 	bool has_pid = !selection->pid;
 
 	array_each(process, &catalog->processes)
@@ -50,13 +33,14 @@ static void explain_empty(const struct options *options, const struct pipeline *
 }
 
 /* Takes a pass of its own over the input. */
-static int narrow_to_worst(const struct options *options, struct selection *selection)
+static int narrow_to_worst(const struct options *options, const struct import_list *files,
+			   struct selection *selection)
 {
 	struct pipeline *pipeline = pipeline_new(selection);
 	const struct summary *summary = pipeline_summary(pipeline);
 	int error = -EINVAL;
 
-	if (read_input(options, pipeline_sink(pipeline), true) == READ_FAILED) {
+	if (import_read(files, pipeline_sink(pipeline), true) == READ_FAILED) {
 		error = -EIO;
 	} else if (!pipeline_saw_calls(pipeline)) {
 		explain_empty(options, pipeline);
@@ -77,17 +61,17 @@ static int narrow_to_worst(const struct options *options, struct selection *sele
 	return error;
 }
 
-int command_read(const struct options *options)
+static int read_files(const struct options *options, const struct import_list *files)
 {
 	struct selection selection = options->selection;
 	enum read_result result = READ_FAILED;
 	struct pipeline *pipeline;
 
-	if (options->around_worst && narrow_to_worst(options, &selection))
+	if (options->around_worst && narrow_to_worst(options, files, &selection))
 		return EXIT_FAILURE;
 	pipeline = pipeline_new(&selection);
 	if (!pipeline_add_outputs(pipeline, options))
-		result = read_input(options, pipeline_sink(pipeline), false);
+		result = import_read(files, pipeline_sink(pipeline), false);
 	if (result != READ_FAILED && !pipeline_saw_calls(pipeline)) {
 		if (result != READ_DAMAGED)
 			explain_empty(options, pipeline);
@@ -96,4 +80,22 @@ int command_read(const struct options *options)
 	if (pipeline_close(pipeline) || result == READ_FAILED || result == READ_DAMAGED)
 		return EXIT_FAILURE;
 	return EXIT_SUCCESS;
+}
+
+int command_read(const struct options *options)
+{
+	struct options expanded = *options;
+	struct import_list files = { 0 };
+	int error = 0, status;
+
+	array_each(path, &options->inputs)
+		error = error ?: import_list_add(&files, *path);
+	/* No output may replace a file in a directory either. */
+	expanded.inputs = (__typeof__(expanded.inputs)){ 0 };
+	array_each(file, &files.files)
+		array_push(&expanded.inputs, file->path);
+	status = error ? EXIT_FAILURE : read_files(&expanded, &files);
+	array_free(&expanded.inputs);
+	import_list_free(&files);
+	return status;
 }

@@ -1,0 +1,405 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "import/chrome_json.h"
+
+#include <errno.h>
+#include <libiberty/hashtab.h>
+#include <yajl/yajl_parse.h>
+
+#include "base/log.h"
+#include "import/decimal.h"
+#include "model/record.h"
+
+/* Real traces nest 6 deep, and their longest strings are some kilobytes. */
+#define DEPTH_MAX 256
+#define TOKEN_MAX_MIB 8
+/* A file with more broken events than this, and than whole ones, is not worth going on with. */
+#define SYNTAX_ERRORS_FREE 1000
+
+/* Keys that are no field of an event. */
+enum {
+	KEY_IGNORED = FIELD_COUNT,
+	KEY_EVENTS,
+	KEY_BASE_TIME,
+	KEY_DISTRIBUTED,
+	KEY_RANK,
+	KEY_ARGS,
+};
+
+/* The containers that hold something we want. */
+enum scope {
+	SCOPE_OUTSIDE,
+	SCOPE_ROOT,
+	SCOPE_DISTRIBUTED,
+	SCOPE_EVENTS,
+	SCOPE_EVENT,
+	SCOPE_ARGS,
+	SCOPE_TRIPLE,
+};
+
+/* How much of "}, {" has been passed in the search for the event after a broken one. */
+enum search {
+	SEARCH_OFF,
+	SEARCH_BRACE,
+	SEARCH_COMMA,
+	SEARCH_EVENT,
+};
+
+struct parser {
+	struct input *input;
+	struct chrome_trace *trace;
+	yajl_handle yajl;
+	struct chrome_event event;
+	enum scope scope;
+	unsigned int ignored_depth; /* containers of no interest that are open inside the scope */
+	unsigned int key;
+	unsigned int triple_end;
+	enum search search;
+	bool bare_array, finished;
+	bool saw_token;
+	size_t bytes_since_token;
+	uint64_t events;
+};
+
+#define IS_KEY(name) (length == sizeof(name) - 1 && !memcmp(text, name, sizeof(name) - 1))
+
+static unsigned int event_key(const unsigned char *text, size_t length)
+{
+	return IS_KEY("ph")   ? FIELD_PHASE :
+	       IS_KEY("ts")   ? FIELD_TS :
+	       IS_KEY("cat")  ? FIELD_CATEGORY :
+	       IS_KEY("pid")  ? FIELD_PID :
+	       IS_KEY("tid")  ? FIELD_TID :
+	       IS_KEY("dur")  ? FIELD_DUR :
+	       IS_KEY("name") ? FIELD_NAME :
+	       IS_KEY("args") ? KEY_ARGS :
+				KEY_IGNORED;
+}
+
+static unsigned int argument_key(const unsigned char *text, size_t length)
+{
+	return IS_KEY("correlation")			   ? FIELD_CORRELATION :
+	       IS_KEY("device")				   ? FIELD_DEVICE :
+	       IS_KEY("context")			   ? FIELD_CONTEXT :
+	       IS_KEY("stream")				   ? FIELD_STREAM :
+	       IS_KEY("bytes")				   ? FIELD_BYTES :
+	       IS_KEY("grid")				   ? FIELD_GRID :
+	       IS_KEY("block")				   ? FIELD_BLOCK :
+	       IS_KEY("name")				   ? FIELD_NAME_ARGUMENT :
+	       IS_KEY("Call stack")			   ? FIELD_CALL_STACK :
+	       IS_KEY("wait_on_stream")			   ? FIELD_WAIT_STREAM :
+	       IS_KEY("wait_on_cuda_event_id")		   ? FIELD_WAIT_EVENT :
+	       IS_KEY("wait_on_cuda_event_record_corr_id") ? FIELD_WAIT_RECORD :
+							     KEY_IGNORED;
+}
+
+static unsigned int root_key(const unsigned char *text, size_t length)
+{
+	return IS_KEY("traceEvents")	     ? KEY_EVENTS :
+	       IS_KEY("baseTimeNanoseconds") ? KEY_BASE_TIME :
+	       IS_KEY("distributedInfo")     ? KEY_DISTRIBUTED :
+					       KEY_IGNORED;
+}
+
+static int on_key(void *context, const unsigned char *text, size_t length)
+{
+	struct parser *parser = context;
+
+	parser->saw_token = true;
+	if (parser->ignored_depth)
+		return true;
+	if (parser->scope == SCOPE_EVENT)
+		parser->key = event_key(text, length);
+	else if (parser->scope == SCOPE_ARGS)
+		parser->key = argument_key(text, length);
+	else if (parser->scope == SCOPE_ROOT)
+		parser->key = root_key(text, length);
+	else
+		parser->key = IS_KEY("rank") ? KEY_RANK : KEY_IGNORED;
+	return true;
+}
+
+static void set_text(struct chrome_text *field, const char *text, size_t length)
+{
+	length = MIN(length, STRING_MAX);
+	array_reserve(&field->bytes, length + 1);
+	memcpy(field->bytes.items, text, length);
+	field->bytes.items[length] = '\0';
+	field->bytes.count = length;
+}
+
+/* An id may be a label, as in "stream 7": its number if it ends in one, and else its hash. */
+static int64_t label_number(const char *text, size_t length)
+{
+	const char *space = memrchr(text, ' ', length);
+	int64_t number;
+
+	if (space && decimal_parse(space, text + length - space, 0, &number))
+		return number;
+	return iterative_hash(text, length, 0) & INT32_MAX;
+}
+
+static void set_field(struct chrome_event *event, unsigned int field, const char *text,
+		      size_t length)
+{
+	if (field >= FIELD_FIRST_TEXT) {
+		set_text(&event->texts[field - FIELD_FIRST_TEXT], text, length);
+	} else if (!decimal_parse(text, length, field <= FIELD_DUR ? 3 : 0,
+				  &event->numbers[field])) {
+		if (field != FIELD_PID && field != FIELD_TID)
+			return;
+		event->numbers[field] = label_number(text, length);
+	}
+	event->present |= 1U << field;
+}
+
+/* Numbers come as text, so that one in quotes reads the same. */
+static int on_scalar(void *context, const char *text, size_t length)
+{
+	struct parser *parser = context;
+
+	parser->saw_token = true;
+	if (parser->ignored_depth || parser->key == KEY_IGNORED)
+		return true;
+	if (parser->key < FIELD_COUNT)
+		set_field(&parser->event, parser->key, text, length);
+	else if (parser->key == KEY_BASE_TIME)
+		decimal_parse(text, length, 0, &parser->trace->base_time_ns);
+	else if (parser->key == KEY_RANK)
+		decimal_parse(text, length, 0, &parser->trace->rank);
+	if (parser->scope != SCOPE_TRIPLE || ++parser->key == parser->triple_end)
+		parser->key = KEY_IGNORED;
+	return true;
+}
+
+static int on_string(void *context, const unsigned char *text, size_t length)
+{
+	return on_scalar(context, (const char *)text, length);
+}
+
+static int on_null(void *context)
+{
+	((struct parser *)context)->saw_token = true;
+	return true;
+}
+
+static int on_boolean(void *context, int value)
+{
+	return on_null(context);
+}
+
+static int enter(struct parser *parser, enum scope scope)
+{
+	parser->scope = scope;
+	parser->key = KEY_IGNORED;
+	return true;
+}
+
+static int enter_ignored(struct parser *parser)
+{
+	if (++parser->ignored_depth <= DEPTH_MAX)
+		return true;
+	log_error("%s is nested more than %d deep, which no real trace is", parser->input->path,
+		  DEPTH_MAX);
+	return false;
+}
+
+static int on_object(void *context)
+{
+	struct parser *parser = context;
+
+	parser->saw_token = true;
+	if (parser->ignored_depth)
+		return enter_ignored(parser);
+	if (parser->scope == SCOPE_EVENTS) {
+		parser->event.present = 0;
+		return enter(parser, SCOPE_EVENT);
+	}
+	if (parser->key == KEY_ARGS)
+		return enter(parser, SCOPE_ARGS);
+	if (parser->key == KEY_DISTRIBUTED)
+		return enter(parser, SCOPE_DISTRIBUTED);
+	return parser->scope == SCOPE_OUTSIDE ? enter(parser, SCOPE_ROOT) : enter_ignored(parser);
+}
+
+static int on_array(void *context)
+{
+	struct parser *parser = context;
+
+	parser->saw_token = true;
+	if (parser->ignored_depth)
+		return enter_ignored(parser);
+	if (parser->scope == SCOPE_OUTSIDE || parser->key == KEY_EVENTS) {
+		parser->bare_array = parser->scope == SCOPE_OUTSIDE;
+		parser->trace->has_events = true;
+		return enter(parser, SCOPE_EVENTS);
+	}
+	if (parser->scope != SCOPE_ARGS ||
+	    (parser->key != FIELD_GRID && parser->key != FIELD_BLOCK))
+		return enter_ignored(parser);
+	parser->scope = SCOPE_TRIPLE;
+	parser->triple_end = parser->key + 3;
+	return true;
+}
+
+static int on_close(void *context)
+{
+	struct parser *parser = context;
+
+	parser->saw_token = true;
+	if (parser->ignored_depth) {
+		parser->ignored_depth--;
+		return true;
+	}
+	switch (parser->scope) {
+	case SCOPE_TRIPLE:
+		return enter(parser, SCOPE_ARGS);
+	case SCOPE_ARGS:
+		return enter(parser, SCOPE_EVENT);
+	case SCOPE_EVENT:
+		parser->events++;
+		return parser->trace->take_event(parser->trace, &parser->event) &&
+		       enter(parser, SCOPE_EVENTS);
+	default:
+		parser->finished = parser->scope == SCOPE_ROOT || parser->bare_array;
+		return enter(parser, parser->finished ? SCOPE_OUTSIDE : SCOPE_ROOT);
+	}
+}
+
+static const yajl_callbacks callbacks = {
+	.yajl_null = on_null,
+	.yajl_boolean = on_boolean,
+	.yajl_number = on_scalar,
+	.yajl_string = on_string,
+	.yajl_start_map = on_object,
+	.yajl_map_key = on_key,
+	.yajl_end_map = on_close,
+	.yajl_start_array = on_array,
+	.yajl_end_array = on_close,
+};
+
+/* Starts afresh, as if the file so far had been this text. */
+static void restart(struct parser *parser, const char *opening)
+{
+	if (parser->yajl)
+		yajl_free(parser->yajl);
+	parser->yajl = yajl_alloc(&callbacks, NULL, parser);
+	yajl_config(parser->yajl, yajl_dont_validate_strings, 1);
+	parser->ignored_depth = 0;
+	enter(parser, SCOPE_OUTSIDE);
+	yajl_parse(parser->yajl, (const unsigned char *)opening, strlen(opening));
+}
+
+/* Returns where in the chunk the parser can take over again, or the chunk's size. */
+static size_t find_next_event(struct parser *parser, size_t at)
+{
+	for (; at < parser->input->chunk_size; at++) {
+		unsigned char byte = parser->input->chunk[at];
+
+		if ((byte == '{' && parser->search == SEARCH_EVENT) ||
+		    (byte == ']' && parser->search != SEARCH_BRACE)) {
+			parser->search = SEARCH_OFF;
+			restart(parser, parser->bare_array ? "[" : "{\"traceEvents\":[");
+			break;
+		}
+		if (byte == '}')
+			parser->search = SEARCH_COMMA;
+		else if (byte == ',' && parser->search != SEARCH_BRACE)
+			parser->search = SEARCH_EVENT;
+		else if (byte > ' ')
+			parser->search = SEARCH_BRACE;
+	}
+	return at;
+}
+
+static int refuse_syntax(struct parser *parser)
+{
+	log_error("%s is not valid JSON near byte %lu; copy it again from its source",
+		  parser->input->path, parser->trace->first_error_offset);
+	return -EINVAL;
+}
+
+/*
+ * The profiler has written names with bare quotes and backslashes, and "inf" for a bandwidth.
+ * That costs one event at most. *at is just after the token at fault, and is moved back to it.
+ */
+static int recover(struct parser *parser, size_t *at)
+{
+	struct chrome_trace *trace = parser->trace;
+	unsigned char byte = parser->input->chunk[*at - 1];
+
+	if (parser->scope == SCOPE_EVENTS && !parser->ignored_depth && byte == ']') {
+		/* A comma after the last event, which the format allows. */
+		parser->search = SEARCH_EVENT;
+		--*at;
+		return 0;
+	}
+	if (!trace->syntax_errors++)
+		trace->first_error_offset = parser->input->chunk_offset + *at;
+	if (parser->scope < SCOPE_EVENTS) {
+		parser->finished = true;
+		return parser->events ? 0 : refuse_syntax(parser);
+	}
+	if (trace->syntax_errors > MAX(SYNTAX_ERRORS_FREE, parser->events))
+		return refuse_syntax(parser);
+	if (parser->scope >= SCOPE_ARGS && chrome_has(&parser->event, FIELD_CORRELATION) &&
+	    !trace->take_event(trace, &parser->event))
+		return -EINVAL;
+	parser->search = byte == '}' ? SEARCH_COMMA : SEARCH_BRACE;
+	return 0;
+}
+
+static int parse_chunk(struct parser *parser, size_t at)
+{
+	const struct input *input = parser->input;
+	int error = 0;
+
+	while (!error && !parser->finished) {
+		yajl_status status;
+
+		if (parser->search)
+			at = find_next_event(parser, at);
+		if (at == input->chunk_size)
+			break;
+		status = yajl_parse(parser->yajl, input->chunk + at, input->chunk_size - at);
+		if (status == yajl_status_client_canceled)
+			return -EINVAL;
+		if (status == yajl_status_ok || parser->finished)
+			break;
+		at = MIN(at + MAX(yajl_get_bytes_consumed(parser->yajl), 1), input->chunk_size);
+		error = recover(parser, &at);
+	}
+	return error;
+}
+
+/* yajl holds a token until it is whole, so its length must be judged from outside. */
+static int check_token_length(struct parser *parser)
+{
+	parser->bytes_since_token =
+		parser->saw_token ? 0 : parser->bytes_since_token + parser->input->chunk_size;
+	parser->saw_token = false;
+	if (parser->bytes_since_token < TOKEN_MAX_MIB << 20)
+		return 0;
+	log_error("%s has a string or a gap longer than %d MiB, which no real trace has",
+		  parser->input->path, TOKEN_MAX_MIB);
+	return -EINVAL;
+}
+
+int chrome_json_read(struct input *input, struct chrome_trace *trace)
+{
+	struct parser parser = { .input = input, .trace = trace };
+	/* Whatever precedes the first bracket is a byte-order mark or blank. */
+	size_t at = strcspn((const char *)input->chunk, "[{");
+	int error;
+
+	trace->rank = -1;
+	restart(&parser, "");
+	do {
+		error = parse_chunk(&parser, at) ?: check_token_length(&parser);
+		at = 0;
+	} while (!error && input_next(input));
+	trace->cut_short = !parser.finished;
+	yajl_free(parser.yajl);
+	for (size_t i = 0; i < LENGTH_OF(parser.event.texts); i++)
+		array_free(&parser.event.texts[i].bytes);
+	return input->failed ? -EIO : error;
+}

@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Sends the tables as one stream of records. An event is named by the call after which it was
+ * recorded. Where that is a launch, the record, the wait for it and its end are implied calls.
+ */
+#include "base/heap.h"
+#include "base/text.h"
+#include "import/stages.h"
+#include "model/cuda_call.h"
+
+struct emitter {
+	const struct job *job;
+	struct definer *definer;
+	ARRAY(uint32_t) strings; /* the records' ids by the job's */
+	ARRAY(struct op) ops;
+};
+
+struct cursor {
+	struct table *table;
+	int64_t shift_ns;
+	struct process process;
+	size_t next_call;
+};
+
+static uint32_t string_of(struct emitter *emitter, uint32_t string)
+{
+	uint32_t *id = array_at(&emitter->strings, string);
+
+	if (string && !*id)
+		*id = definer_string(emitter->definer,
+				     string_pool_text(&emitter->job->strings, string));
+	return *id;
+}
+
+static uint32_t stream_of(struct emitter *emitter, const struct cursor *cursor, uint32_t number)
+{
+	struct table_stream *stream = number ? table_stream(cursor->table, number) : NULL;
+
+	if (stream && !stream->id) {
+		struct stream definition = { .process = cursor->process.id,
+					     .context = stream->context,
+					     .kind = stream->kind,
+					     .handle = stream->place.stream };
+
+		definer_stream(emitter->definer, &definition);
+		stream->id = definition.id;
+	}
+	return stream ? stream->id : 0;
+}
+
+static struct op op_of(struct emitter *emitter, const struct cursor *cursor,
+		       const struct table_op *op)
+{
+	const struct place *place = &table_stream(cursor->table, op->stream)->place;
+	bool timed = !(op->flags & OP_UNTIMED);
+
+	return (struct op){ .start_ns = timed ? op->start_ns + cursor->shift_ns : 0,
+			    .end_ns = timed ? op->end_ns + cursor->shift_ns : 0,
+			    .bytes = op->kind == OP_KERNEL ? 0 : op->bytes,
+			    .gpu = definer_gpu(emitter->definer, cursor->process.id, place->device),
+			    .device_stream = place->stream,
+			    .correlation = op->correlation,
+			    .name = string_of(emitter, op->name),
+			    .kind = op->kind,
+			    .flags = op->flags,
+			    .direction = op->direction };
+}
+
+static void add_ops(struct emitter *emitter, const struct cursor *cursor,
+		    const struct table_call *from, struct call *call)
+{
+	const struct table_op *ops = &cursor->table->ops.items[from->first_op];
+
+	emitter->ops.count = 0;
+	for (uint32_t i = 0; i < from->op_count; i++) {
+		array_push(&emitter->ops, op_of(emitter, cursor, &ops[i]));
+		call->bytes += call->kind == CALL_GRAPH_LAUNCH ? 0 : ops[i].bytes;
+	}
+	call->ops = emitter->ops.items;
+	call->op_count = from->op_count;
+	for (int axis = 0; axis < 3 && call->kind == CALL_LAUNCH; axis++) {
+		call->grid[axis] = ops->grid[axis];
+		call->block[axis] = ops->block[axis];
+	}
+}
+
+static void put_implied(struct emitter *emitter, const struct call *beside, enum call_kind kind,
+			uint32_t event)
+{
+	uint32_t api = definer_string(emitter->definer, "");
+
+	sink_put(emitter->definer->sink, CALL,
+		 .call = { .start_ns = beside->start_ns,
+			   .end_ns = beside->start_ns,
+			   .object = event,
+			   .process = beside->process,
+			   .api = api,
+			   .stream = kind == CALL_EVENT_DESTROY ? 0 : beside->stream,
+			   .count = 1,
+			   .flags = CALL_IMPLIED | CALL_INFERRED,
+			   .kind = kind });
+}
+
+static struct call call_of(struct emitter *emitter, const struct cursor *cursor,
+			   const struct table_call *from)
+{
+	struct call call = {
+		.start_ns = from->start_ns + cursor->shift_ns,
+		.end_ns = from->end_ns + cursor->shift_ns,
+		.process = cursor->process.id,
+		.tid = from->tid,
+		.api = string_of(emitter, from->api) ?: definer_string(emitter->definer, ""),
+		.stack = from->stack,
+		.correlation = from->correlation,
+		.context = from->context,
+		.stream = stream_of(emitter, cursor, from->stream),
+		.result = from->result,
+		.count = from->count,
+		.flags = from->flags,
+		.kind = from->kind,
+	};
+
+	if (from->api)
+		call.direction = emitter->job->apis.items[from->api].spec.direction;
+	if (from->op_count)
+		add_ops(emitter, cursor, from, &call);
+	else if (from->kind == CALL_EVENT_RECORD)
+		/* Those that nothing waits for can all share one name. */
+		call.object = from->last_user ? table_call_number(cursor->table, from) : UINT64_MAX;
+	else
+		call.object = from->source;
+	return call;
+}
+
+static void emit_call(struct emitter *emitter, const struct cursor *cursor,
+		      const struct table_call *from)
+{
+	uint32_t number = table_call_number(cursor->table, from);
+	struct call call = call_of(emitter, cursor, from);
+
+	if (from->marks & MARK_AFTER_UNSEEN)
+		put_implied(emitter, &call, CALL_EXTERNAL_WAIT, 0);
+	if (from->op_count && from->source)
+		put_implied(emitter, &call, CALL_STREAM_WAIT, from->source);
+	sink_put(emitter->definer->sink, CALL, .call = call);
+	if (from->op_count && from->last_user)
+		put_implied(emitter, &call, CALL_EVENT_RECORD, number);
+	if (from->source && table_call(cursor->table, from->source)->last_user == number)
+		put_implied(emitter, &call, CALL_EVENT_DESTROY, from->source);
+}
+
+/* A process that only allocates or queries has no device records to miss. */
+static bool lacks_device_times(const struct table *table)
+{
+	bool launches = false;
+
+	array_each(op, &table->ops) {
+		if (!(op->flags & OP_UNTIMED))
+			return false;
+	}
+	array_each(call, &table->calls)
+		launches |= call_kind_runs_on_device(call->kind) || call_kind_is_sync(call->kind);
+	return launches;
+}
+
+static void open_process(struct emitter *emitter, struct cursor *cursor)
+{
+	const struct table *table = cursor->table;
+	struct definer *definer = emitter->definer;
+	struct process *process = &cursor->process;
+
+	*process = (struct process){
+		.pid = table->pid,
+		.flags = table->joined_late ? PROCESS_JOINED_LATE : 0,
+		.rank = table->rank,
+		.name = string_of(emitter, table->name) ?:
+				definer_string(definer, text_file_name(table->path)),
+		.start_ns = table->start_ns + cursor->shift_ns,
+	};
+	if (!lacks_device_times(table))
+		process->flags |= PROCESS_DEVICE_TIMES;
+	else if (table->ops.count)
+		process->caveat = definer_string(
+			definer,
+			"None of the trace's device records has usable times, as when CUPTI runs out of device memory.");
+	else
+		process->caveat = definer_string(definer, table->why_no_ops);
+	definer_process(definer, process);
+	array_each(thread, &table->threads) {
+		uint32_t name = string_of(emitter, thread->name);
+
+		sink_put(definer->sink, THREAD, .thread = { process->id, thread->tid, name });
+	}
+}
+
+static void close_process(struct emitter *emitter, struct cursor *cursor)
+{
+	struct process *process = &cursor->process;
+
+	process->end_ns = MAX(cursor->table->end_ns + cursor->shift_ns, 1);
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+		if (cursor->table->lost[cause])
+			sink_put(emitter->definer->sink, LOSS,
+				 .loss = { process->end_ns, cursor->table->lost[cause], cause,
+					   process->id });
+	}
+	definer_process(emitter->definer, process);
+}
+
+void emit_tables(const struct job *job, const int64_t *shift_ns, struct definer *definer)
+{
+	struct cursor *cursors = alloc_zeroed(job->tables.count * sizeof(*cursors)), *cursor;
+	struct emitter emitter = { job, definer };
+	struct heap waiting = { 0 };
+
+	for (size_t i = 0; i < job->tables.count; i++) {
+		cursors[i] = (struct cursor){ job->tables.items[i], shift_ns[i] };
+		open_process(&emitter, &cursors[i]);
+		heap_push(&waiting, cursors[i].table->calls.items->start_ns + shift_ns[i],
+			  &cursors[i]);
+	}
+	while ((cursor = heap_pop_until(&waiting, TIME_NEVER))) {
+		const struct table_call *call = &cursor->table->calls.items[cursor->next_call++];
+
+		if (!(call->marks & MARK_DROPPED))
+			emit_call(&emitter, cursor, call);
+		if (cursor->next_call < cursor->table->calls.count)
+			heap_push(&waiting, call[1].start_ns + cursor->shift_ns, cursor);
+		else
+			close_process(&emitter, cursor);
+	}
+	heap_free(&waiting);
+	array_free(&emitter.strings);
+	array_free(&emitter.ops);
+	free(cursors);
+}

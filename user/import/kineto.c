@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the events of a PyTorch profiler (Kineto) trace mean. One file is one process. */
+#include "base/log.h"
+#include "base/text.h"
+#include "import/chrome_json.h"
+#include "import/readers.h"
+#include "model/cuda_call.h"
+
+struct process_name {
+	int64_t pid;
+	uint32_t name;
+};
+
+struct kineto {
+	struct chrome_trace trace;
+	struct reading *reading;
+	struct job *job;
+	struct table *table;
+	ARRAY(struct process_name) process_names;
+	bool has_launch, has_host_events, has_range_profile;
+};
+
+struct timed_event {
+	const struct chrome_event *fields;
+	const char *name;
+	int64_t start_ns, end_ns;
+	uint32_t tid;
+};
+
+static uint32_t intern(struct kineto *kineto, const char *text)
+{
+	return job_string(kineto->job, text, STRING_MAX);
+}
+
+/* Unused ids are written as -1 or as 4294967295. */
+static uint32_t id_or_zero(const struct chrome_event *event, enum chrome_field field)
+{
+	uint32_t id = chrome_number(event, field, 0);
+
+	return id == UINT32_MAX ? 0 : id;
+}
+
+static struct place place_of(const struct chrome_event *event)
+{
+	return (struct place){
+		.device = chrome_number(event, FIELD_DEVICE, chrome_number(event, FIELD_PID, 0)),
+		.context = chrome_number(event, FIELD_CONTEXT, PLACE_UNKNOWN),
+		.stream = chrome_number(event, FIELD_STREAM, PLACE_UNKNOWN),
+	};
+}
+
+static bool take_call(struct kineto *kineto, const struct timed_event *event, int unused)
+{
+	struct table *table = kineto->table;
+	uint32_t pid = chrome_number(event->fields, FIELD_PID, 0);
+	size_t count = table->calls.count;
+
+	if (text_starts_with(event->name, "hip")) {
+		log_error("%s was recorded on an AMD GPU; only CUDA traces can be read",
+			  table->path);
+		return false;
+	}
+	table_add_call(kineto->job, table,
+		       (struct table_call){
+			       .start_ns = event->start_ns,
+			       .end_ns = event->end_ns,
+			       .tid = event->tid,
+			       .api = intern(kineto, event->name),
+			       .correlation = id_or_zero(event->fields, FIELD_CORRELATION),
+		       });
+	if (table->calls.count == count)
+		return true;
+	if (!kineto->has_launch)
+		table->pid = pid;
+	if (!call_kind_runs_on_device(array_last(&table->calls)->kind))
+		return true;
+	kineto->has_launch = true;
+	if (pid != table->pid)
+		log_error(
+			"%s merges processes %u and %u, and does not say whose each kernel is; give the files that it was merged from",
+			table->path, table->pid, pid);
+	return pid == table->pid;
+}
+
+/* As in "Memcpy HtoD (Pageable -> Device)", where A is an array on the device. */
+static enum copy_direction direction_of(const char *name)
+{
+	const char *to = strstr(name, "to");
+
+	if (!to || to == name || !strchr("HDAP", to[-1]) || !to[2])
+		return COPY_UNKNOWN;
+	if (to[-1] == 'P')
+		return COPY_PEER;
+	if (to[-1] == 'H')
+		return to[2] == 'H' ? COPY_ON_HOST : COPY_TO_DEVICE;
+	return to[2] == 'H' ? COPY_TO_HOST : COPY_ON_DEVICE;
+}
+
+static bool take_op(struct kineto *kineto, const struct timed_event *event, int kind)
+{
+	struct place place = place_of(event->fields);
+	struct table_op op = {
+		.start_ns = event->start_ns,
+		.end_ns = event->end_ns,
+		.bytes = MAX(chrome_number(event->fields, FIELD_BYTES, 0), 0),
+		.correlation = id_or_zero(event->fields, FIELD_CORRELATION),
+		.name = kind == OP_KERNEL ? intern(kineto, event->name) : 0,
+		.kind = kind,
+	};
+
+	for (int axis = 0; axis < 3; axis++) {
+		op.grid[axis] = chrome_number(event->fields, FIELD_GRID + axis, 0);
+		op.block[axis] = chrome_number(event->fields, FIELD_BLOCK + axis, 0);
+	}
+	if (kind == OP_COPY) {
+		op.direction = direction_of(event->name);
+		op.flags = strstr(event->name, "Pageable") ? OP_PAGEABLE : 0;
+	}
+	if (place.stream == PLACE_UNKNOWN)
+		place.stream = event->tid;
+	table_add_op(kineto->job, kineto->table, op, place);
+	return true;
+}
+
+/* A wait for an event also names the call that recorded the event, and that call's stream. */
+static bool take_sync(struct kineto *kineto, const struct timed_event *event, int unused)
+{
+	uint32_t record = id_or_zero(event->fields, FIELD_WAIT_RECORD);
+	struct table_link link = {
+		.event = (uint64_t)id_or_zero(event->fields, FIELD_WAIT_EVENT) << 32 | record,
+		.place = place_of(event->fields),
+		.correlation = id_or_zero(event->fields, FIELD_CORRELATION),
+	};
+
+	table_add_link(kineto->job, kineto->table, link);
+	link.place.stream = chrome_number(event->fields, FIELD_WAIT_STREAM, PLACE_UNKNOWN);
+	link.correlation = record;
+	table_add_link(kineto->job, kineto->table, link);
+	return true;
+}
+
+static bool take_span(struct kineto *kineto, const struct timed_event *event, int kind)
+{
+	struct table_span span = { event->start_ns, event->end_ns, event->tid, .kind = kind };
+
+	kineto->has_host_events = true;
+	if (table_time_is_sane(span.end_ns) && span.start_ns > 0 && span.start_ns <= span.end_ns)
+		table_cover(kineto->table, span.start_ns, span.end_ns);
+	reading_add_label(kineto->reading, kineto->table, span, event->name);
+	span.kind = SPAN_CALL_STACK;
+	span.name = intern(kineto, chrome_text(event->fields, FIELD_CALL_STACK));
+	table_add_span(kineto->job, kineto->table, span);
+	return true;
+}
+
+static bool take_range_profile(struct kineto *kineto, const struct timed_event *event, int unused)
+{
+	kineto->has_range_profile = true;
+	return true;
+}
+
+/* The capitalised names are those of 2020 to 2022. */
+static const struct category {
+	const char *name;
+	bool (*take)(struct kineto *kineto, const struct timed_event *event, int kind);
+	int kind;
+} categories[] = {
+	{ "cpu_op", take_span, SPAN_OPERATOR },
+	{ "python_function", take_span, SPAN_PYTHON },
+	{ "cuda_runtime", take_call },
+	{ "kernel", take_op, OP_KERNEL },
+	{ "cuda_driver", take_call },
+	{ "gpu_memcpy", take_op, OP_COPY },
+	{ "gpu_memset", take_op, OP_MEMSET },
+	{ "user_annotation", take_span, SPAN_RANGE },
+	{ "cuda_sync", take_sync },
+	{ "cuda_event", take_sync },
+	{ "cuda_profiler_range", take_range_profile },
+	{ "Operator", take_span, SPAN_OPERATOR },
+	{ "Runtime", take_call },
+	{ "Kernel", take_op, OP_KERNEL },
+	{ "Memcpy", take_op, OP_COPY },
+	{ "Memset", take_op, OP_MEMSET },
+};
+
+static bool take_timed(struct kineto *kineto, const struct chrome_event *fields,
+		       const struct category *category)
+{
+	int64_t start_ns = chrome_number(fields, FIELD_TS, INT64_MIN);
+	int64_t duration_ns = chrome_number(fields, FIELD_DUR, -1);
+	struct timed_event event = { fields, chrome_text(fields, FIELD_NAME), start_ns, INT64_MIN,
+				     chrome_number(fields, FIELD_TID, 0) };
+
+	/* The table knows what to do with each kind of event whose times make no sense. */
+	if (table_time_is_sane(start_ns) && table_time_is_sane(duration_ns))
+		event.end_ns = start_ns + duration_ns;
+	return category->take(kineto, &event, category->kind) &&
+	       !job_is_too_large(kineto->job, kineto->table->path);
+}
+
+/* A host thread is named as in "thread 4121 (python)"; other names are the device's lanes. */
+static void take_thread_name(struct kineto *kineto, uint32_t tid, const char *text)
+{
+	const char *name = strchr(text, '(');
+
+	if (name && text_starts_with(text, "thread ") && text_ends_with(name, ")"))
+		array_push(&kineto->table->threads,
+			   (struct table_thread){
+				   tid, job_string(kineto->job, name + 1, strlen(name) - 2) });
+}
+
+static bool take_metadata(struct kineto *kineto, const struct chrome_event *event)
+{
+	const char *what = chrome_text(event, FIELD_NAME);
+	const char *name = chrome_text(event, FIELD_NAME_ARGUMENT);
+
+	if (!strcmp(what, "process_name"))
+		array_push(&kineto->process_names,
+			   (struct process_name){ chrome_number(event, FIELD_PID, -1),
+						  job_program_name(kineto->job, name) });
+	else if (!strcmp(what, "thread_name"))
+		take_thread_name(kineto, chrome_number(event, FIELD_TID, 0), name);
+	kineto->job->rows++;
+	return !job_is_too_large(kineto->job, kineto->table->path);
+}
+
+static bool take_event(struct chrome_trace *trace, const struct chrome_event *event)
+{
+	struct kineto *kineto = container_of(trace, struct kineto, trace);
+	const char *category = chrome_text(event, FIELD_CATEGORY);
+	char phase = chrome_text(event, FIELD_PHASE)[0];
+
+	if (phase == 'M')
+		return take_metadata(kineto, event);
+	for (size_t i = 0; phase == 'X' && i < LENGTH_OF(categories); i++) {
+		if (!strcmp(category, categories[i].name))
+			return take_timed(kineto, event, &categories[i]);
+	}
+	return true;
+}
+
+static const char *why_no_calls(const struct kineto *kineto)
+{
+	if (kineto->trace.cut_short)
+		return "is cut short before its first CUDA call; copy it again, or let the profiler finish writing";
+	if (kineto->table->lost[LOSS_MALFORMED_EVENT])
+		return "is damaged, and none of its CUDA calls can be read; copy it again from its source";
+	if (kineto->table->ops.count)
+		return "has kernels but no CUDA calls, so it shows no waits; profile with ProfilerActivity.CPU and CUDA, and keep the cuda_runtime events";
+	if (kineto->has_host_events)
+		return "is a CPU-only trace, with no CUDA calls; add ProfilerActivity.CUDA to the profiler's activities, and check that the job uses the GPU";
+	if (kineto->trace.has_events)
+		return "holds no events of the PyTorch profiler; write a trace with export_chrome_trace() after the profiler's active steps";
+	return "is JSON but not a PyTorch profiler trace, as it has no traceEvents; write one with export_chrome_trace()";
+}
+
+static const char *why_no_ops(const struct kineto *kineto)
+{
+	if (kineto->has_range_profile)
+		return "The trace has no device records, because the profiler was collecting CUPTI counters, which replaces them. Profile without profiler_metrics to see what each wait absorbed.";
+	if (kineto->trace.cut_short)
+		return "The trace has no device records before the point where it is cut short.";
+	return "The trace has CUDA calls but no device records. CUPTI gives none if it is older than the GPU or the driver, or if another profiler holds it; look for its warnings in the job's log.";
+}
+
+static void warn_of_damage(const struct kineto *kineto)
+{
+	const struct chrome_trace *trace = &kineto->trace;
+	const char *path = kineto->table->path;
+
+	if (trace->syntax_errors)
+		log_warning(
+			"%s is not valid JSON in %lu place%s, first near byte %lu; read the rest",
+			path, trace->syntax_errors, trace->syntax_errors == 1 ? "" : "s",
+			trace->first_error_offset);
+	if (trace->cut_short)
+		log_warning(
+			"%s is cut short (a killed job, a full disk or an unfinished copy); read the events that are whole",
+			path);
+}
+
+static void conclude(struct kineto *kineto)
+{
+	const struct chrome_trace *trace = &kineto->trace;
+	struct table *table = kineto->table;
+
+	array_each(process, &kineto->process_names) {
+		if (process->pid == table->pid)
+			table->name = process->name;
+	}
+	if (trace->rank >= 0 && trace->rank < RANK_NONE)
+		table->rank = trace->rank;
+	if (trace->base_time_ns > 0 && table_time_is_sane(trace->base_time_ns))
+		table->clock_base_ns = trace->base_time_ns;
+	table->lost[LOSS_MALFORMED_EVENT] += trace->syntax_errors;
+	table->lost[LOSS_INPUT_CUT_SHORT] = trace->cut_short;
+	table->why_no_ops = why_no_ops(kineto);
+	kineto->reading->why_no_calls = why_no_calls(kineto);
+	if (table->calls.count && !kineto->reading->quiet)
+		warn_of_damage(kineto);
+}
+
+int kineto_read(struct reading *reading)
+{
+	struct kineto kineto = { .trace.take_event = take_event,
+				 .reading = reading,
+				 .job = reading->job,
+				 .table = job_add_table(reading->job, reading->input->path) };
+	int error = chrome_json_read(reading->input, &kineto.trace);
+
+	if (!error)
+		conclude(&kineto);
+	array_free(&kineto.process_names);
+	return error;
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* PyTorch puts counters and addresses into its labels, which would make each call a new site. */
+#include "base/text.h"
+#include "import/readers.h"
+
+#define AUTOGRAD_PREFIX "autograd::engine::evaluate_function: "
+
+/* What emit_nvtx appends to an operator's name. */
+static const char *const operator_suffixes[] = { ", seq = ", ", op_id = ", ", sizes = " };
+
+static size_t length_before(const char *text, size_t length, const char *marker)
+{
+	const char *found = memmem(text, length, marker, strlen(marker));
+
+	return found ? (size_t)(found - text) : length;
+}
+
+void reading_add_label(struct reading *reading, struct table *table, struct table_span span,
+		       const char *text)
+{
+	size_t length, whole_length;
+
+	/* The profiler's own range around each step says nothing of where a call was made. */
+	if (text_starts_with(text, "ProfilerStep#"))
+		return;
+	if (text_starts_with(text, AUTOGRAD_PREFIX))
+		text += strlen(AUTOGRAD_PREFIX);
+	length = whole_length = strlen(text);
+	if (span.kind == SPAN_PYTHON && text[0] == '<')
+		length = length_before(text, length, " of ");
+	if (span.kind == SPAN_RANGE) {
+		for (size_t i = 0; i < LENGTH_OF(operator_suffixes); i++)
+			length = length_before(text, length, operator_suffixes[i]);
+		/* emit_nvtx gives record_function labels the same suffixes. */
+		if (length < whole_length && (memmem(text, length, "::", 2) ||
+					      memmem(text, length, "Backward", strlen("Backward"))))
+			span.kind = SPAN_OPERATOR;
+	}
+	if (span.kind == SPAN_PYTHON && length < whole_length) {
+		char *closed = alloc_printf("%.*s>", (int)length, text);
+
+		span.name = job_string(reading->job, closed, length + 1);
+		free(closed);
+	} else {
+		span.name = job_string(reading->job, text, length);
+	}
+	table_add_span(reading->job, table, span);
+}

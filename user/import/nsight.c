@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * What the tables of an Nsight Systems SQLite export mean. Strings are fetched by id as the rows
+ * name them, so the environment and command lines, which share their table, are never read.
+ */
+#include <errno.h>
+
+#include "import/database.h"
+#include "import/readers.h"
+
+/* A global id packs the machine, the pid and the tid. */
+#define TID_BITS 24
+#define ID_MASK ((1 << TID_BITS) - 1)
+#define MEMORY_PAGEABLE 0
+#define STRING_NONE (-1)
+
+enum {
+	NVTX_PUSH_POP_RANGE = 59,
+	NVTX_START_END_RANGE = 60,
+};
+
+/* The columns that most tables share, in the order of the macros below. */
+enum {
+	START,
+	END,
+	GLOBAL_ID,
+	CORRELATION,
+	HOST_OWN, /* a host table's own columns go on from here */
+	DEVICE = HOST_OWN,
+	CONTEXT,
+	STREAM,
+	DEVICE_OWN,
+};
+
+#define HOST_COLUMNS "start", "end", "globalTid", "correlationId"
+#define DEVICE_COLUMNS \
+	"start", "end", "globalPid", "correlationId", "deviceId", "contextId", "streamId"
+
+struct known_process {
+	uint64_t key;
+	struct table *table;
+};
+
+struct known_string {
+	int64_t key;
+	uint32_t id;
+};
+
+struct nsight {
+	struct reading *reading;
+	struct job *job;
+	struct database database;
+	struct query strings;
+	struct map known_strings;
+	struct map processes;
+};
+
+static const char *text_of(struct nsight *nsight, int64_t id)
+{
+	query_bind(&nsight->strings, id);
+	return (query_next(&nsight->strings) ? query_text(&nsight->strings, 0) : NULL) ?: "";
+}
+
+static uint32_t string_in(struct nsight *nsight, const struct query *row, int column)
+{
+	int64_t id = query_number(row, column, STRING_NONE);
+	struct known_string *known = map_find(&nsight->known_strings, &id);
+
+	if (!known) {
+		known = map_obtain(&nsight->known_strings, &id, struct known_string);
+		known->id = job_string(nsight->job, text_of(nsight, id), STRING_MAX);
+	}
+	return known->id;
+}
+
+/* NULL for a process that made no CUDA call. */
+static struct table *table_in(struct nsight *nsight, const struct query *row, int column)
+{
+	uint64_t key = (uint64_t)query_number(row, column, 0) >> TID_BITS;
+	const struct known_process *known = map_find(&nsight->processes, &key);
+
+	return known ? known->table : NULL;
+}
+
+static struct place place_in(const struct query *row)
+{
+	return (struct place){ query_number(row, DEVICE, PLACE_UNKNOWN),
+			       query_number(row, CONTEXT, PLACE_UNKNOWN),
+			       query_number(row, STREAM, PLACE_UNKNOWN) };
+}
+
+static void take_call(struct nsight *nsight, const struct query *row)
+{
+	uint64_t global_id = query_number(row, GLOBAL_ID, 0), key = global_id >> TID_BITS;
+	struct known_process *process = map_obtain(&nsight->processes, &key, struct known_process);
+
+	if (!process->table) {
+		process->table = job_add_table(nsight->job, nsight->reading->input->path);
+		process->table->pid = key & ID_MASK;
+		process->table->why_no_ops =
+			"The export has CUDA calls but no device records. Nsight Systems gives none if it is older than the driver, or if the job was killed before they were flushed; see the report's diagnostics.";
+	}
+	table_add_call(nsight->job, process->table,
+		       (struct table_call){ .start_ns = query_number(row, START, INT64_MIN),
+					    .end_ns = query_number(row, END, INT64_MIN),
+					    .tid = global_id & ID_MASK,
+					    .correlation = query_number(row, CORRELATION, 0),
+					    .api = string_in(nsight, row, HOST_OWN),
+					    .result = query_number(row, HOST_OWN + 1, 0),
+					    .marks = MARK_RESULT_KNOWN });
+}
+
+static void add_op(struct nsight *nsight, const struct query *row, struct table_op op)
+{
+	struct table *table = table_in(nsight, row, GLOBAL_ID);
+
+	op.start_ns = query_number(row, START, INT64_MIN);
+	op.end_ns = query_number(row, END, INT64_MIN);
+	op.correlation = query_number(row, CORRELATION, 0);
+	if (table)
+		table_add_op(nsight->job, table, op, place_in(row));
+}
+
+static void take_kernel(struct nsight *nsight, const struct query *row)
+{
+	struct table_op op = { .kind = OP_KERNEL,
+			       .name = string_in(nsight, row, DEVICE_OWN) ?:
+					       string_in(nsight, row, DEVICE_OWN + 1),
+			       .bytes = MAX(query_number(row, DEVICE_OWN + 2, 0), 0) };
+
+	for (int axis = 0; axis < 3; axis++) {
+		op.grid[axis] = query_number(row, DEVICE_OWN + 3 + axis, 0);
+		op.block[axis] = query_number(row, DEVICE_OWN + 6 + axis, 0);
+	}
+	add_op(nsight, row, op);
+}
+
+static void take_copy(struct nsight *nsight, const struct query *row)
+{
+	/* By ENUM_CUDA_MEMCPY_OPER: plain, to and from arrays, and unified memory's migrations. */
+	static const uint8_t directions[] = {
+		COPY_UNKNOWN,	COPY_TO_DEVICE, COPY_TO_HOST,	COPY_TO_DEVICE, COPY_TO_HOST,
+		COPY_ON_DEVICE, COPY_ON_DEVICE, COPY_ON_DEVICE, COPY_ON_DEVICE, COPY_ON_HOST,
+		COPY_PEER,	COPY_TO_DEVICE, COPY_TO_HOST,	COPY_ON_DEVICE,
+	};
+	uint64_t copy_kind = query_number(row, DEVICE_OWN + 1, 0);
+	struct table_op op = {
+		.kind = OP_COPY,
+		.bytes = MAX(query_number(row, DEVICE_OWN, 0), 0),
+		.direction =
+			copy_kind < LENGTH_OF(directions) ? directions[copy_kind] : COPY_UNKNOWN,
+	};
+
+	if (query_number(row, DEVICE_OWN + 2, -1) == MEMORY_PAGEABLE ||
+	    query_number(row, DEVICE_OWN + 3, -1) == MEMORY_PAGEABLE)
+		op.flags = OP_PAGEABLE;
+	add_op(nsight, row, op);
+}
+
+static void take_memset(struct nsight *nsight, const struct query *row)
+{
+	add_op(nsight, row,
+	       (struct table_op){ .kind = OP_MEMSET,
+				  .bytes = MAX(query_number(row, DEVICE_OWN, 0), 0) });
+}
+
+/* Unless told --cuda-graph-trace=node, Nsight times a graph as a whole. */
+static void take_graph(struct nsight *nsight, const struct query *row)
+{
+	char name[64];
+	int length =
+		snprintf(name, sizeof(name), "CUDA graph %ld", query_number(row, DEVICE_OWN, 0));
+
+	add_op(nsight, row,
+	       (struct table_op){ .kind = OP_KERNEL,
+				  .name = job_string(nsight->job, name, length) });
+}
+
+/* The numbers of syncType differ between releases, so the call's name tells what a row is. */
+static void take_link(struct nsight *nsight, const struct query *row)
+{
+	struct table *table = table_in(nsight, row, GLOBAL_ID);
+	uint32_t event = query_number(row, DEVICE_OWN, UINT32_MAX);
+
+	if (table)
+		table_add_link(nsight->job, table,
+			       (struct table_link){ event == UINT32_MAX ? 0 : event + 1ULL,
+						    place_in(row),
+						    query_number(row, CORRELATION, 0) });
+}
+
+static void take_range(struct nsight *nsight, const struct query *row)
+{
+	struct table *table = table_in(nsight, row, GLOBAL_ID);
+	int64_t type = query_number(row, HOST_OWN, 0);
+	struct table_span span = { .start_ns = query_number(row, START, INT64_MIN),
+				   .end_ns = query_number(row, END, TABLE_TIME_MAX_NS - 1),
+				   .tid = query_number(row, GLOBAL_ID, 0) & ID_MASK,
+				   .kind = SPAN_RANGE };
+
+	if (table && (type == NVTX_PUSH_POP_RANGE || type == NVTX_START_END_RANGE))
+		reading_add_label(
+			nsight->reading, table, span,
+			query_text(row, HOST_OWN + 1) ?:
+				text_of(nsight, query_number(row, HOST_OWN + 2, STRING_NONE)));
+}
+
+static void take_stream(struct nsight *nsight, const struct query *row)
+{
+	static const enum stream_kind kinds[] = { STREAM_UNKNOWN, STREAM_BLOCKING,
+						  STREAM_NON_BLOCKING, STREAM_LEGACY };
+	struct place place = { PLACE_UNKNOWN, query_number(row, 1, PLACE_UNKNOWN),
+			       query_number(row, 2, PLACE_UNKNOWN) };
+	uint64_t flag = query_number(row, 3, 0);
+	const struct known_process *process;
+
+	map_each(process, &nsight->processes) {
+		struct table *table = process->table;
+		uint32_t stream = table_find_stream(table, place);
+
+		if (table->pid == query_number(row, 0, -1) && stream && flag < LENGTH_OF(kinds) &&
+		    table_stream(table, stream)->place.context == place.context)
+			table_stream(table, stream)->kind = kinds[flag];
+	}
+}
+
+static void take_process(struct nsight *nsight, const struct query *row)
+{
+	struct table *table = table_in(nsight, row, 0);
+
+	if (table)
+		table->name = job_program_name(nsight->job, query_text(row, 1) ?: "");
+}
+
+static void take_thread(struct nsight *nsight, const struct query *row)
+{
+	struct table *table = table_in(nsight, row, 0);
+
+	if (table)
+		array_push(&table->threads,
+			   (struct table_thread){ query_number(row, 0, 0) & ID_MASK,
+						  string_in(nsight, row, 1) });
+}
+
+static void take_session_start(struct nsight *nsight, const struct query *row)
+{
+	int64_t start_ns = query_number(row, 0, 0);
+	const struct known_process *process;
+
+	map_each(process, &nsight->processes) {
+		if (start_ns > 0 && table_time_is_sane(start_ns))
+			process->table->clock_base_ns = start_ns;
+	}
+}
+
+/* The calls come first, since they make the tables; the streams' kinds follow the operations. */
+static const struct source_table {
+	const char *name;
+	void (*take)(struct nsight *nsight, const struct query *row);
+	const char *columns[DATABASE_COLUMNS_MAX + 1];
+} source_tables[] = {
+	{ "CUPTI_ACTIVITY_KIND_RUNTIME", take_call, { HOST_COLUMNS, "nameId", "returnValue" } },
+	{ "CUPTI_ACTIVITY_KIND_KERNEL",
+	  take_kernel,
+	  { DEVICE_COLUMNS, "demangledName", "shortName", "dynamicSharedMemory", "gridX", "gridY",
+	    "gridZ", "blockX", "blockY", "blockZ" } },
+	{ "CUPTI_ACTIVITY_KIND_MEMCPY",
+	  take_copy,
+	  { DEVICE_COLUMNS, "bytes", "copyKind", "srcKind", "dstKind" } },
+	{ "CUPTI_ACTIVITY_KIND_MEMSET", take_memset, { DEVICE_COLUMNS, "bytes" } },
+	{ "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", take_graph, { DEVICE_COLUMNS, "graphId" } },
+	{ "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", take_link, { DEVICE_COLUMNS, "eventId" } },
+	{ "CUPTI_ACTIVITY_KIND_CUDA_EVENT", take_link, { DEVICE_COLUMNS, "eventId" } },
+	{ "NVTX_EVENTS", take_range, { HOST_COLUMNS, "eventType", "text", "textId" } },
+	{ "TARGET_INFO_CUDA_STREAM",
+	  take_stream,
+	  { "processId", "contextId", "streamId", "flag" } },
+	{ "PROCESSES", take_process, { "globalPid", "name" } },
+	{ "ThreadNames", take_thread, { "globalTid", "nameId" } },
+	{ "TARGET_INFO_SESSION_START_TIME", take_session_start, { "utcEpochNs" } },
+};
+
+static int read_table(struct nsight *nsight, const struct source_table *source)
+{
+	struct query row;
+	int error = 0;
+
+	query_open(&row, &nsight->database, source->name, source->columns, "");
+	while (!error && query_next(&row)) {
+		source->take(nsight, &row);
+		if (job_is_too_large(nsight->job, nsight->reading->input->path))
+			error = -E2BIG;
+	}
+	query_close(&row);
+	return nsight->database.failed ? -EINVAL : error;
+}
+
+static int read_tables(struct nsight *nsight)
+{
+	int error = 0;
+
+	if (!database_has_table(&nsight->database, "StringIds")) {
+		nsight->reading->why_no_calls =
+			"is an SQLite database but not an Nsight Systems export; make one with nsys export --type sqlite";
+		return 0;
+	}
+	nsight->reading->why_no_calls =
+		"is a CPU-only profile, with no CUDA calls; record with nsys profile --trace=cuda,nvtx";
+	query_open(&nsight->strings, &nsight->database, "StringIds",
+		   (const char *const[]){ "value", NULL }, "WHERE id = ?");
+	for (size_t i = 0; !error && i < LENGTH_OF(source_tables); i++)
+		error = read_table(nsight, &source_tables[i]);
+	query_close(&nsight->strings);
+	return error;
+}
+
+int nsight_read(struct reading *reading)
+{
+	struct nsight nsight = { .reading = reading, .job = reading->job };
+	int error = database_open(&nsight.database, reading->input) ?: read_tables(&nsight);
+
+	database_close(&nsight.database);
+	map_free(&nsight.known_strings);
+	map_free(&nsight.processes);
+	return error;
+}

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "import/queues.h"
+
+/* Only so many of the latest streams are searched, which keeps the work per call bounded. */
+#define RECENT_MAX 256
+/* An operation starts within about 10 us of being free to, unless something holds it. */
+#define HELD_MIN_NS ((int64_t)(20 * NS_PER_US))
+/* Some files round device times to microseconds. */
+#define ROUNDING_NS ((int64_t)NS_PER_US)
+
+void queues_init(struct queues *queues, struct table *table)
+{
+	*queues = (struct queues){ .table = table };
+	array_each(call, &table->calls)
+		queues->has_records |= call->kind == CALL_EVENT_RECORD;
+}
+
+void queues_free(struct queues *queues)
+{
+	array_each(queue, &queues->streams)
+		array_free(&queue->points);
+	array_free(&queues->streams);
+	array_free(&queues->unmarked);
+	array_free(&queues->recent);
+}
+
+struct queue *queues_get(struct queues *queues, uint32_t stream)
+{
+	while (queues->streams.count <= MAX(stream, queues->table->streams.count))
+		array_push(&queues->streams, (struct queue){ .done_ns = LONG_AGO_NS });
+	return &queues->streams.items[stream];
+}
+
+bool queues_op_times(const struct table *table, const struct table_call *call, int64_t *start_ns,
+		     int64_t *end_ns)
+{
+	*start_ns = INT64_MAX;
+	*end_ns = LONG_AGO_NS;
+	for (uint32_t i = 0; i < call->op_count; i++) {
+		const struct table_op *op = &table->ops.items[call->first_op + i];
+
+		if (!(op->flags & OP_UNTIMED)) {
+			*start_ns = MIN(*start_ns, op->start_ns);
+			*end_ns = MAX(*end_ns, op->end_ns);
+		}
+	}
+	return *start_ns != INT64_MAX;
+}
+
+static void mark_tail(struct queue *queue)
+{
+	if (!queue->tail_is_point)
+		array_push(&queue->points, (struct point){ queue->done_ns, queue->tail });
+	queue->tail_is_point = true;
+}
+
+void queues_mark(struct queues *queues)
+{
+	array_each(stream, &queues->unmarked)
+		mark_tail(queues_get(queues, *stream));
+	queues->unmarked.count = 0;
+}
+
+/* The last point that was reached by to_ns, of those queued before a call. */
+static struct point last_point(const struct queue *queue, int64_t to_ns, uint32_t before_call)
+{
+	size_t low = 0, high = queue->points.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		const struct point *point = &queue->points.items[middle];
+
+		if (point->done_ns <= to_ns && point->call < before_call)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low ? queue->points.items[low - 1] : (struct point){ LONG_AGO_NS };
+}
+
+static struct point latest_point(struct queues *queues, int64_t from_ns, int64_t to_ns,
+				 uint32_t before_call)
+{
+	struct point best = { from_ns };
+
+	array_each(stream, &queues->recent) {
+		struct point point = last_point(queues_get(queues, *stream), to_ns, before_call);
+
+		if (point.done_ns > best.done_ns)
+			best = point;
+	}
+	return best;
+}
+
+struct point queues_find_point(struct queues *queues, int64_t from_ns, int64_t to_ns)
+{
+	return latest_point(queues, from_ns, to_ns, UINT32_MAX);
+}
+
+uint32_t queues_find_drained(struct queues *queues, int64_t from_ns, int64_t to_ns)
+{
+	uint32_t best = 0;
+
+	array_each(stream, &queues->recent) {
+		int64_t done_ns = queues_get(queues, *stream)->done_ns;
+
+		if (done_ns > from_ns && done_ns <= to_ns) {
+			from_ns = done_ns;
+			best = *stream;
+		}
+	}
+	return best;
+}
+
+int64_t queues_context_done(struct queues *queues, uint32_t context)
+{
+	int64_t done_ns = LONG_AGO_NS;
+
+	array_each(stream, &queues->recent) {
+		if (!context || table_stream(queues->table, *stream)->context == context)
+			done_ns = MAX(done_ns, queues_get(queues, *stream)->done_ns);
+	}
+	return done_ns;
+}
+
+void queues_set_source(struct queues *queues, struct table_call *call, uint32_t source)
+{
+	call->source = source;
+	table_call(queues->table, source)->last_user = table_call_number(queues->table, call);
+}
+
+/*
+ * Work waited for another stream if three things agree: a cudaStreamWaitEvent that may be its
+ * stream's came just before its launch; it started late; and work that an event could have marked
+ * before that call ended at the close of the delay.
+ */
+static void find_holder(struct queues *queues, struct table_call *call, int64_t start_ns)
+{
+	const struct queue *queue = queues_get(queues, call->stream);
+	uint32_t wait = MAX(queue->last_wait, queues->last_wait);
+	/* A blocking call returns only after its work, so its return says nothing. */
+	int64_t free_ns =
+		MAX(queue->done_ns, call->end_ns < start_ns ? call->end_ns : call->start_ns);
+	int64_t delay_ns = start_ns - free_ns;
+	struct point point;
+
+	if (wait <= queue->tail || delay_ns < HELD_MIN_NS)
+		return;
+	point = latest_point(queues,
+			     MAX(free_ns, start_ns - MAX(EVIDENCE_WAKE_UP_NS, delay_ns / 4)),
+			     start_ns + ROUNDING_NS, wait);
+	if (point.call)
+		queues_set_source(queues, call, point.call);
+}
+
+static void note_recent(struct queues *queues, uint32_t stream)
+{
+	size_t at = 0;
+
+	while (at < queues->recent.count && queues->recent.items[at] != stream)
+		at++;
+	if (at == RECENT_MAX)
+		at--;
+	else if (at == queues->recent.count)
+		array_push(&queues->recent, stream);
+	memmove(queues->recent.items + 1, queues->recent.items, at * sizeof(stream));
+	queues->recent.items[0] = stream;
+}
+
+void queues_launch(struct queues *queues, struct table_call *call)
+{
+	struct queue *queue = queues_get(queues, call->stream);
+	int64_t start_ns, end_ns;
+
+	if (!queues_op_times(queues->table, call, &start_ns, &end_ns))
+		return;
+	/* With no records to go by, a change of stream is where one is likely. */
+	if (!queues->has_records && queues->recent.count &&
+	    queues->recent.items[0] != call->stream && !(call->flags & CALL_IMPLIED))
+		queues_mark(queues);
+	find_holder(queues, call, start_ns);
+	if (!queue->tail || queue->tail_is_point)
+		array_push(&queues->unmarked, call->stream);
+	queue->tail = table_call_number(queues->table, call);
+	queue->tail_is_point = false;
+	queue->done_ns = MAX(queue->done_ns, end_ns);
+	note_recent(queues, call->stream);
+}

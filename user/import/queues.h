@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The state of a process's streams as its calls are replayed in order, and the evidence that the
+ * device's times give about what a call or an operation waited for.
+ */
+#pragma once
+
+#include "import/table.h"
+
+/* How far a device's clock may be from the host's, and how late a woken thread may return. */
+#define EVIDENCE_SKEW_NS ((int64_t)(20 * NS_PER_US))
+#define EVIDENCE_WAKE_UP_NS ((int64_t)(100 * NS_PER_US))
+#define LONG_AGO_NS TABLE_TIME_MIN_NS
+
+/* A place in a stream, just after a launch, at which an event may have been recorded. */
+struct point {
+	int64_t done_ns;
+	uint32_t call; /* 0 if there is no such point */
+};
+
+struct queue {
+	int64_t done_ns;    /* when all that was queued so far had run, as far as is known */
+	uint32_t tail;	    /* the last launch with device times */
+	uint32_t last_wait; /* the last call that made it wait for an event of unknown origin */
+	bool tail_is_point;
+	ARRAY(struct point) points;
+};
+
+struct queues {
+	struct table *table;
+	bool has_records;	     /* older profilers leave out cudaEventRecord */
+	uint32_t last_wait;	     /* as in struct queue, for waits on an unknown stream */
+	ARRAY(struct queue) streams; /* by stream */
+	ARRAY(uint32_t) unmarked;    /* streams whose tail is not yet a point */
+	ARRAY(uint32_t) recent;	     /* streams by their last launch, the latest first */
+};
+
+void queues_init(struct queues *queues, struct table *table);
+void queues_free(struct queues *queues);
+struct queue *queues_get(struct queues *queues, uint32_t stream);
+
+/* The first start and the last end of a call's operations. False if none has times. */
+bool queues_op_times(const struct table *table, const struct table_call *call, int64_t *start_ns,
+		     int64_t *end_ns);
+
+/* Queues a launch, and gives it a source if another stream's work is seen to have held it. */
+void queues_launch(struct queues *queues, struct table_call *call);
+/* An event may have been recorded now, on any stream. */
+void queues_mark(struct queues *queues);
+
+/* Of the points before a call, the last to be reached within this span of time. */
+struct point queues_find_point(struct queues *queues, int64_t from_ns, int64_t to_ns);
+/* The stream that drained last within this span of time, or 0. */
+uint32_t queues_find_drained(struct queues *queues, int64_t from_ns, int64_t to_ns);
+/* When all that was queued in a context had run. Context 0 stands for all of them. */
+int64_t queues_context_done(struct queues *queues, uint32_t context);
+
+/* Makes call wait for source. */
+void queues_set_source(struct queues *queues, struct table_call *call, uint32_t source);

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* One sweep per thread over its spans and calls. Only spans that hold a call become frames. */
+#include <ctype.h>
+
+#include "import/stages.h"
+
+/* Spans inside this many others are left out. Python's own limit is 1,000 frames. */
+#define STACK_DEPTH_MAX 2048
+
+struct open_span {
+	const struct table_span *span;
+	int64_t first_end_ns; /* of this span and all around it, as ranges need not nest */
+	uint32_t frame;
+	bool in_operator;
+};
+
+struct sweep {
+	uint32_t tid;
+	size_t next_span;
+	size_t framed; /* how many of the open spans have their frame */
+	ARRAY(struct open_span) open;
+};
+
+/* A span's own part of a frame. */
+struct known_label {
+	uint32_t function, file, line;
+};
+
+struct stacks {
+	const struct job *job;
+	struct definer *definer;
+	ARRAY(struct known_label) labels[2]; /* by string id: Python's, and the rest */
+};
+
+static int by_thread(const void *a, const void *b)
+{
+	const struct table_span *left = a, *right = b;
+
+	return ORDER_OF(left->tid, right->tid)			 ?:
+		       ORDER_OF(left->start_ns, right->start_ns) ?:
+		       ORDER_OF(right->end_ns, left->end_ns)	 ?:
+		       ORDER_OF(left->kind, right->kind)	 ?:
+		       ORDER_OF(left->position, right->position);
+}
+
+/* "file(line): function"; a built-in or a module has only a name. Changes the text. */
+static struct known_label parse_python(struct definer *definer, char *text)
+{
+	char *close = strstr(text, "): "), *open = close;
+
+	while (open && open > text && isdigit((unsigned char)open[-1]))
+		open--;
+	if (open == close || open <= text + 1 || open[-1] != '(')
+		return (struct known_label){ definer_string(definer, text) };
+	open[-1] = '\0';
+	return (struct known_label){ .function = definer_string(definer, close + strlen("): ")),
+				     .file = definer_string(definer, text),
+				     .line = strtoul(open, NULL, 10) };
+}
+
+static uint32_t define(struct stacks *stacks, uint32_t caller, enum frame_kind kind,
+		       struct known_label label)
+{
+	return definer_frame(stacks->definer, (struct frame){ 0, caller, kind, label.function,
+							      label.file, label.line });
+}
+
+static uint32_t define_call_stack(struct stacks *stacks, uint32_t caller, const char *text)
+{
+	char *copy = alloc_string(text), *separator;
+
+	do {
+		char *entry;
+
+		separator = strrchr(copy, ';');
+		entry = separator ? separator + 1 : copy;
+		if (*entry)
+			caller = define(stacks, caller, FRAME_PYTHON,
+					parse_python(stacks->definer, entry));
+		if (separator)
+			*separator = '\0';
+	} while (separator);
+	free(copy);
+	return caller;
+}
+
+static uint32_t define_span(struct stacks *stacks, const struct open_span *outer,
+			    const struct table_span *span)
+{
+	const char *text = string_pool_text(&stacks->job->strings, span->name);
+	bool python = span->kind == SPAN_PYTHON;
+	struct known_label *label;
+
+	/* Nested operators each repeat the stack of the outermost. */
+	if (span->kind == SPAN_CALL_STACK)
+		return outer->in_operator ? outer->frame :
+					    define_call_stack(stacks, outer->frame, text);
+	label = array_at(&stacks->labels[!python], span->name);
+	if (!label->function && python) {
+		char *copy = alloc_string(text);
+
+		*label = parse_python(stacks->definer, copy);
+		free(copy);
+	} else if (!label->function) {
+		label->function = definer_string(stacks->definer, text);
+	}
+	return define(stacks, outer->frame,
+		      python		       ? FRAME_PYTHON :
+		      span->kind == SPAN_RANGE ? FRAME_RANGE :
+						 FRAME_OPERATOR,
+		      *label);
+}
+
+static void push_span(struct sweep *sweep, const struct table_span *span)
+{
+	int64_t first_end_ns =
+		sweep->open.count ? array_last(&sweep->open)->first_end_ns : INT64_MAX;
+
+	if (sweep->open.count < STACK_DEPTH_MAX)
+		array_push(&sweep->open,
+			   (struct open_span){ span, MIN(span->end_ns, first_end_ns) });
+}
+
+static void close_spans(struct sweep *sweep, int64_t time_ns)
+{
+	size_t count = sweep->open.count, first = count;
+
+	while (first && sweep->open.items[first - 1].first_end_ns <= time_ns)
+		first--;
+	sweep->open.count = first;
+	sweep->framed = MIN(sweep->framed, first);
+	for (size_t i = first; i < count; i++) {
+		if (sweep->open.items[i].span->end_ns > time_ns)
+			push_span(sweep, sweep->open.items[i].span);
+	}
+}
+
+static void assign(struct stacks *stacks, const struct table *table, struct sweep *sweep,
+		   struct table_call *call)
+{
+	/* The middle, since rounded times can put either end of a call outside its span. */
+	int64_t time_ns = call->start_ns + (call->end_ns - call->start_ns) / 2;
+	struct open_span outer = { 0 };
+
+	close_spans(sweep, time_ns);
+	for (; sweep->next_span < table->spans.count; sweep->next_span++) {
+		const struct table_span *span = &table->spans.items[sweep->next_span];
+
+		if (span->tid != sweep->tid || span->start_ns > time_ns)
+			break;
+		if (span->end_ns > time_ns)
+			push_span(sweep, span);
+	}
+	if (sweep->framed)
+		outer = sweep->open.items[sweep->framed - 1];
+	for (; sweep->framed < sweep->open.count; sweep->framed++) {
+		struct open_span *open = &sweep->open.items[sweep->framed];
+
+		open->frame = define_span(stacks, &outer, open->span);
+		open->in_operator = outer.in_operator || open->span->kind == SPAN_OPERATOR;
+		outer = *open;
+	}
+	call->stack = outer.frame;
+	if (outer.in_operator)
+		call->marks |= MARK_IN_OPERATOR;
+}
+
+void stacks_assign(const struct job *job, struct table *table, struct definer *definer)
+{
+	struct stacks stacks = { job, definer };
+	struct map sweeps = { 0 };
+	struct sweep *sweep;
+
+	array_sort(&table->spans, by_thread);
+	array_each(span, &table->spans) {
+		if (span == table->spans.items || span[-1].tid != span->tid)
+			map_obtain(&sweeps, &span->tid, struct sweep)->next_span =
+				span - table->spans.items;
+	}
+	array_each(call, &table->calls) {
+		sweep = map_find(&sweeps, &call->tid);
+		if (sweep && !(call->flags & CALL_IMPLIED))
+			assign(&stacks, table, sweep, call);
+	}
+	map_each(sweep, &sweeps)
+		array_free(&sweep->open);
+	map_free(&sweeps);
+	for (size_t i = 0; i < LENGTH_OF(stacks.labels); i++)
+		array_free(&stacks.labels[i]);
+	array_free(&table->spans);
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "import/table.h"
+
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "model/cuda_call.h"
+
+#define SYMBOL_MAX 128
+
+/* A stream, or with an unknown stream number a context. Looser keys lead to the first match. */
+struct known_place {
+	struct place key;
+	uint32_t number;
+};
+
+struct table *job_add_table(struct job *job, const char *path)
+{
+	struct table *table = alloc_new(struct table);
+
+	table->path = path;
+	table->rank = RANK_NONE;
+	table->start_ns = INT64_MAX;
+	table->end_ns = INT64_MIN;
+	array_push(&job->tables, table);
+	return table;
+}
+
+static void table_free(struct table *table)
+{
+	array_free(&table->calls);
+	array_free(&table->ops);
+	array_free(&table->spans);
+	array_free(&table->links);
+	array_free(&table->threads);
+	array_free(&table->streams);
+	map_free(&table->places);
+	free(table);
+}
+
+size_t job_drop_idle_tables(struct job *job, size_t first)
+{
+	size_t kept = first;
+
+	for (size_t i = first; i < job->tables.count; i++) {
+		if (job->tables.items[i]->calls.count)
+			job->tables.items[kept++] = job->tables.items[i];
+		else
+			table_free(job->tables.items[i]);
+	}
+	job->tables.count = kept;
+	return kept - first;
+}
+
+void job_free(struct job *job)
+{
+	array_each(table, &job->tables)
+		table_free(*table);
+	array_free(&job->tables);
+	array_free(&job->apis);
+	string_pool_free(&job->strings);
+}
+
+uint32_t job_string(struct job *job, const char *text, size_t length)
+{
+	length = length ? strnlen(text, MIN(length, STRING_MAX)) : 0;
+	return length ? string_pool_add(&job->strings, text, length) : 0;
+}
+
+uint32_t job_program_name(struct job *job, const char *command)
+{
+	size_t length = strcspn(command, " \t\n");
+	const char *slash = memrchr(command, '/', length);
+	const char *name = slash ? slash + 1 : command;
+
+	return job_string(job, name, command + length - name);
+}
+
+bool job_is_too_large(const struct job *job, const char *path)
+{
+	if (job->rows <= JOB_ROWS_MAX)
+		return false;
+	log_error("%s: more than %d events are too many to read; profile fewer steps or ranks",
+		  path, JOB_ROWS_MAX);
+	return true;
+}
+
+static struct call_spec find_spec(const char *plain_name)
+{
+	char versioned[SYMBOL_MAX];
+	unsigned int api = cuda_call_find(plain_name);
+
+	if (api == API_NONE) {
+		snprintf(versioned, sizeof(versioned), "%s_v2", plain_name);
+		api = cuda_call_find(versioned);
+	}
+	if (api != API_NONE)
+		return *cuda_call_spec(api);
+	return (struct call_spec){ .traits = text_starts_with(plain_name, "cuda") ? TRAIT_RUNTIME :
+										    0 };
+}
+
+/* The entry of a name also holds for its plain name, which is the one that calls keep. */
+static struct job_api find_api(struct job *job, uint32_t name)
+{
+	struct job_api api = *array_at(&job->apis, name);
+	const char *text = name ? string_pool_text(&job->strings, name) : "unnamed";
+
+	if (api.plain_name)
+		return api;
+	api.plain_name = job_string(job, text, cuda_call_plain_length(text));
+	api.spec = find_spec(string_pool_text(&job->strings, api.plain_name));
+	*array_at(&job->apis, name) = api;
+	*array_at(&job->apis, api.plain_name) = api;
+	return api;
+}
+
+void table_cover(struct table *table, int64_t start_ns, int64_t end_ns)
+{
+	table->start_ns = MIN(table->start_ns, start_ns);
+	table->end_ns = MAX(table->end_ns, end_ns);
+}
+
+static bool is_sane_span(int64_t start_ns, int64_t end_ns)
+{
+	return table_time_is_sane(start_ns) && table_time_is_sane(end_ns) && start_ns <= end_ns;
+}
+
+void table_add_call(struct job *job, struct table *table, struct table_call call)
+{
+	struct job_api api = find_api(job, call.api);
+
+	if (!is_sane_span(call.start_ns, call.end_ns)) {
+		table->lost[LOSS_MALFORMED_EVENT]++;
+		return;
+	}
+	call.api = api.plain_name;
+	call.kind = api.spec.kind;
+	call.count = 1;
+	call.flags = (api.spec.traits & TRAIT_ASYNC ? CALL_ASYNC : 0) |
+		     (call.correlation ? CALL_CORRELATED : 0);
+	array_push(&table->calls, call);
+	table_cover(table, call.start_ns, call.end_ns);
+	job->rows++;
+}
+
+void table_add_op(struct job *job, struct table *table, struct table_op op, struct place place)
+{
+	if (!is_sane_span(op.start_ns, op.end_ns) || !op.end_ns)
+		op.flags |= OP_UNTIMED;
+	if (place.device == PLACE_UNKNOWN)
+		place.device = 0;
+	if (place.stream == PLACE_UNKNOWN)
+		place.stream = 0;
+	op.stream = table_obtain_stream(table, place);
+	array_push(&table->ops, op);
+	job->rows++;
+}
+
+void table_add_span(struct job *job, struct table *table, struct table_span span)
+{
+	/* An empty one holds no call, and the profiler gives unfinished ones a negative length. */
+	if (!span.name || !is_sane_span(span.start_ns, span.end_ns) || span.start_ns == span.end_ns)
+		return;
+	span.position = table->spans.count;
+	array_push(&table->spans, span);
+	job->rows++;
+}
+
+void table_add_link(struct job *job, struct table *table, struct table_link link)
+{
+	if (!link.correlation)
+		return;
+	array_push(&table->links, link);
+	job->rows++;
+}
+
+static uint32_t find_loosely(const struct table *table, struct place place)
+{
+	const struct known_place *known = map_find(&table->places, &place);
+
+	place.device = PLACE_UNKNOWN;
+	known = known ?: map_find(&table->places, &place);
+	place.context = PLACE_UNKNOWN;
+	if (!known && place.stream != PLACE_UNKNOWN)
+		known = map_find(&table->places, &place);
+	return known ? known->number : 0;
+}
+
+uint32_t table_find_stream(const struct table *table, struct place place)
+{
+	return place.stream == PLACE_UNKNOWN ? 0 : find_loosely(table, place);
+}
+
+uint32_t table_find_context(const struct table *table, struct place place)
+{
+	place.stream = PLACE_UNKNOWN;
+	return find_loosely(table, place);
+}
+
+static uint32_t remember(struct table *table, struct place key, uint32_t number)
+{
+	struct known_place *known = map_obtain(&table->places, &key, struct known_place);
+
+	known->number = known->number ?: number;
+	return known->number;
+}
+
+uint32_t table_obtain_stream(struct table *table, struct place place)
+{
+	uint32_t stream = remember(table, place, table->streams.count + 1), context;
+
+	if (stream <= table->streams.count)
+		return stream;
+	remember(table, (struct place){ PLACE_UNKNOWN, place.context, place.stream }, stream);
+	remember(table, (struct place){ PLACE_UNKNOWN, PLACE_UNKNOWN, place.stream }, stream);
+	context = remember(table, (struct place){ place.device, place.context, PLACE_UNKNOWN },
+			   table->context_count + 1);
+	remember(table, (struct place){ PLACE_UNKNOWN, place.context, PLACE_UNKNOWN }, context);
+	table->context_count = MAX(table->context_count, context);
+	array_push(&table->streams, (struct table_stream){ place, context });
+	return stream;
+}

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * What the importers read from a file, one table per process. A file lists its events in no
+ * useful order, so all of them are held, compactly, until the stages in stages.h have sorted and
+ * joined them. Strings are ids in the job's pool, and times are on the file's own clock.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "model/record.h"
+#include "model/string_pool.h"
+
+/* Within these bounds no sum or difference of two times overflows. */
+#define TABLE_TIME_MIN_NS (-(1LL << 59))
+#define TABLE_TIME_MAX_NS (3LL << 60)
+#define JOB_ROWS_MAX 500000000
+/* A device, context or stream that the file does not give. */
+#define PLACE_UNKNOWN UINT32_MAX
+
+/* CUPTI's numbers for a stream. */
+struct place {
+	uint32_t device, context, stream;
+};
+
+struct table_stream {
+	struct place place;
+	uint32_t context; /* from 1 within the table */
+	enum stream_kind kind;
+	bool direct; /* the program used it, which it may not have if only a graph's nodes did */
+	uint32_t id; /* in the records; 0 until defined there */
+};
+
+enum call_mark {
+	MARK_RESULT_KNOWN = 1 << 0,
+	MARK_DROPPED = 1 << 1, /* a second view of another call, or a poll folded into one */
+	MARK_IN_OPERATOR = 1 << 2,
+	MARK_POLL_JUDGED = 1 << 3,
+	MARK_AFTER_UNSEEN = 1 << 4, /* its work sat behind work that has no record */
+};
+
+/* Streams and other calls are named by their index plus one; 0 means none or unknown. */
+struct table_call {
+	int64_t start_ns, end_ns;
+	uint64_t event; /* any number that tells events apart */
+	uint32_t tid;
+	uint32_t api;
+	uint32_t correlation;
+	uint32_t result;
+	uint32_t count;
+	uint32_t stream, context;
+	uint32_t stack;
+	uint32_t first_op, op_count;
+	uint32_t next;	    /* the thread's next call that is not CALL_OTHER */
+	uint32_t source;    /* it waits for that call's stream, as it stood after that call */
+	uint32_t last_user; /* the last call that has this one as its source */
+	uint16_t flags;	    /* enum call_flag */
+	uint8_t kind;
+	uint8_t marks;
+};
+
+struct table_op {
+	int64_t start_ns, end_ns;
+	uint64_t bytes; /* a kernel's dynamic shared memory */
+	uint32_t stream;
+	uint32_t correlation;
+	uint32_t name;
+	uint32_t grid[3];
+	uint16_t block[3];
+	uint8_t kind, flags, direction;
+	bool claimed; /* by a call */
+};
+
+/* From the outermost to the innermost, where two begin and end together. */
+enum span_kind {
+	SPAN_PYTHON,	 /* "file(line): function" */
+	SPAN_CALL_STACK, /* the same, several with semicolons between, innermost first */
+	SPAN_RANGE,
+	SPAN_OPERATOR,
+};
+
+/* Something that a host thread was inside of. */
+struct table_span {
+	int64_t start_ns, end_ns;
+	uint32_t tid;
+	uint32_t name;
+	uint32_t kind;
+	uint32_t position;
+};
+
+/* What a synchronisation or event record tells of the call with its correlation id. */
+struct table_link {
+	uint64_t event;
+	struct place place;
+	uint32_t correlation;
+};
+
+struct table_thread {
+	uint32_t tid, name;
+};
+
+struct table {
+	const char *path;
+	uint32_t pid, rank, name;
+	int64_t clock_base_ns; /* Unix time at the clock's zero; 0 if unknown */
+	int64_t start_ns, end_ns;
+	const char *why_no_ops; /* should there be none: the cause and the remedy */
+	bool joined_late;
+	uint64_t lost[LOSS_CAUSE_COUNT];
+	ARRAY(struct table_call) calls;
+	ARRAY(struct table_op) ops;
+	ARRAY(struct table_span) spans;
+	ARRAY(struct table_link) links;
+	ARRAY(struct table_thread) threads;
+	ARRAY(struct table_stream) streams;
+	uint32_t context_count;
+	struct map places;
+};
+
+/* What the table of traced functions says of one name. */
+struct job_api {
+	uint32_t plain_name; /* 0 until looked up */
+	struct call_spec spec;
+};
+
+struct job {
+	enum trace_source source;
+	struct string_pool strings;
+	ARRAY(struct job_api) apis; /* by string id */
+	ARRAY(struct table *) tables;
+	uint64_t rows;
+};
+
+struct table *job_add_table(struct job *job, const char *path);
+/* Frees the tables from this index on that hold no call. Returns how many are left of them. */
+size_t job_drop_idle_tables(struct job *job, size_t first);
+void job_free(struct job *job);
+
+/* Longer text is cut at STRING_MAX. The empty string is 0. */
+uint32_t job_string(struct job *job, const char *text, size_t length);
+/* A program's name, without any directory or arguments. */
+uint32_t job_program_name(struct job *job, const char *command);
+/* Logs and returns true once the job holds more events than it may. */
+bool job_is_too_large(const struct job *job, const char *path);
+
+/* call.api may have any suffix. Sets the call's kind, flags and count from the rest. */
+void table_add_call(struct job *job, struct table *table, struct table_call call);
+void table_add_op(struct job *job, struct table *table, struct table_op op, struct place place);
+void table_add_span(struct job *job, struct table *table, struct table_span span);
+void table_add_link(struct job *job, struct table *table, struct table_link link);
+
+/* These two make do with a place whose device, or whose context too, is wrong. */
+uint32_t table_find_stream(const struct table *table, struct place place);
+uint32_t table_find_context(const struct table *table, struct place place);
+/* The stream with exactly this place, new if need be. */
+uint32_t table_obtain_stream(struct table *table, struct place place);
+
+/* Stretches the time that the process was watched. */
+void table_cover(struct table *table, int64_t start_ns, int64_t end_ns);
+
+static inline bool table_time_is_sane(int64_t time_ns)
+{
+	return time_ns > TABLE_TIME_MIN_NS && time_ns < TABLE_TIME_MAX_NS;
+}
+
+static inline struct table_stream *table_stream(const struct table *table, uint32_t stream)
+{
+	return &table->streams.items[stream - 1];
+}
+
+static inline struct table_call *table_call(const struct table *table, uint32_t call)
+{
+	return &table->calls.items[call - 1];
+}
+
+static inline uint32_t table_call_number(const struct table *table, const struct table_call *call)
+{
+	return call - table->calls.items + 1;
+}
