@@ -121,6 +121,7 @@ static void settle(struct engine *engine, uint64_t final_ns)
 		array_each(gpu, &process->gpus)
 			gpu_timeline_free(&engine->gpus.items[*gpu]);
 		order_free(&process->order);
+		hold_history_free(&process->history);
 		map_free(&process->threads);
 		array_free(&process->gpus);
 		free(process);

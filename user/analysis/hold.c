@@ -9,8 +9,18 @@
 #define HELD_UNTIMED_MIN_NS (200 * NS_PER_US)
 /* A waiting call returns within 24 us of its work's end in 99% of real cases. */
 #define WAKE_UP_MAX_NS (100 * NS_PER_US)
-/* Drivers queue about 1,000 launches; well below that, a slow launch has another cause. */
-#define QUEUE_FULL_DEPTH_MIN 128
+/* Real queues are full at 1,013 to 1,065 operations. Below that, slow launches have other causes.
+ */
+#define QUEUE_USUAL_DEPTH 900
+/* A smaller queue shows as a ceiling: slow launches, again and again, at the greatest depth yet. */
+#define QUEUE_DEPTH_MIN 16
+#define CEILING_HITS_MIN 3
+#define CEILING_SLACK 2
+/* Launching a graph takes the host up to 3 us for each node, however empty the queue. */
+#define GRAPH_NODE_NS (4 * NS_PER_US)
+/* Releasing memory is slow work of its own, so the device need explain only this share of a free.
+ */
+#define FREE_SHARE 10
 /* A tiny kernel can finish inside its launch by chance, but hardly this often in a row. */
 #define BLOCKING_LAUNCH_RUN 8
 
@@ -138,6 +148,16 @@ static bool has_outstanding_launch(const struct work_list *roots)
 	return false;
 }
 
+static bool explains_free(const struct examination *exam, uint64_t work_end_ns)
+{
+	if (is_prompt(exam, work_end_ns) ||
+	    work_end_ns >= exam->call->start_ns + exam->duration_ns / FREE_SHARE)
+		return true;
+	/* cudaFree(0) frees nothing, and takes seconds where it starts a library. */
+	return exam->call->object && exam->duration_ns >= HELD_UNTIMED_MIN_NS &&
+	       has_outstanding_launch(&exam->hold->roots);
+}
+
 /* A free, an allocation or a load may wait for the whole context. It did if all of that ended. */
 static bool is_held_by_context(struct examination *exam)
 {
@@ -150,29 +170,55 @@ static bool is_held_by_context(struct examination *exam)
 	pending = hold->candidates.nodes.count;
 	end_ns = take_plausible(exam);
 	hold->cause = WAIT_IMPLICIT;
-	if (hold->roots.nodes.count == pending) {
-		if (exam->call->kind != CALL_FREE ? explains_call(exam, end_ns) : end_ns != 0)
-			return true;
-		if (exam->call->kind == CALL_FREE && exam->duration_ns >= HELD_UNTIMED_MIN_NS &&
-		    has_outstanding_launch(&hold->roots))
-			return true;
-	}
+	if (hold->roots.nodes.count == pending &&
+	    (exam->call->kind == CALL_FREE ? explains_free(exam, end_ns) :
+					     explains_call(exam, end_ns)))
+		return true;
 	drop_roots(hold, exam->order);
 	return false;
 }
 
+static bool is_queue_full(struct hold_history *history, struct order_depth depth)
+{
+	bool same = depth.now + CEILING_SLACK >= history->ceiling &&
+		    depth.now <= history->ceiling + CEILING_SLACK;
+
+	if (depth.now >= QUEUE_USUAL_DEPTH)
+		return true;
+	if (depth.now < QUEUE_DEPTH_MIN || depth.now + CEILING_SLACK < depth.deepest)
+		return false;
+	history->ceiling_hits = same ? history->ceiling_hits + 1 : 1;
+	history->ceiling = same ? history->ceiling : depth.now;
+	return history->ceiling_hits >= CEILING_HITS_MIN;
+}
+
 static bool is_held_by_full_queue(struct examination *exam)
 {
-	size_t depth =
-		order_queue_heads(exam->order, order_context_of(exam->order, exam->call),
-				  exam->call->end_ns + CLOCK_SKEW_NS, &exam->hold->candidates);
-	uint64_t end_ns = take_plausible(exam);
+	const struct call *call = exam->call;
+	struct order_depth depth;
 
+	if (exam->duration_ns <
+	    HELD_MIN_NS + (call->kind == CALL_GRAPH_LAUNCH ? call->op_count * GRAPH_NODE_NS : 0))
+		return false;
+	depth = order_queue_heads(exam->order, order_context_of(exam->order, call),
+				  call->end_ns + CLOCK_SKEW_NS, &exam->hold->candidates);
 	exam->hold->cause = WAIT_QUEUE_FULL;
-	if (depth >= QUEUE_FULL_DEPTH_MIN && explains_call(exam, end_ns))
+	if (explains_call(exam, take_plausible(exam)) && is_queue_full(exam->history, depth))
 		return true;
 	drop_roots(exam->hold, exam->order);
 	return false;
+}
+
+/* Only a kernel's first launch loads it. Any later one that is slow has another cause. */
+static bool may_load_kernel(struct examination *exam)
+{
+	struct map *kernels = &exam->history->kernels;
+	size_t known = map_count(kernels);
+
+	if (exam->call->kind != CALL_LAUNCH || !exam->call->op_count)
+		return false;
+	map_obtain(kernels, &exam->call->ops[0].name, uint32_t);
+	return map_count(kernels) > known;
 }
 
 static bool outlasted_own_work(struct examination *exam)
@@ -198,16 +244,15 @@ static bool outlasted_own_work(struct examination *exam)
 
 static bool examine_enqueue(struct examination *exam)
 {
-	bool held;
+	bool loads = may_load_kernel(exam), held;
 
 	if (outlasted_own_work(exam)) {
 		exam->hold->cause = WAIT_BLOCKING_LAUNCH;
 		await_own_work(exam);
 		return true;
 	}
-	held = exam->duration_ns >= HELD_MIN_NS && is_held_by_full_queue(exam);
-	/* A kernel's first launch loads it. An ordinary slow launch can outlast short work too. */
-	if (!held && exam->call->kind == CALL_LAUNCH && exam->duration_ns >= HELD_UNTIMED_MIN_NS)
+	held = is_held_by_full_queue(exam);
+	if (!held && loads && exam->duration_ns >= HELD_UNTIMED_MIN_NS)
 		held = is_held_by_context(exam);
 	apply(exam);
 	return held;
@@ -322,6 +367,11 @@ void hold_conclude(struct hold *hold, struct order *order, const struct call *ca
 			order_context_drained(order, call->context);
 	}
 	drop_roots(hold, order);
+}
+
+void hold_history_free(struct hold_history *history)
+{
+	map_free(&history->kernels);
 }
 
 void hold_free(struct hold *hold)

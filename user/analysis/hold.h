@@ -19,6 +19,9 @@ struct hold {
 /* What must be remembered of a process from call to call. */
 struct hold_history {
 	unsigned int blocking_launches; /* in a row */
+	size_t ceiling;			/* the queue's depth at the last slow launch */
+	unsigned int ceiling_hits;	/* slow launches in a row at that depth */
+	struct map kernels;		/* the names of those launched so far */
 };
 
 /* Applies the call to the order, and returns whether it was a wait. */
@@ -28,4 +31,5 @@ bool hold_examine(struct hold *hold, struct hold_history *history, struct order 
 /* Tells the order what the call's return proves. Follows hold_examine, wait or not. */
 void hold_conclude(struct hold *hold, struct order *order, const struct call *call);
 
+void hold_history_free(struct hold_history *history);
 void hold_free(struct hold *hold);

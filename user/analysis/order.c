@@ -14,8 +14,9 @@ struct order_stream {
 	struct work *adopted;	   /* the last operation from before the trace */
 	bool ahead_of_legacy;	   /* has work that the legacy stream is not yet ordered after */
 	uint64_t legacy_seen;	   /* the context's legacy_uses when it was last ordered after it */
-	struct work_list launches; /* each timed launch's last node, oldest at first_launch */
+	struct work_list launches; /* each operation takes a slot; the oldest is at first_launch */
 	size_t first_launch;
+	size_t deepest;
 };
 
 struct order_context {
@@ -169,6 +170,7 @@ static void note_launch(struct order *order, struct order_stream *stream, struct
 	drop_finished_launches(order, stream);
 	array_push(&stream->launches.nodes, NULL);
 	work_assign(&order->graph, array_last(&stream->launches.nodes), work);
+	stream->deepest = MAX(stream->deepest, stream->launches.nodes.count - stream->first_launch);
 }
 
 static void add_untimed(struct order *order, struct order_stream *stream, const struct call *call,
@@ -178,6 +180,7 @@ static void add_untimed(struct order *order, struct order_stream *stream, const 
 
 	work->on_device = call_kind_runs_on_device(call->kind);
 	order->graph.untimed_open += work->on_device;
+	note_launch(order, stream, work);
 }
 
 static int by_end(const void *a, const void *b)
@@ -203,10 +206,9 @@ static void add_ops(struct order *order, struct order_stream *stream, const stru
 
 			work->graph_node = call->op_count > 1;
 			work->inferred = call->flags & CALL_INFERRED;
+			note_launch(order, stream, work);
 		}
 	}
-	if (call->op_count && !(array_last(&order->graph_nodes)->op.flags & OP_UNTIMED))
-		note_launch(order, stream, stream->tail);
 }
 
 static void add_work(struct order *order, struct order_stream *stream, const struct call *call,
@@ -467,10 +469,10 @@ void order_context_work(struct order *order, uint32_t id, struct work_list *root
 		add_root(order, roots, (*stream)->tail);
 }
 
-size_t order_queue_heads(struct order *order, uint32_t id, uint64_t time_ns,
-			 struct work_list *roots)
+struct order_depth order_queue_heads(struct order *order, uint32_t id, uint64_t time_ns,
+				     struct work_list *roots)
 {
-	size_t depth = 0;
+	struct order_depth depth = { 0 };
 
 	array_each(entry, &context_of(order, id)->streams) {
 		struct order_stream *stream = *entry;
@@ -479,7 +481,8 @@ size_t order_queue_heads(struct order *order, uint32_t id, uint64_t time_ns,
 
 		drop_finished_launches(order, stream);
 		launches = stream->launches.nodes.items;
-		depth += stream->launches.nodes.count - stream->first_launch;
+		depth.now += stream->launches.nodes.count - stream->first_launch;
+		depth.deepest = MAX(depth.deepest, stream->deepest);
 		at = stream->first_launch;
 		while (at < stream->launches.nodes.count && launches[at]->done_ns <= time_ns)
 			at++;

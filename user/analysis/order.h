@@ -14,6 +14,12 @@ struct order {
 	ARRAY(struct activity) graph_nodes;
 };
 
+/* In operations. */
+struct order_depth {
+	size_t now;	/* over all of a context's streams */
+	size_t deepest; /* that any one of them has been */
+};
+
 void order_define_stream(struct order *order, const struct stream *stream);
 
 /* The serials of call->ops count up from first_serial. */
@@ -35,8 +41,8 @@ void order_legacy_work(struct order *order, uint32_t stream, struct work_list *r
 void order_event_work(struct order *order, uint64_t event, struct work_list *roots);
 void order_context_work(struct order *order, uint32_t context, struct work_list *roots);
 /* The context's last launches, one per stream, that finish by time_ns. Returns its queue depth. */
-size_t order_queue_heads(struct order *order, uint32_t context, uint64_t time_ns,
-			 struct work_list *roots);
+struct order_depth order_queue_heads(struct order *order, uint32_t context, uint64_t time_ns,
+				     struct work_list *roots);
 
 bool order_is_legacy(const struct order *order, uint32_t stream);
 uint32_t order_context_of(const struct order *order, const struct call *call);

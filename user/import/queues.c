@@ -151,6 +151,8 @@ static void find_holder(struct queues *queues, struct table_call *call, int64_t 
 			     start_ns + ROUNDING_NS, wait);
 	if (point.call)
 		queues_set_source(queues, call, point.call);
+	else if (delay_ns > EVIDENCE_WAKE_UP_NS)
+		call->flags |= CALL_INFERRED; /* that it waited for nothing */
 }
 
 static void note_recent(struct queues *queues, uint32_t stream)
