@@ -87,6 +87,22 @@ static void note_if_worst(struct summary *summary, const struct wait *wait, bool
 	summary->worst_feeds_gpu = feeds_gpu;
 }
 
+/* An operation that runs on into the next wait of the same row is still one operation. */
+static uint64_t counted_serial(struct thread_total *thread, const struct place_total *place,
+			       const struct wait *wait)
+{
+	bool ends_pair = wait_place_is_paired(&wait->place) && wait->place.cause == WAIT_SYNC &&
+			 thread->last_place && thread->last_place->key.cause == WAIT_COPY &&
+			 thread->last_place->key.stack == place->key.stack;
+	uint64_t serial = ends_pair || thread->last_place == place ? thread->last_serial : 0;
+
+	thread->last_place = place;
+	thread->last_serial = wait->absorbed_count ?
+				      wait->absorbed[wait->absorbed_count - 1].activity->serial :
+				      0;
+	return serial;
+}
+
 static void count_wait(struct observer *observer, const struct wait *wait)
 {
 	struct summary *summary = summary_of(observer);
@@ -94,6 +110,7 @@ static void count_wait(struct observer *observer, const struct wait *wait)
 	struct thread_total *thread = thread_of(process, wait->place.tid);
 	struct place_total *place = place_of(summary, wait->place);
 	uint64_t duration_ns = wait->end_ns - wait->start_ns;
+	uint64_t counted = counted_serial(thread, place, wait);
 
 	place->count++;
 	place->calls += wait->calls;
@@ -108,7 +125,8 @@ static void count_wait(struct observer *observer, const struct wait *wait)
 	for (size_t i = 0; i < wait->absorbed_count; i++) {
 		struct work_key key = key_of(summary->catalog, wait->absorbed[i].activity);
 
-		add_work(&place->absorbed, &key, wait->absorbed[i].ns, 1);
+		add_work(&place->absorbed, &key, wait->absorbed[i].ns,
+			 wait->absorbed[i].activity->serial != counted);
 		if (text_starts_with(key.label, "nccl"))
 			process->communication_ns += wait->absorbed[i].ns;
 	}

@@ -36,6 +36,9 @@ struct thread_total {
 	uint32_t tid;
 	bool feeds_gpu;
 	uint64_t blocked_ns;
+	/* The operation that its last wait ended in, and that wait's place. */
+	uint64_t last_serial;
+	const struct place_total *last_place;
 };
 
 struct api_total {
