@@ -213,6 +213,21 @@ static void print_waits(struct text_report *report, uint32_t process)
 	spool_copy(&report->waits, process, report->file);
 }
 
+static void print_note_on_lines(struct text_report *report)
+{
+	const struct catalog *catalog = report->context.catalog;
+	bool has_lines = false;
+
+	array_each(site, &catalog->sites)
+		has_lines |= site->file != 0;
+	if (!has_lines || catalog->trace.source != SOURCE_KINETO)
+		return;
+	page_end_line(&report->page);
+	page_paragraph(
+		&report->page, INK_FAINT, 0,
+		"The PyTorch profiler gives a line of each function, mostly its first, and not the line of the call.");
+}
+
 static void text_report_finish(struct output *output)
 {
 	struct text_report *report = container_of(output, struct text_report, output);
@@ -234,6 +249,7 @@ static void text_report_finish(struct output *output)
 	}
 	if (first)
 		print_losses(report);
+	print_note_on_lines(report);
 	page_flush(&report->page, report->file);
 }
 

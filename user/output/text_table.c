@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "output/text_table.h"
 
+#include <stdio.h>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "output/wording.h"
@@ -59,12 +61,24 @@ static void add_site(struct table *table, uint32_t site)
 {
 	struct page *page = table->page;
 	int column = 16 + (page->width - 16) * 2 / 5;
-	char *text;
+	const struct site *where;
+	const char *file;
+	char line[16], *text;
 
 	if (!site)
 		return;
+	where = catalog_site(table->catalog, site);
+	file = text_file_name(catalog_text(table->catalog, where->file));
+	snprintf(line, sizeof(line), ":%u", where->line);
 	text = wording_site(table->catalog, site);
-	page_add_cut(page, INK_PLAIN, page->width - column + 2, text);
+	/* A line number cut short would read as another, so a long file name gives way to it. */
+	if (where->file &&
+	    text_width(file) + text_width(line) + (int)strlen(" ...") > column - 2 - page->column) {
+		page_add_cut(page, INK_PLAIN, page->width - column + 2 + text_width(line), file);
+		page_add(page, INK_PLAIN, "%s", line);
+	} else {
+		page_add_cut(page, INK_PLAIN, page->width - column + 2, text);
+	}
 	page_pad(page, column);
 	free(text);
 }
@@ -238,8 +252,11 @@ static void print_place(struct table *table, const struct place_total *place)
 	}
 	if (place->inferred)
 		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT,
-			       "Inferred: the trace does not record all that %s waited for.",
-			       place->count == 1 ? "this call" : "these calls");
+			       "Inferred: the trace does not record all that %s waited for%s.",
+			       place->count == 1 ? "this call" : "these calls",
+			       place->part_ns[PART_OTHER_WORK] ?
+				       ", so some other work may have been awaited" :
+				       "");
 	if (place->idle_after_ns)
 		page_paragraph(table->page, INK_WARNING, DETAIL_INDENT, "The GPU then sat idle %s.",
 			       units_duration(place->idle_after_ns).text);
