@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "import/chrome_json.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <libiberty/hashtab.h>
 #include <yajl/yajl_parse.h>
@@ -36,9 +37,10 @@ enum scope {
 	SCOPE_TRIPLE,
 };
 
-/* How much of "}, {" has been passed in the search for the event after a broken one. */
+/* What is looked for after a syntax error: a bare word's end, or each part of "}, {" in turn. */
 enum search {
 	SEARCH_OFF,
+	SEARCH_WORD_END,
 	SEARCH_BRACE,
 	SEARCH_COMMA,
 	SEARCH_EVENT,
@@ -289,26 +291,10 @@ static void restart(struct parser *parser, const char *opening)
 	yajl_parse(parser->yajl, (const unsigned char *)opening, strlen(opening));
 }
 
-/* Returns where in the chunk the parser can take over again, or the chunk's size. */
-static size_t find_next_event(struct parser *parser, size_t at)
+static void restart_events(struct parser *parser)
 {
-	for (; at < parser->input->chunk_size; at++) {
-		unsigned char byte = parser->input->chunk[at];
-
-		if ((byte == '{' && parser->search == SEARCH_EVENT) ||
-		    (byte == ']' && parser->search != SEARCH_BRACE)) {
-			parser->search = SEARCH_OFF;
-			restart(parser, parser->bare_array ? "[" : "{\"traceEvents\":[");
-			break;
-		}
-		if (byte == '}')
-			parser->search = SEARCH_COMMA;
-		else if (byte == ',' && parser->search != SEARCH_BRACE)
-			parser->search = SEARCH_EVENT;
-		else if (byte > ' ')
-			parser->search = SEARCH_BRACE;
-	}
-	return at;
+	parser->search = SEARCH_OFF;
+	restart(parser, parser->bare_array ? "[" : "{\"traceEvents\":[");
 }
 
 static int refuse_syntax(struct parser *parser)
@@ -318,33 +304,83 @@ static int refuse_syntax(struct parser *parser)
 	return -EINVAL;
 }
 
-/*
- * The profiler has written names with bare quotes and backslashes, and "inf" for a bandwidth.
- * That costs one event at most. *at is just after the token at fault, and is moved back to it.
- */
-static int recover(struct parser *parser, size_t *at)
+/* The profiler has written names with bare quotes and backslashes. That costs one event at most. */
+static int give_up_event(struct parser *parser, size_t at)
 {
 	struct chrome_trace *trace = parser->trace;
-	unsigned char byte = parser->input->chunk[*at - 1];
 
-	if (parser->scope == SCOPE_EVENTS && !parser->ignored_depth && byte == ']') {
-		/* A comma after the last event, which the format allows. */
-		parser->search = SEARCH_EVENT;
-		--*at;
-		return 0;
-	}
 	if (!trace->syntax_errors++)
-		trace->first_error_offset = parser->input->chunk_offset + *at;
+		trace->first_error_offset = parser->input->chunk_offset + at;
 	if (parser->scope < SCOPE_EVENTS) {
 		parser->finished = true;
 		return parser->events ? 0 : refuse_syntax(parser);
 	}
 	if (trace->syntax_errors > MAX(SYNTAX_ERRORS_FREE, parser->events))
 		return refuse_syntax(parser);
-	if (parser->scope >= SCOPE_ARGS && chrome_has(&parser->event, FIELD_CORRELATION) &&
-	    !trace->take_event(trace, &parser->event))
-		return -EINVAL;
-	parser->search = byte == '}' ? SEARCH_COMMA : SEARCH_BRACE;
+	parser->search = SEARCH_BRACE;
+	return 0;
+}
+
+/* Goes on inside the same event, as if the value just passed had been null. */
+static void resume_event(struct parser *parser)
+{
+	const char *rest = parser->scope == SCOPE_ARGS ? "{\"args\":{\"\":null" : "{\"\":null";
+	uint32_t present = parser->event.present;
+
+	restart_events(parser);
+	yajl_parse(parser->yajl, (const unsigned char *)rest, strlen(rest));
+	parser->event.present = present;
+}
+
+/* Moves *at to where the parser can take over again, or to the chunk's end. */
+static int search(struct parser *parser, size_t *at)
+{
+	int error = 0;
+
+	for (; !error && *at < parser->input->chunk_size; ++*at) {
+		unsigned char byte = parser->input->chunk[*at];
+
+		if (parser->search == SEARCH_WORD_END) {
+			if (byte == ',' || byte == '}' || isspace(byte)) {
+				resume_event(parser);
+				break;
+			}
+			error = isalpha(byte) ? 0 : give_up_event(parser, *at);
+		} else if ((byte == '{' && parser->search == SEARCH_EVENT) ||
+			   (byte == ']' && parser->search != SEARCH_BRACE)) {
+			restart_events(parser);
+			break;
+		} else if (byte == '}') {
+			parser->search = SEARCH_COMMA;
+		} else if (byte == ',' && parser->search != SEARCH_BRACE) {
+			parser->search = SEARCH_EVENT;
+		} else if (byte > ' ') {
+			parser->search = SEARCH_BRACE;
+		}
+	}
+	return error;
+}
+
+/* *at is just after the byte at fault, and goes back to it if the search should see that byte. */
+static int recover(struct parser *parser, size_t *at)
+{
+	unsigned char byte = parser->input->chunk[*at - 1];
+	enum scope scope = parser->ignored_depth ? SCOPE_OUTSIDE : parser->scope;
+
+	/* C and Python both write such words for numbers: inf, -nan, NaN, Infinity. */
+	if ((scope == SCOPE_EVENT || scope == SCOPE_ARGS) && byte && strchr("-iInNa", byte)) {
+		parser->search = SEARCH_WORD_END;
+		return 0;
+	}
+	/* A comma after the last item. */
+	if (scope == SCOPE_ROOT && byte == '}' && parser->events) {
+		parser->finished = true;
+		return 0;
+	}
+	*at -= byte == '}' || byte == ']';
+	if (scope != SCOPE_EVENTS || byte != ']')
+		return give_up_event(parser, *at);
+	parser->search = SEARCH_EVENT;
 	return 0;
 }
 
@@ -357,8 +393,8 @@ static int parse_chunk(struct parser *parser, size_t at)
 		yajl_status status;
 
 		if (parser->search)
-			at = find_next_event(parser, at);
-		if (at == input->chunk_size)
+			error = search(parser, &at);
+		if (error || at == input->chunk_size)
 			break;
 		status = yajl_parse(parser->yajl, input->chunk + at, input->chunk_size - at);
 		if (status == yajl_status_client_canceled)

@@ -122,7 +122,6 @@ static bool is_within_limits(const struct input *input, uint64_t packed_size)
 bool input_next(struct input *input)
 {
 	int size = input->failed ? 0 : gzread(input->gzip, input->chunk, CHUNK_SIZE), error;
-	/* A pipe has no offset, and is not held to the ratio. */
 	uint64_t packed_size;
 
 	if (size < 0 && !input->failed) {
@@ -143,6 +142,7 @@ bool input_next(struct input *input)
 	input->chunk_size = MAX(size, 0);
 	input->chunk_used = 0;
 	input->chunk[input->chunk_size] = '\0';
+	/* A pipe has no offset: it gives -1, and so is not held to the ratio. */
 	packed_size = gzoffset(input->gzip);
 	input->failed = input->failed || !is_within_limits(input, packed_size);
 	input_show_progress(input, "Reading", input->file_size ? packed_size : input->chunk_offset,

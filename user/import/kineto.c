@@ -144,6 +144,7 @@ static bool take_span(struct kineto *kineto, const struct timed_event *event, in
 	struct table_span span = { event->start_ns, event->end_ns, event->tid, .kind = kind };
 
 	kineto->has_host_events = true;
+	kineto->table->lost[LOSS_MALFORMED_EVENT] += !table_time_is_sane(span.start_ns);
 	if (table_time_is_sane(span.end_ns) && span.start_ns > 0 && span.start_ns <= span.end_ns)
 		table_cover(kineto->table, span.start_ns, span.end_ns);
 	reading_add_label(kineto->reading, kineto->table, span, event->name);
@@ -243,7 +244,7 @@ static const char *why_no_calls(const struct kineto *kineto)
 {
 	if (kineto->trace.cut_short)
 		return "is cut short before its first CUDA call; copy it again, or let the profiler finish writing";
-	if (kineto->table->lost[LOSS_MALFORMED_EVENT])
+	if (kineto->table->lost[LOSS_MALFORMED_EVENT] && !kineto->has_host_events)
 		return "is damaged, and none of its CUDA calls can be read; copy it again from its source";
 	if (kineto->table->ops.count)
 		return "has kernels but no CUDA calls, so it shows no waits; profile with ProfilerActivity.CPU and CUDA, and keep the cuda_runtime events";
