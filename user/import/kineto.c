@@ -66,7 +66,7 @@ static bool take_call(struct kineto *kineto, const struct timed_event *event, in
 			       .end_ns = event->end_ns,
 			       .tid = event->tid,
 			       .api = intern(kineto, event->name),
-			       .correlation = id_or_zero(event->fields, FIELD_CORRELATION),
+			       .correlation = chrome_number(event->fields, FIELD_CORRELATION, 0),
 		       });
 	if (table->calls.count == count)
 		return true;
@@ -103,7 +103,7 @@ static bool take_op(struct kineto *kineto, const struct timed_event *event, int 
 		.start_ns = event->start_ns,
 		.end_ns = event->end_ns,
 		.bytes = MAX(chrome_number(event->fields, FIELD_BYTES, 0), 0),
-		.correlation = id_or_zero(event->fields, FIELD_CORRELATION),
+		.correlation = chrome_number(event->fields, FIELD_CORRELATION, 0),
 		.name = kind == OP_KERNEL ? intern(kineto, event->name) : 0,
 		.kind = kind,
 	};
@@ -129,7 +129,7 @@ static bool take_sync(struct kineto *kineto, const struct timed_event *event, in
 	struct table_link link = {
 		.event = (uint64_t)id_or_zero(event->fields, FIELD_WAIT_EVENT) << 32 | record,
 		.place = place_of(event->fields),
-		.correlation = id_or_zero(event->fields, FIELD_CORRELATION),
+		.correlation = chrome_number(event->fields, FIELD_CORRELATION, 0),
 	};
 
 	table_add_link(kineto->job, kineto->table, link);
