@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Small files in the profilers' formats, and the reports on them. Times are microseconds."""
+
+import itertools
+import json
+import os
+import sqlite3
+import subprocess
+from pathlib import Path
+
+BINARY = os.environ.get("GPUTRACE_BINARY", Path(__file__).resolve().parents[3] / "build/gputrace-bpf")
+PARTS = ("device_work_ns", "unexplained_ns", "other_work_ns", "queued_ns", "driver_ns")
+US = 1000
+PID = 100
+
+
+def read(*arguments, **options):
+    return subprocess.run(
+        [BINARY, *arguments], capture_output=True, encoding="utf-8", timeout=120, check=False, **options
+    )
+
+
+def report(*arguments):
+    """The JSON report with its waits, once they are seen to add up."""
+    done = read("report", "--json", "--waits", *arguments)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    for process in result["processes"]:
+        for wait in process["waits"]:
+            assert sum(wait[part] for part in PARTS) == wait["duration_ns"]
+            assert sum(item["ns"] for item in wait["absorbed"]) == wait["device_work_ns"]
+        for part in PARTS:
+            assert sum(wait[part] for wait in process["waits"]) == process["totals"][part]
+    return result
+
+
+def waits(*arguments):
+    (process,) = report(*arguments)["processes"]
+    return process["waits"]
+
+
+def refusal(*arguments):
+    done = read("report", *arguments)
+    assert (done.returncode, done.stdout) == (1, ""), done.stderr
+    return done.stderr
+
+
+def absorbed(wait):
+    return {item["name"]: item["ns"] / US for item in wait["absorbed"]}
+
+
+class Kineto:
+    """A PyTorch profiler trace. Add calls in the order that they were made."""
+
+    def __init__(self, first_correlation=1000, **root):
+        self.events = []
+        self.root = root
+        self.ids = (n % 2**32 for n in itertools.count(first_correlation))
+
+    def span(self, category, name, start, length, tid=PID, **args):
+        event = {"ph": "X", "cat": category, "name": name, "pid": PID, "tid": tid}
+        self.events.append({**event, "ts": start, "dur": length, "args": args})
+
+    def call(self, name, start, length=5, tid=PID):
+        correlation = next(self.ids)
+        self.span("cuda_runtime", name, start, length, tid, correlation=correlation)
+        return correlation
+
+    def op(self, name, correlation, start, length, stream=7, device=0):
+        category = "gpu_memcpy" if name.startswith("Memcpy") else "kernel"
+        place = {"device": device, "context": device + 1, "stream": stream}
+        self.span(category, name, start, length, stream, correlation=correlation, **place)
+
+    def launch(self, name, at, start, length, **place):
+        correlation = self.call("cudaLaunchKernel", at)
+        self.op(name, correlation, start, length, **place)
+        return correlation
+
+    def sync_record(self, correlation, stream=-1, **args):
+        self.span("cuda_sync", "Sync", 1, 1, correlation=correlation, stream=stream, device=0, context=1, **args)
+
+    def text(self, **options):
+        return json.dumps({"traceEvents": self.events, **self.root}, **options)
+
+    def write(self, path):
+        path.write_text(self.text())
+        return path
+
+
+class Nsight:
+    """An Nsight Systems export, with only the tables and columns that it is given."""
+
+    def __init__(self, path):
+        self.path = path
+        self.database = sqlite3.connect(path)
+        self.database.execute("CREATE TABLE StringIds (id INTEGER PRIMARY KEY, value TEXT)")
+
+    def string(self, text):
+        return self.database.execute("INSERT INTO StringIds (value) VALUES (?)", [text]).lastrowid
+
+    def row(self, table, **values):
+        columns, marks = ", ".join(values), ", ".join("?" * len(values))
+        self.database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+        self.database.execute(f"INSERT INTO {table} ({columns}) VALUES ({marks})", [*values.values()])
+
+    def call(self, name, correlation, start, length=5, pid=PID, result=0):
+        self.row(
+            "CUPTI_ACTIVITY_KIND_RUNTIME", start=start * US, end=(start + length) * US,
+            globalTid=pid << 24 | pid, correlationId=correlation, nameId=self.string(name), returnValue=result,
+        )
+
+    def record(self, kind, correlation, start=0, length=0, pid=PID, stream=7, **more):
+        self.row(
+            "CUPTI_ACTIVITY_KIND_" + kind, start=start * US, end=(start + length) * US, globalPid=pid << 24,
+            correlationId=correlation, deviceId=0, contextId=1, streamId=stream, **more,
+        )
+
+    def launch(self, name, correlation, at, start, length, pid=PID, stream=7):
+        self.call("cudaLaunchKernel_v7000", correlation, at, pid=pid)
+        self.record("KERNEL", correlation, start, length, pid, stream, demangledName=self.string(name))
+
+    def close(self):
+        self.database.commit()
+        self.database.close()
+        return self.path

@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Traces from real GPUs, in the directory that GPUTRACE_CORPUS names. None is in this repository."""
+
+import csv
+import functools
+import gzip
+import json
+import os
+import sqlite3
+from pathlib import Path
+
+import pytest
+from harness.perfetto import query
+from harness.profiles import US, read, report, waits
+
+CORPUS = Path(os.environ.get("GPUTRACE_CORPUS", ""))
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("GPUTRACE_CORPUS"), reason="set GPUTRACE_CORPUS to a directory of real traces"
+)
+NAMES = sorted(path.name for path in CORPUS.glob("*.gz"))
+
+
+@functools.cache
+def processes(name):
+    return report(CORPUS / name)["processes"]
+
+
+def by_id(some_waits):
+    return {wait["correlation_id"]: wait for wait in some_waits}
+
+
+def absorbed_ids(wait):
+    return {item["correlation_id"] for item in wait["absorbed"]}
+
+
+def unpacked(name, tmp_path):
+    path = tmp_path / "unpacked"
+    path.write_bytes(gzip.decompress((CORPUS / name).read_bytes()))
+    return path
+
+
+class Edited:
+    """A trace changed so that a wait shows a dependency, which as recorded held nothing up."""
+
+    def __init__(self, name):
+        self.events = json.loads(gzip.decompress((CORPUS / name).read_bytes()))["traceEvents"]
+
+    def find(self, category, correlation):
+        (found,) = (e for e in self.events if e.get("cat") == category and e["args"]["correlation"] == correlation)
+        return found
+
+    def keep_calls_up_to(self, last):
+        self.events = [e for e in self.events if e.get("args", {}).get("correlation", 0) <= last]
+
+    def sync_stream_after(self, correlation, stream):
+        self.keep_calls_up_to(correlation)
+        call = self.find("cuda_runtime", correlation)
+        args = {"correlation": correlation + 1, "stream": stream, "device": 0, "context": 1}
+        sync = {**call, "name": "cudaStreamSynchronize", "ts": call["ts"] + call["dur"], "dur": 10**6, "args": args}
+        self.events += [sync, {**sync, "cat": "cuda_sync"}]
+
+    def last_wait(self, tmp_path):
+        (tmp_path / "edited").write_text(json.dumps(self.events))
+        return max(waits(tmp_path / "edited"), key=lambda wait: wait["start_ns"])
+
+
+def test_the_corpus_has_traces():
+    assert NAMES, f"no *.gz in {CORPUS}"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_trace_gives_a_report_and_exports(name, tmp_path):
+    recording, timeline = tmp_path / "x.gtrace", tmp_path / "x.pftrace"
+    done = read("export", CORPUS / name, "-o", recording, "-o", timeline)
+    assert done.returncode == 0, done.stderr
+    assert report(recording)["processes"] == processes(name)
+    assert "waited for" in read("report", recording).stdout
+    assert query(timeline, "SELECT count(*) AS slices FROM slice")[0]["slices"] > 0
+
+
+def test_every_expected_wait_holds_within_a_microsecond():
+    with open(CORPUS / "expected-waits.tsv", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    assert rows
+    for row in rows:
+        wait = by_id(processes(row["file"])[0]["waits"])[int(row["correlation_id"])]
+        least, most = int(row["least_device_work_ns"]), int(row["most_device_work_ns"])
+        assert wait["api"] == row["api"], row
+        assert abs(wait["duration_ns"] - int(row["duration_ns"])) <= US, row
+        assert least - US <= wait["device_work_ns"] <= most + US, row
+
+
+def test_an_event_sync_and_a_device_sync_depend_on_the_spin_kernel(tmp_path):
+    name = "a100-event-sync.json.gz"
+    wait = by_id(processes(name)[0]["waits"])[1536]
+    assert (absorbed_ids(wait), wait["inferred"]) == ({1526}, False)
+    trace = Edited(name)
+    trace.events.remove(trace.find("cuda_runtime", 1536))
+    trace.find("kernel", 1526)["dur"] += 70
+    wait = trace.last_wait(tmp_path)
+    assert (wait["correlation_id"], absorbed_ids(wait)) == (1549, {1526})
+
+
+def test_a_kernel_waits_for_another_streams(tmp_path):
+    trace = Edited("a100-alexnet-syncrecords.json.gz")
+    trace.sync_stream_after(5629, stream=7)
+    wait = trace.last_wait(tmp_path)
+    assert {5606, 5629} <= absorbed_ids(wait)
+    assert not wait["inferred"]
+
+
+def test_a_stream_wait_resolves_to_the_recorded_stream(tmp_path):
+    trace = Edited("a100-event-multistream.json.gz")
+    trace.sync_stream_after(1411, stream=24)
+    trace.find("kernel", 27)["dur"] += 30_000
+    trace.find("kernel", 57)["dur"] += 30_000
+    trace.find("gpu_memset", 1411)["ts"] += 30_000
+    assert absorbed_ids(trace.last_wait(tmp_path)) == {27, 1411}
+
+
+def test_a_native_programs_calls_and_operations_are_all_counted():
+    (process,) = processes("nsys-rtx3060-graph.sqlite.gz")
+    calls = process["calls"]
+    assert (sum(calls.values()), calls["cudaLaunchKernel"], calls["cudaGraphLaunch"]) == (33, 4, 2)
+    assert (process["device_ops"], process["device_ops_without_launch"]) == (3 + 1 + 2, 0)
+
+
+def test_pageable_copies_are_traced_to_the_kernels_behind_them():
+    name = "v100-graphs-nccl.json.gz"
+    copies = [wait for wait in processes(name)[0]["waits"] if wait["cause"] == "copy"]
+    blocked = sum(wait["duration_ns"] for wait in copies)
+    assert blocked == pytest.approx(320e6, rel=0.02)
+    assert sum(wait["device_work_ns"] for wait in copies) > 0.85 * blocked
+    assert "Inferred: the trace does not record" in read("report", CORPUS / name).stdout
+
+
+def test_full_queues_agree_with_the_drivers_own_records(tmp_path):
+    name = "nsys-h100-2gpu-queue-full.sqlite.gz"
+    database = sqlite3.connect(unpacked(name, tmp_path))
+    rows = database.execute(
+        "SELECT globalTid >> 24 & 0xffffff, correlationId, end - start FROM CUPTI_ACTIVITY_KIND_OVERHEAD"
+    ).fetchall()
+    database.close()
+    found = {(p["pid"], w["correlation_id"]) for p in processes(name) for w in p["waits"] if w["cause"] == "queue_full"}
+    assert {row[:2] for row in rows if row[2] > 30 * US} <= found <= {row[:2] for row in rows}
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith("nsys")])
+def test_inferred_streams_match_the_recorded_ones(name, tmp_path):
+    path = unpacked(name, tmp_path)
+    database = sqlite3.connect(path)
+    database.execute("DROP TABLE IF EXISTS CUPTI_ACTIVITY_KIND_SYNCHRONIZATION")
+    database.close()
+    for blind, recorded in zip(report(path)["processes"], processes(name), strict=True):
+        assert [w["absorbed"] for w in blind["waits"]] == [w["absorbed"] for w in recorded["waits"]]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["2020-bare-array-resnet50.json.gz", "a100-alexnet-syncrecords.json.gz", "a100-no-device-ops.json.gz",
+     "nsys-2gpu-training.sqlite.gz", "v100-many-stream-waits.json.gz"],
+)
+def test_start_up_profiler_stalls_and_watchdogs_are_no_waits(name):
+    assert {wait["cause"] for p in processes(name) for wait in p["waits"]} <= {"sync", "copy"}

@@ -1,0 +1,209 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Profilers' files as people save them, files that cannot be read, and several files as ranks."""
+
+import gzip
+import json
+import sqlite3
+
+import pytest
+from harness.profiles import US, Kineto, Nsight, absorbed, read, refusal, report, waits
+
+
+def simple(start=1000, **root):
+    trace = Kineto(**root)
+    trace.launch("gemm", start, start + 10, 500)
+    trace.call("cudaDeviceSynchronize", start + 100, 415)
+    return trace
+
+
+def simple_export(path):
+    export = Nsight(path)
+    export.launch("gemm", 1, 1000, 1010, 500)
+    export.call("cudaDeviceSynchronize_v3020", 2, 1100, 415)
+    return export
+
+
+def saved(tmp_path, content, name="trace"):
+    path = tmp_path / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def reversed_keys(value):
+    if isinstance(value, dict):
+        return {key: reversed_keys(value[key]) for key in reversed(value)}
+    return [reversed_keys(item) for item in reversed(value)] if isinstance(value, list) else value
+
+
+FORMS = {
+    "gzipped": lambda text: gzip.compress(text.encode()),
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "pretty with CRLF": lambda text: json.dumps(json.loads(text), indent=2).replace("\n", "\r\n"),
+    "in reverse": lambda text: json.dumps(reversed_keys(json.loads(text))),
+    "numbers as strings": lambda text: json.dumps(json.loads(text, parse_int=str)),
+    "exponents": lambda text: text.replace('"ts": 1100', '"ts": 1.1e+3'),
+    "bare array": lambda text: json.dumps(json.loads(text)["traceEvents"]),
+    "comma after the last event": lambda text: text.replace("}]}", "},]}"),
+    "inf and NaN": lambda text: text.replace('"args": {', '"args": {"a": inf, "b": -nan, "c": NaN,'),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_the_same(tmp_path, form):
+    text = simple().text()
+    plain = report(saved(tmp_path, text))
+    assert absorbed(plain["processes"][0]["waits"][0]) == {"gemm": 410}
+    assert report(saved(tmp_path, FORMS[form](text))) == plain
+
+
+def test_a_pipe_is_read():
+    assert "gemm" in read("report", "/dev/stdin", input=simple().text()).stdout
+
+
+def test_epoch_times_keep_their_nanoseconds(tmp_path):
+    text = simple(1_712_000_000_000_000).text().replace('100, "dur": 415', '100.001, "dur": 415')
+    (wait,) = waits(saved(tmp_path, text))
+    assert (wait["start_ns"], wait["device_work_ns"]) == (1_712_000_000_000_100_001, 409_999)
+
+
+def test_names_that_are_not_utf8_are_shown_escaped(tmp_path):
+    (wait,) = waits(saved(tmp_path, simple().text().encode().replace(b"gemm", b"g\xe9mm\\u001b")))
+    assert list(absorbed(wait)) == ["g\\xe9mm\\x1b"]
+
+
+def test_a_broken_event_costs_only_itself(tmp_path):
+    trace = Kineto()
+    trace.span("cpu_op", "BROKEN", 1, 2)
+    trace.events += simple().events
+    path = saved(tmp_path, trace.text().replace("BROKEN", 'say "it" \\p'))
+    assert "not valid JSON in 1 place" in read("report", path).stderr
+    assert report(path)["lost"] == {"malformed_event": 1}
+    assert absorbed(waits(path)[0]) == {"gemm": 410}
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda text: gzip.compress(text + b" " * 99, 0)[:-107]])
+def test_a_file_cut_short_gives_what_is_whole(tmp_path, pack):
+    trace = simple()
+    trace.call("cudaStreamSynchronize", 2000)
+    path = saved(tmp_path, pack(trace.text().encode()[:-20]))
+    assert "cut short" in read("report", path).stderr
+    assert report(path)["lost"] == {"input_cut_short": 1}
+    assert [absorbed(wait) for wait in waits(path)] == [{"gemm": 410}]
+
+
+def test_a_cpu_only_trace_names_the_cause(tmp_path):
+    trace = Kineto()
+    trace.span("cpu_op", "aten::mm", 10, 10)
+    assert "ProfilerActivity.CUDA" in refusal(saved(tmp_path, trace.text()))
+    assert "--trace=cuda" in refusal(Nsight(tmp_path / "cpu.sqlite").close())
+
+
+def test_calls_without_device_records_name_the_cause(tmp_path):
+    trace = simple()
+    del trace.events[1]
+    (process,) = report(saved(tmp_path, trace.text()))["processes"]
+    assert not process["device_times"]
+    assert "no device records" in process["caveat"]
+    assert process["totals"]["unexplained_ns"] == 415 * US
+    assert [item["api"] for item in process["waits"][0]["outstanding"]] == ["cudaLaunchKernel"]
+
+
+REFUSED = {
+    "is empty": lambda: "",
+    "is not a recording": lambda: "hello",
+    "no traceEvents": lambda: '{"nodes": []}',
+    "holds no events": lambda: "[1, 2]",
+    "not valid JSON near byte": lambda: "{hello}",
+    "cut short before": lambda: '{"traceEvents": [{"ph"',
+    "nsys export --type sqlite": lambda: "NVIDIA Tegra Profiler Report 1",
+    "iconv": lambda: simple().text().encode("utf-16"),
+    "damaged gzip": lambda: gzip.compress(b"[]")[:10] + b"\xff" * 99,
+    "AMD GPU": lambda: simple().text().replace("cudaLaunch", "hipLaunch"),
+    "nested more than 256": lambda: "[" * 100_000,
+    "longer than 8 MiB": lambda: '["' + "x" * (9 << 20),
+    "expands more than": lambda: gzip.compress(b"[") + gzip.compress(b'"%s",' % (b"x" * 2**20)) * 200,
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_what_cannot_be_read_is_refused_with_the_cause(tmp_path, message):
+    assert message in refusal(saved(tmp_path, REFUSED[message]()))
+
+
+def test_a_trace_merged_from_processes_is_refused(tmp_path):
+    trace = simple()
+    trace.events += [{**event, "pid": 200} for event in trace.events]
+    assert "merges processes 100 and 200" in refusal(saved(tmp_path, trace.text()))
+
+
+def test_metadata_reaches_no_output(tmp_path):
+    trace = simple(metadata={"env": {"TOKEN": "hunter2"}}, traceName="hunter2")
+    name = {"name": "/bin/python --key hunter2"}
+    trace.events.append({"ph": "M", "name": "process_name", "pid": 100, "args": name})
+    export = simple_export(tmp_path / "export")
+    export.string("TOKEN=hunter2")
+    export.row("PROCESSES", globalPid=100 << 24, name=name["name"])
+    for path in saved(tmp_path, trace.text()), export.close():
+        outputs = [tmp_path / "out.json", tmp_path / "out.pftrace"]
+        assert read("export", path, "-o", outputs[0], "-o", outputs[1]).returncode == 0
+        assert all(b"hunter2" not in output.read_bytes() for output in outputs)
+        assert report(path)["processes"][0]["name"] == "python"
+
+
+def test_an_export_reads_the_same_gzipped_or_in_wal_mode(tmp_path):
+    path = simple_export(tmp_path / "export").close()
+    plain = waits(path)
+    assert absorbed(plain[0]) == {"gemm": 410}
+    assert waits(saved(tmp_path, gzip.compress(path.read_bytes()))) == plain
+    database = sqlite3.connect(path)
+    database.execute("PRAGMA journal_mode = WAL")
+    database.close()
+    assert waits(path) == plain
+
+
+def test_a_damaged_or_foreign_database_is_refused(tmp_path):
+    content = simple_export(tmp_path / "export").close().read_bytes()
+    assert "damaged or cut short" in refusal(saved(tmp_path, content[:5000]))
+    other = sqlite3.connect(tmp_path / "other")
+    other.execute("CREATE TABLE t (x)")
+    other.close()
+    assert "not an Nsight Systems export" in refusal(tmp_path / "other")
+
+
+def test_a_view_in_a_database_is_not_run(tmp_path):
+    export = simple_export(tmp_path / "export")
+    export.database.execute(
+        "CREATE VIEW NVTX_EVENTS AS WITH RECURSIVE n(start) AS"
+        " (SELECT 1 UNION ALL SELECT start + 1 FROM n) SELECT start FROM n"
+    )
+    assert absorbed(waits(export.close())[0]) == {"gemm": 410}
+
+
+def test_a_directory_is_the_ranks_of_one_job_on_one_clock(tmp_path):
+    base = 1_700_000_000 * 10**9
+    simple(distributedInfo={"rank": 1}, baseTimeNanoseconds=base + 50 * US).write(tmp_path / "a")
+    simple(distributedInfo={"rank": 0}, baseTimeNanoseconds=base).write(tmp_path / "b")
+    saved(tmp_path, "notes", "README")
+    processes = report(tmp_path)["processes"]
+    assert [(p["rank"], p["start_ns"]) for p in processes] == [(0, 1000 * US), (1, 1050 * US)]
+    assert [absorbed(p["waits"][0]) for p in processes] == [{"gemm": 410}] * 2
+    assert "left out" in read("report", tmp_path).stderr
+
+
+@pytest.mark.parametrize(("names", "ranks"), [(["rank-10", "rank-2"], [2, 10]), ("ab", [0, 1])])
+def test_a_file_without_a_rank_goes_by_its_name_or_place(tmp_path, names, ranks):
+    paths = [simple().write(tmp_path / name) for name in names]
+    assert [process["rank"] for process in report(*paths)["processes"]] == ranks
+
+
+def test_no_output_replaces_a_file_of_an_input_directory(tmp_path):
+    path = simple().write(tmp_path / "a.json")
+    assert read("export", tmp_path, "-o", path).returncode == 1
+    assert path.read_text() == simple().text()
+
+
+def test_only_like_traces_are_ranks(tmp_path):
+    path, recording = simple().write(tmp_path / "a.json"), tmp_path / "a.gtrace"
+    assert read("export", path, "-o", recording).returncode == 0
+    assert "only be read by itself" in refusal(recording, path)
+    assert "different profilers" in refusal(path, simple_export(tmp_path / "b").close())
