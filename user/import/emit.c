@@ -9,9 +9,9 @@
 #include "model/cuda_call.h"
 
 struct emitter {
-	const struct job *job;
+	const struct profile *profile;
 	struct definer *definer;
-	ARRAY(uint32_t) strings; /* the records' ids by the job's */
+	ARRAY(uint32_t) strings; /* the records' ids by the profile's */
 	ARRAY(struct op) ops;
 };
 
@@ -28,7 +28,7 @@ static uint32_t string_of(struct emitter *emitter, uint32_t string)
 
 	if (string && !*id)
 		*id = definer_string(emitter->definer,
-				     string_pool_text(&emitter->job->strings, string));
+				     string_pool_text(&emitter->profile->strings, string));
 	return *id;
 }
 
@@ -121,7 +121,7 @@ static struct call call_of(struct emitter *emitter, const struct cursor *cursor,
 	};
 
 	if (from->api)
-		call.direction = emitter->job->apis.items[from->api].spec.direction;
+		call.direction = emitter->profile->apis.items[from->api].spec.direction;
 	if (from->op_count)
 		add_ops(emitter, cursor, from, &call);
 	else if (from->kind == CALL_EVENT_RECORD)
@@ -207,14 +207,14 @@ static void close_process(struct emitter *emitter, struct cursor *cursor)
 	definer_process(emitter->definer, process);
 }
 
-void emit_tables(const struct job *job, const int64_t *shift_ns, struct definer *definer)
+void emit_tables(const struct profile *profile, const int64_t *shift_ns, struct definer *definer)
 {
-	struct cursor *cursors = alloc_zeroed(job->tables.count * sizeof(*cursors)), *cursor;
-	struct emitter emitter = { job, definer };
+	struct cursor *cursors = alloc_zeroed(profile->tables.count * sizeof(*cursors)), *cursor;
+	struct emitter emitter = { profile, definer };
 	struct heap waiting = { 0 };
 
-	for (size_t i = 0; i < job->tables.count; i++) {
-		cursors[i] = (struct cursor){ job->tables.items[i], shift_ns[i] };
+	for (size_t i = 0; i < profile->tables.count; i++) {
+		cursors[i] = (struct cursor){ profile->tables.items[i], shift_ns[i] };
 		open_process(&emitter, &cursors[i]);
 		heap_push(&waiting, cursors[i].table->calls.items->start_ns + shift_ns[i],
 			  &cursors[i]);

@@ -16,7 +16,7 @@
 #define STATUS_ROWS_MIN 500000
 
 struct import {
-	struct job job;
+	struct profile profile;
 	struct sink *sink;
 	bool quiet;
 	bool several; /* files */
@@ -32,24 +32,24 @@ static int pass_over(const struct import *import, const char *path, const char *
 static int read_tables(struct import *import, struct input *input)
 {
 	enum trace_source source = input->format == FORMAT_JSON ? SOURCE_KINETO : SOURCE_NSIGHT;
-	struct reading reading = { &import->job, input, import->quiet };
-	size_t first = import->job.tables.count;
+	struct reading reading = { &import->profile, input, import->quiet };
+	size_t first = import->profile.tables.count;
 	int error = source == SOURCE_KINETO ? kineto_read(&reading) : nsight_read(&reading);
 
 	if (error)
 		return error;
-	if (!job_drop_idle_tables(&import->job, first)) {
+	if (!profile_drop_idle_tables(&import->profile, first)) {
 		if (import->several)
 			return pass_over(import, input->path, reading.why_no_calls);
 		log_error("%s %s", input->path, reading.why_no_calls);
 		return -ENODATA;
 	}
-	if (first && source != import->job.source) {
+	if (first && source != import->profile.source) {
 		log_error("%s and %s are from different profilers; read them one at a time",
-			  import->job.tables.items[0]->path, input->path);
+			  import->profile.tables.items[0]->path, input->path);
 		return -EINVAL;
 	}
-	import->job.source = source;
+	import->profile.source = source;
 	return 0;
 }
 
@@ -106,29 +106,31 @@ static int by_rank(const void *a, const void *b)
 							     ORDER_OF(left->pid, right->pid);
 }
 
-static bool shares_file(const struct job *job, size_t index)
+static bool shares_file(const struct profile *profile, size_t index)
 {
-	const char *path = job->tables.items[index]->path;
+	const char *path = profile->tables.items[index]->path;
 
-	return (index && job->tables.items[index - 1]->path == path) ||
-	       (index + 1 < job->tables.count && job->tables.items[index + 1]->path == path);
+	return (index && profile->tables.items[index - 1]->path == path) ||
+	       (index + 1 < profile->tables.count &&
+		profile->tables.items[index + 1]->path == path);
 }
 
 /* A file that does not give its rank goes by its name, and else takes the next that is free. */
 static void assign_ranks(struct import *import)
 {
-	struct job *job = &import->job;
-	size_t count = job->tables.count;
-	bool several = job->tables.items[0]->path != job->tables.items[count - 1]->path;
+	struct profile *profile = &import->profile;
+	size_t count = profile->tables.count;
+	bool several = profile->tables.items[0]->path != profile->tables.items[count - 1]->path;
 
 	for (size_t i = 0; several && i < count; i++) {
-		if (job->tables.items[i]->rank == RANK_NONE && !shares_file(job, i))
-			job->tables.items[i]->rank = rank_in_name(job->tables.items[i]->path);
+		if (profile->tables.items[i]->rank == RANK_NONE && !shares_file(profile, i))
+			profile->tables.items[i]->rank =
+				rank_in_name(profile->tables.items[i]->path);
 	}
-	array_sort(&job->tables, by_rank);
+	array_sort(&profile->tables, by_rank);
 	for (size_t i = 0; several && i < count; i++) {
-		struct table *table = job->tables.items[i];
-		const struct table *before = i ? job->tables.items[i - 1] : NULL;
+		struct table *table = profile->tables.items[i];
+		const struct table *before = i ? profile->tables.items[i - 1] : NULL;
 
 		if (table->rank == RANK_NONE)
 			table->rank = before ? before->rank + 1 : 0;
@@ -139,27 +141,27 @@ static void assign_ranks(struct import *import)
 }
 
 /* A file that is cut short may have lost its base time, which its fellow ranks still have. */
-static int64_t base_of(const struct job *job, const struct table *table)
+static int64_t base_of(const struct profile *profile, const struct table *table)
 {
 	if (table->start_ns > EPOCH_TIME_MIN_NS)
 		return 0;
-	for (size_t i = 0; !table->clock_base_ns && i < job->tables.count; i++) {
-		if (job->tables.items[i]->clock_base_ns)
-			return job->tables.items[i]->clock_base_ns;
+	for (size_t i = 0; !table->clock_base_ns && i < profile->tables.count; i++) {
+		if (profile->tables.items[i]->clock_base_ns)
+			return profile->tables.items[i]->clock_base_ns;
 	}
 	return table->clock_base_ns;
 }
 
 /* Puts all tables on the clock with the earliest zero, so one file keeps its own times. */
-static int align_clocks(const struct job *job, int64_t *shift_ns, struct trace *trace,
+static int align_clocks(const struct profile *profile, int64_t *shift_ns, struct trace *trace,
 			uint64_t *end_ns)
 {
 	int64_t zero_ns = INT64_MAX, first_ns = INT64_MAX, last_ns = INT64_MIN;
 
-	for (size_t i = 0; i < job->tables.count; i++) {
-		const struct table *table = job->tables.items[i];
+	for (size_t i = 0; i < profile->tables.count; i++) {
+		const struct table *table = profile->tables.items[i];
 
-		shift_ns[i] = base_of(job, table);
+		shift_ns[i] = base_of(profile, table);
 		zero_ns = MIN(zero_ns, shift_ns[i]);
 		first_ns = MIN(first_ns, shift_ns[i] + table->start_ns);
 		last_ns = MAX(last_ns, shift_ns[i] + table->end_ns);
@@ -167,44 +169,44 @@ static int align_clocks(const struct job *job, int64_t *shift_ns, struct trace *
 	zero_ns = MIN(zero_ns, first_ns);
 	if (last_ns - zero_ns >= (int64_t)TIME_MAX_NS) {
 		log_error("the times in %s lie more than a century apart; it is damaged",
-			  job->tables.items[0]->path);
+			  profile->tables.items[0]->path);
 		return -ERANGE;
 	}
-	for (size_t i = 0; i < job->tables.count; i++)
+	for (size_t i = 0; i < profile->tables.count; i++)
 		shift_ns[i] -= zero_ns;
 	*trace = (struct trace){ first_ns - zero_ns, first_ns > EPOCH_TIME_MIN_NS ? first_ns : 0,
-				 job->source };
+				 profile->source };
 	*end_ns = MAX(last_ns - zero_ns, 1);
 	return 0;
 }
 
 static enum read_result run_stages(struct import *import)
 {
-	struct job *job = &import->job;
-	int64_t *shift_ns = alloc_resize(NULL, job->tables.count, sizeof(*shift_ns));
+	struct profile *profile = &import->profile;
+	int64_t *shift_ns = alloc_resize(NULL, profile->tables.count, sizeof(*shift_ns));
 	struct definer definer = { .sink = import->sink };
 	enum read_result result = READ_WHOLE;
 	struct trace trace;
 	uint64_t end_ns;
 
 	assign_ranks(import);
-	if (job->rows >= STATUS_ROWS_MIN)
-		log_status("Analysing %lu events", job->rows);
-	array_each(table, &job->tables) {
-		join_table(job, *table);
+	if (profile->rows >= STATUS_ROWS_MIN)
+		log_status("Analysing %lu events", profile->rows);
+	array_each(table, &profile->tables) {
+		join_table(profile, *table);
 		if ((*table)->lost[LOSS_INPUT_CUT_SHORT])
 			result = READ_CUT_SHORT;
 	}
-	if (align_clocks(job, shift_ns, &trace, &end_ns)) {
+	if (align_clocks(profile, shift_ns, &trace, &end_ns)) {
 		free(shift_ns);
 		return READ_FAILED;
 	}
 	sink_put(import->sink, TRACE, .trace = trace);
-	array_each(table, &job->tables) {
-		stacks_assign(job, *table, &definer);
+	array_each(table, &profile->tables) {
+		stacks_assign(profile, *table, &definer);
 		infer_table(*table);
 	}
-	emit_tables(job, shift_ns, &definer);
+	emit_tables(profile, shift_ns, &definer);
 	sink_put(import->sink, END, .time_ns = end_ns);
 	log_status_clear();
 	definer_free(&definer);
@@ -228,10 +230,10 @@ enum read_result import_read(const struct import_list *list, struct sink *sink, 
 			error = read_rank(&import, &list->files.items[i], &input);
 		input_close(&input);
 	}
-	if (!error && import.job.tables.count)
+	if (!error && import.profile.tables.count)
 		result = run_stages(&import);
 	else if (!error && import.several)
 		log_error("none of the %zu files is a trace with CUDA calls", list->files.count);
-	job_free(&import.job);
+	profile_free(&import.profile);
 	return result;
 }

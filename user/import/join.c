@@ -157,16 +157,17 @@ static void attach_links(struct table *table)
 	array_free(&table->links);
 }
 
-static bool is_runtime(const struct job *job, const struct table_call *call)
+static bool is_runtime(const struct profile *profile, const struct table_call *call)
 {
-	return job->apis.items[call->api].spec.traits & TRAIT_RUNTIME;
+	return profile->apis.items[call->api].spec.traits & TRAIT_RUNTIME;
 }
 
 /* The program called the runtime, which called the driver: that is one call. */
-static void merge_nested(const struct job *job, struct table_call *outer, struct table_call *inner)
+static void merge_nested(const struct profile *profile, struct table_call *outer,
+			 struct table_call *inner)
 {
 	bool same_id = inner->correlation && inner->correlation == outer->correlation;
-	bool layered = is_runtime(job, outer) && !is_runtime(job, inner);
+	bool layered = is_runtime(profile, outer) && !is_runtime(profile, inner);
 
 	if (!same_id && !layered)
 		return;
@@ -177,7 +178,7 @@ static void merge_nested(const struct job *job, struct table_call *outer, struct
 			outer->first_op = inner->first_op;
 			outer->op_count = inner->op_count;
 		}
-		if (is_runtime(job, inner) && !is_runtime(job, outer))
+		if (is_runtime(profile, inner) && !is_runtime(profile, outer))
 			outer->api = inner->api;
 		outer->stream = outer->stream ?: inner->stream;
 		outer->context = outer->context ?: inner->context;
@@ -189,7 +190,7 @@ static void merge_nested(const struct job *job, struct table_call *outer, struct
 	}
 }
 
-static void merge_layers(const struct job *job, struct table *table)
+static void merge_layers(const struct profile *profile, struct table *table)
 {
 	struct map threads = { 0 };
 	size_t kept = 0;
@@ -202,7 +203,7 @@ static void merge_layers(const struct job *job, struct table *table)
 			(call->start_ns < outer->end_ns || call->correlation == outer->correlation);
 
 		if (nested)
-			merge_nested(job, outer, call);
+			merge_nested(profile, outer, call);
 		if (call->marks & MARK_DROPPED)
 			continue;
 		table->calls.items[kept++] = *call;
@@ -359,7 +360,7 @@ static void chain_threads(struct table *table)
 	map_free(&threads);
 }
 
-void join_table(const struct job *job, struct table *table)
+void join_table(const struct profile *profile, struct table *table)
 {
 	check_op_times(table);
 	array_sort(&table->calls, by_start);
@@ -367,7 +368,7 @@ void join_table(const struct job *job, struct table *table)
 	array_each(call, &table->calls)
 		attach_ops(table, call);
 	attach_links(table);
-	merge_layers(job, table);
+	merge_layers(profile, table);
 	insert_implied_launches(table);
 	chain_threads(table);
 	array_each(call, &table->calls) {

@@ -14,7 +14,7 @@ struct process_name {
 struct kineto {
 	struct chrome_trace trace;
 	struct reading *reading;
-	struct job *job;
+	struct profile *profile;
 	struct table *table;
 	ARRAY(struct process_name) process_names;
 	bool has_launch, has_host_events, has_range_profile;
@@ -29,7 +29,7 @@ struct timed_event {
 
 static uint32_t intern(struct kineto *kineto, const char *text)
 {
-	return job_string(kineto->job, text, STRING_MAX);
+	return profile_string(kineto->profile, text, STRING_MAX);
 }
 
 /* Unused ids are written as -1 or as 4294967295. */
@@ -60,7 +60,7 @@ static bool take_call(struct kineto *kineto, const struct timed_event *event, in
 			  table->path);
 		return false;
 	}
-	table_add_call(kineto->job, table,
+	table_add_call(kineto->profile, table,
 		       (struct table_call){
 			       .start_ns = event->start_ns,
 			       .end_ns = event->end_ns,
@@ -118,7 +118,7 @@ static bool take_op(struct kineto *kineto, const struct timed_event *event, int 
 	}
 	if (place.stream == PLACE_UNKNOWN)
 		place.stream = event->tid;
-	table_add_op(kineto->job, kineto->table, op, place);
+	table_add_op(kineto->profile, kineto->table, op, place);
 	return true;
 }
 
@@ -132,10 +132,10 @@ static bool take_sync(struct kineto *kineto, const struct timed_event *event, in
 		.correlation = chrome_number(event->fields, FIELD_CORRELATION, 0),
 	};
 
-	table_add_link(kineto->job, kineto->table, link);
+	table_add_link(kineto->profile, kineto->table, link);
 	link.place.stream = chrome_number(event->fields, FIELD_WAIT_STREAM, PLACE_UNKNOWN);
 	link.correlation = record;
-	table_add_link(kineto->job, kineto->table, link);
+	table_add_link(kineto->profile, kineto->table, link);
 	return true;
 }
 
@@ -150,7 +150,7 @@ static bool take_span(struct kineto *kineto, const struct timed_event *event, in
 	reading_add_label(kineto->reading, kineto->table, span, event->name);
 	span.kind = SPAN_CALL_STACK;
 	span.name = intern(kineto, chrome_text(event->fields, FIELD_CALL_STACK));
-	table_add_span(kineto->job, kineto->table, span);
+	table_add_span(kineto->profile, kineto->table, span);
 	return true;
 }
 
@@ -196,7 +196,7 @@ static bool take_timed(struct kineto *kineto, const struct chrome_event *fields,
 	if (table_time_is_sane(start_ns) && table_time_is_sane(duration_ns))
 		event.end_ns = start_ns + duration_ns;
 	return category->take(kineto, &event, category->kind) &&
-	       !job_is_too_large(kineto->job, kineto->table->path);
+	       !profile_is_too_large(kineto->profile, kineto->table->path);
 }
 
 /* A host thread is named as in "thread 4121 (python)"; other names are the device's lanes. */
@@ -206,8 +206,8 @@ static void take_thread_name(struct kineto *kineto, uint32_t tid, const char *te
 
 	if (name && text_starts_with(text, "thread ") && text_ends_with(name, ")"))
 		array_push(&kineto->table->threads,
-			   (struct table_thread){
-				   tid, job_string(kineto->job, name + 1, strlen(name) - 2) });
+			   (struct table_thread){ tid, profile_string(kineto->profile, name + 1,
+								      strlen(name) - 2) });
 }
 
 static bool take_metadata(struct kineto *kineto, const struct chrome_event *event)
@@ -218,11 +218,11 @@ static bool take_metadata(struct kineto *kineto, const struct chrome_event *even
 	if (!strcmp(what, "process_name"))
 		array_push(&kineto->process_names,
 			   (struct process_name){ chrome_number(event, FIELD_PID, -1),
-						  job_program_name(kineto->job, name) });
+						  profile_program_name(kineto->profile, name) });
 	else if (!strcmp(what, "thread_name"))
 		take_thread_name(kineto, chrome_number(event, FIELD_TID, 0), name);
-	kineto->job->rows++;
-	return !job_is_too_large(kineto->job, kineto->table->path);
+	kineto->profile->rows++;
+	return !profile_is_too_large(kineto->profile, kineto->table->path);
 }
 
 static bool take_event(struct chrome_trace *trace, const struct chrome_event *event)
@@ -261,7 +261,7 @@ static const char *why_no_ops(const struct kineto *kineto)
 		return "The trace has no device records, because the profiler was collecting CUPTI counters, which replaces them. Profile without profiler_metrics to see what each wait absorbed.";
 	if (kineto->trace.cut_short)
 		return "The trace has no device records before the point where it is cut short.";
-	return "The trace has CUDA calls but no device records. CUPTI gives none if it is older than the GPU or the driver, or if another profiler holds it; look for its warnings in the job's log.";
+	return "The trace has CUDA calls but no device records. CUPTI gives none if it is older than the GPU or the driver, or if another profiler holds it; look for its warnings in the profile's log.";
 }
 
 static void warn_of_damage(const struct kineto *kineto)
@@ -305,8 +305,9 @@ int kineto_read(struct reading *reading)
 {
 	struct kineto kineto = { .trace.take_event = take_event,
 				 .reading = reading,
-				 .job = reading->job,
-				 .table = job_add_table(reading->job, reading->input->path) };
+				 .profile = reading->profile,
+				 .table = profile_add_table(reading->profile,
+							    reading->input->path) };
 	int error = chrome_json_read(reading->input, &kineto.trace);
 
 	if (!error)

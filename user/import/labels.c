@@ -39,10 +39,10 @@ void reading_add_label(struct reading *reading, struct table *table, struct tabl
 	if (span.kind == SPAN_PYTHON && length < whole_length) {
 		char *closed = alloc_printf("%.*s>", (int)length, text);
 
-		span.name = job_string(reading->job, closed, length + 1);
+		span.name = profile_string(reading->profile, closed, length + 1);
 		free(closed);
 	} else {
-		span.name = job_string(reading->job, text, length);
+		span.name = profile_string(reading->profile, text, length);
 	}
-	table_add_span(reading->job, table, span);
+	table_add_span(reading->profile, table, span);
 }

@@ -48,7 +48,7 @@ struct known_string {
 
 struct nsight {
 	struct reading *reading;
-	struct job *job;
+	struct profile *profile;
 	struct database database;
 	struct query strings;
 	struct map known_strings;
@@ -68,7 +68,7 @@ static uint32_t string_in(struct nsight *nsight, const struct query *row, int co
 
 	if (!known) {
 		known = map_obtain(&nsight->known_strings, &id, struct known_string);
-		known->id = job_string(nsight->job, text_of(nsight, id), STRING_MAX);
+		known->id = profile_string(nsight->profile, text_of(nsight, id), STRING_MAX);
 	}
 	return known->id;
 }
@@ -95,12 +95,12 @@ static void take_call(struct nsight *nsight, const struct query *row)
 	struct known_process *process = map_obtain(&nsight->processes, &key, struct known_process);
 
 	if (!process->table) {
-		process->table = job_add_table(nsight->job, nsight->reading->input->path);
+		process->table = profile_add_table(nsight->profile, nsight->reading->input->path);
 		process->table->pid = key & ID_MASK;
 		process->table->why_no_ops =
 			"The export has CUDA calls but no device records. Nsight Systems gives none if it is older than the driver, or if the job was killed before they were flushed; see the report's diagnostics.";
 	}
-	table_add_call(nsight->job, process->table,
+	table_add_call(nsight->profile, process->table,
 		       (struct table_call){ .start_ns = query_number(row, START, INT64_MIN),
 					    .end_ns = query_number(row, END, INT64_MIN),
 					    .tid = global_id & ID_MASK,
@@ -118,7 +118,7 @@ static void add_op(struct nsight *nsight, const struct query *row, struct table_
 	op.end_ns = query_number(row, END, INT64_MIN);
 	op.correlation = query_number(row, CORRELATION, 0);
 	if (table)
-		table_add_op(nsight->job, table, op, place_in(row));
+		table_add_op(nsight->profile, table, op, place_in(row));
 }
 
 static void take_kernel(struct nsight *nsight, const struct query *row)
@@ -173,7 +173,7 @@ static void take_graph(struct nsight *nsight, const struct query *row)
 
 	add_op(nsight, row,
 	       (struct table_op){ .kind = OP_KERNEL,
-				  .name = job_string(nsight->job, name, length) });
+				  .name = profile_string(nsight->profile, name, length) });
 }
 
 /* The numbers of syncType differ between releases, so the call's name tells what a row is. */
@@ -183,7 +183,7 @@ static void take_link(struct nsight *nsight, const struct query *row)
 	uint32_t event = query_number(row, DEVICE_OWN, UINT32_MAX);
 
 	if (table)
-		table_add_link(nsight->job, table,
+		table_add_link(nsight->profile, table,
 			       (struct table_link){ event == UINT32_MAX ? 0 : event + 1ULL,
 						    place_in(row),
 						    query_number(row, CORRELATION, 0) });
@@ -229,7 +229,7 @@ static void take_process(struct nsight *nsight, const struct query *row)
 	struct table *table = table_in(nsight, row, 0);
 
 	if (table)
-		table->name = job_program_name(nsight->job, query_text(row, 1) ?: "");
+		table->name = profile_program_name(nsight->profile, query_text(row, 1) ?: "");
 }
 
 static void take_thread(struct nsight *nsight, const struct query *row)
@@ -288,7 +288,7 @@ static int read_table(struct nsight *nsight, const struct source_table *source)
 	query_open(&row, &nsight->database, source->name, source->columns, "");
 	while (!error && query_next(&row)) {
 		source->take(nsight, &row);
-		if (job_is_too_large(nsight->job, nsight->reading->input->path))
+		if (profile_is_too_large(nsight->profile, nsight->reading->input->path))
 			error = -E2BIG;
 	}
 	query_close(&row);
@@ -316,7 +316,7 @@ static int read_tables(struct nsight *nsight)
 
 int nsight_read(struct reading *reading)
 {
-	struct nsight nsight = { .reading = reading, .job = reading->job };
+	struct nsight nsight = { .reading = reading, .profile = reading->profile };
 	int error = database_open(&nsight.database, reading->input) ?: read_tables(&nsight);
 
 	database_close(&nsight.database);

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Each reader adds a table to the job for every process in a file. */
+/* Each reader adds a table to the profile for every process in a file. */
 #pragma once
 
 #include "import/input.h"
 #include "import/table.h"
 
 struct reading {
-	struct job *job;
+	struct profile *profile;
 	struct input *input;
 	bool quiet; /* give no warnings */
 	/* Set by the reader where the file is sound but has no CUDA calls: why, and the remedy. */

@@ -27,7 +27,7 @@ struct known_label {
 };
 
 struct stacks {
-	const struct job *job;
+	const struct profile *profile;
 	struct definer *definer;
 	ARRAY(struct known_label) labels[2]; /* by string id: Python's, and the rest */
 };
@@ -87,7 +87,7 @@ static uint32_t define_call_stack(struct stacks *stacks, uint32_t caller, const 
 static uint32_t define_span(struct stacks *stacks, const struct open_span *outer,
 			    const struct table_span *span)
 {
-	const char *text = string_pool_text(&stacks->job->strings, span->name);
+	const char *text = string_pool_text(&stacks->profile->strings, span->name);
 	bool python = span->kind == SPAN_PYTHON;
 	struct known_label *label;
 
@@ -165,9 +165,9 @@ static void assign(struct stacks *stacks, const struct table *table, struct swee
 		call->marks |= MARK_IN_OPERATOR;
 }
 
-void stacks_assign(const struct job *job, struct table *table, struct definer *definer)
+void stacks_assign(const struct profile *profile, struct table *table, struct definer *definer)
 {
-	struct stacks stacks = { job, definer };
+	struct stacks stacks = { profile, definer };
 	struct map sweeps = { 0 };
 	struct sweep *sweep;
 

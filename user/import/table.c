@@ -15,7 +15,7 @@ struct known_place {
 	uint32_t number;
 };
 
-struct table *job_add_table(struct job *job, const char *path)
+struct table *profile_add_table(struct profile *profile, const char *path)
 {
 	struct table *table = alloc_new(struct table);
 
@@ -23,7 +23,7 @@ struct table *job_add_table(struct job *job, const char *path)
 	table->rank = RANK_NONE;
 	table->start_ns = INT64_MAX;
 	table->end_ns = INT64_MIN;
-	array_push(&job->tables, table);
+	array_push(&profile->tables, table);
 	return table;
 }
 
@@ -39,50 +39,50 @@ static void table_free(struct table *table)
 	free(table);
 }
 
-size_t job_drop_idle_tables(struct job *job, size_t first)
+size_t profile_drop_idle_tables(struct profile *profile, size_t first)
 {
 	size_t kept = first;
 
-	for (size_t i = first; i < job->tables.count; i++) {
-		if (job->tables.items[i]->calls.count)
-			job->tables.items[kept++] = job->tables.items[i];
+	for (size_t i = first; i < profile->tables.count; i++) {
+		if (profile->tables.items[i]->calls.count)
+			profile->tables.items[kept++] = profile->tables.items[i];
 		else
-			table_free(job->tables.items[i]);
+			table_free(profile->tables.items[i]);
 	}
-	job->tables.count = kept;
+	profile->tables.count = kept;
 	return kept - first;
 }
 
-void job_free(struct job *job)
+void profile_free(struct profile *profile)
 {
-	array_each(table, &job->tables)
+	array_each(table, &profile->tables)
 		table_free(*table);
-	array_free(&job->tables);
-	array_free(&job->apis);
-	string_pool_free(&job->strings);
+	array_free(&profile->tables);
+	array_free(&profile->apis);
+	string_pool_free(&profile->strings);
 }
 
-uint32_t job_string(struct job *job, const char *text, size_t length)
+uint32_t profile_string(struct profile *profile, const char *text, size_t length)
 {
 	length = length ? strnlen(text, MIN(length, STRING_MAX)) : 0;
-	return length ? string_pool_add(&job->strings, text, length) : 0;
+	return length ? string_pool_add(&profile->strings, text, length) : 0;
 }
 
-uint32_t job_program_name(struct job *job, const char *command)
+uint32_t profile_program_name(struct profile *profile, const char *command)
 {
 	size_t length = strcspn(command, " \t\n");
 	const char *slash = memrchr(command, '/', length);
 	const char *name = slash ? slash + 1 : command;
 
-	return job_string(job, name, command + length - name);
+	return profile_string(profile, name, command + length - name);
 }
 
-bool job_is_too_large(const struct job *job, const char *path)
+bool profile_is_too_large(const struct profile *profile, const char *path)
 {
-	if (job->rows <= JOB_ROWS_MAX)
+	if (profile->rows <= PROFILE_ROWS_MAX)
 		return false;
 	log_error("%s: more than %d events are too many to read; profile fewer steps or ranks",
-		  path, JOB_ROWS_MAX);
+		  path, PROFILE_ROWS_MAX);
 	return true;
 }
 
@@ -102,17 +102,17 @@ static struct call_spec find_spec(const char *plain_name)
 }
 
 /* The entry of a name also holds for its plain name, which is the one that calls keep. */
-static struct job_api find_api(struct job *job, uint32_t name)
+static struct profile_api find_api(struct profile *profile, uint32_t name)
 {
-	struct job_api api = *array_at(&job->apis, name);
-	const char *text = name ? string_pool_text(&job->strings, name) : "unnamed";
+	struct profile_api api = *array_at(&profile->apis, name);
+	const char *text = name ? string_pool_text(&profile->strings, name) : "unnamed";
 
 	if (api.plain_name)
 		return api;
-	api.plain_name = job_string(job, text, cuda_call_plain_length(text));
-	api.spec = find_spec(string_pool_text(&job->strings, api.plain_name));
-	*array_at(&job->apis, name) = api;
-	*array_at(&job->apis, api.plain_name) = api;
+	api.plain_name = profile_string(profile, text, cuda_call_plain_length(text));
+	api.spec = find_spec(string_pool_text(&profile->strings, api.plain_name));
+	*array_at(&profile->apis, name) = api;
+	*array_at(&profile->apis, api.plain_name) = api;
 	return api;
 }
 
@@ -127,9 +127,9 @@ static bool is_sane_span(int64_t start_ns, int64_t end_ns)
 	return table_time_is_sane(start_ns) && table_time_is_sane(end_ns) && start_ns <= end_ns;
 }
 
-void table_add_call(struct job *job, struct table *table, struct table_call call)
+void table_add_call(struct profile *profile, struct table *table, struct table_call call)
 {
-	struct job_api api = find_api(job, call.api);
+	struct profile_api api = find_api(profile, call.api);
 
 	if (!is_sane_span(call.start_ns, call.end_ns)) {
 		table->lost[LOSS_MALFORMED_EVENT]++;
@@ -142,10 +142,11 @@ void table_add_call(struct job *job, struct table *table, struct table_call call
 		     (call.correlation ? CALL_CORRELATED : 0);
 	array_push(&table->calls, call);
 	table_cover(table, call.start_ns, call.end_ns);
-	job->rows++;
+	profile->rows++;
 }
 
-void table_add_op(struct job *job, struct table *table, struct table_op op, struct place place)
+void table_add_op(struct profile *profile, struct table *table, struct table_op op,
+		  struct place place)
 {
 	if (!is_sane_span(op.start_ns, op.end_ns) || !op.end_ns)
 		op.flags |= OP_UNTIMED;
@@ -155,25 +156,25 @@ void table_add_op(struct job *job, struct table *table, struct table_op op, stru
 		place.stream = 0;
 	op.stream = table_obtain_stream(table, place);
 	array_push(&table->ops, op);
-	job->rows++;
+	profile->rows++;
 }
 
-void table_add_span(struct job *job, struct table *table, struct table_span span)
+void table_add_span(struct profile *profile, struct table *table, struct table_span span)
 {
 	/* An empty one holds no call, and the profiler gives unfinished ones a negative length. */
 	if (!span.name || !is_sane_span(span.start_ns, span.end_ns) || span.start_ns == span.end_ns)
 		return;
 	span.position = table->spans.count;
 	array_push(&table->spans, span);
-	job->rows++;
+	profile->rows++;
 }
 
-void table_add_link(struct job *job, struct table *table, struct table_link link)
+void table_add_link(struct profile *profile, struct table *table, struct table_link link)
 {
 	if (!link.correlation)
 		return;
 	array_push(&table->links, link);
-	job->rows++;
+	profile->rows++;
 }
 
 static uint32_t find_loosely(const struct table *table, struct place place)

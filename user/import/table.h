@@ -2,7 +2,7 @@
 /*
  * What the importers read from a file, one table per process. A file lists its events in no
  * useful order, so all of them are held, compactly, until the stages in stages.h have sorted and
- * joined them. Strings are ids in the job's pool, and times are on the file's own clock.
+ * joined them. Strings are ids in the profile's pool, and times are on the file's own clock.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 /* Within these bounds no sum or difference of two times overflows. */
 #define TABLE_TIME_MIN_NS (-(1LL << 59))
 #define TABLE_TIME_MAX_NS (3LL << 60)
-#define JOB_ROWS_MAX 500000000
+#define PROFILE_ROWS_MAX 500000000
 /* A device, context or stream that the file does not give. */
 #define PLACE_UNKNOWN UINT32_MAX
 
@@ -118,36 +118,38 @@ struct table {
 };
 
 /* What the table of traced functions says of one name. */
-struct job_api {
+struct profile_api {
 	uint32_t plain_name; /* 0 until looked up */
 	struct call_spec spec;
 };
 
-struct job {
+/* All the files of one job. */
+struct profile {
 	enum trace_source source;
 	struct string_pool strings;
-	ARRAY(struct job_api) apis; /* by string id */
+	ARRAY(struct profile_api) apis; /* by string id */
 	ARRAY(struct table *) tables;
 	uint64_t rows;
 };
 
-struct table *job_add_table(struct job *job, const char *path);
+struct table *profile_add_table(struct profile *profile, const char *path);
 /* Frees the tables from this index on that hold no call. Returns how many are left of them. */
-size_t job_drop_idle_tables(struct job *job, size_t first);
-void job_free(struct job *job);
+size_t profile_drop_idle_tables(struct profile *profile, size_t first);
+void profile_free(struct profile *profile);
 
 /* Longer text is cut at STRING_MAX. The empty string is 0. */
-uint32_t job_string(struct job *job, const char *text, size_t length);
+uint32_t profile_string(struct profile *profile, const char *text, size_t length);
 /* A program's name, without any directory or arguments. */
-uint32_t job_program_name(struct job *job, const char *command);
-/* Logs and returns true once the job holds more events than it may. */
-bool job_is_too_large(const struct job *job, const char *path);
+uint32_t profile_program_name(struct profile *profile, const char *command);
+/* Logs and returns true once the profile holds more events than it may. */
+bool profile_is_too_large(const struct profile *profile, const char *path);
 
 /* call.api may have any suffix. Sets the call's kind, flags and count from the rest. */
-void table_add_call(struct job *job, struct table *table, struct table_call call);
-void table_add_op(struct job *job, struct table *table, struct table_op op, struct place place);
-void table_add_span(struct job *job, struct table *table, struct table_span span);
-void table_add_link(struct job *job, struct table *table, struct table_link link);
+void table_add_call(struct profile *profile, struct table *table, struct table_call call);
+void table_add_op(struct profile *profile, struct table *table, struct table_op op,
+		  struct place place);
+void table_add_span(struct profile *profile, struct table *table, struct table_span span);
+void table_add_link(struct profile *profile, struct table *table, struct table_link link);
 
 /* These two make do with a place whose device, or whose context too, is wrong. */
 uint32_t table_find_stream(const struct table *table, struct place place);
