@@ -87,8 +87,7 @@ static __always_inline bool send_batched(struct probe_header *event, __u32 size)
 		return false;
 	}
 	return send(event, size,
-		    used - ring_size / 4 < 2 * sizeof(struct probe_call) ? BPF_RB_FORCE_WAKEUP :
-									   BPF_RB_NO_WAKEUP);
+		    ring_size / 4 - used < 2ULL * size ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 static __always_inline void send_return(struct thread_state *thread)

@@ -6,6 +6,7 @@
  */
 #include "arguments.bpf.h"
 #include "lifecycle.bpf.h"
+#include "stacks.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -118,6 +119,38 @@ static __always_inline void expect_return(struct thread_state *thread,
 	thread->phase = THREAD_IN_CALL;
 }
 
+/* Those that launch, copy or may wait. */
+static __always_inline bool has_call_site(const struct call_spec *spec)
+{
+	const __u32 kinds = 1 << CALL_LAUNCH | 1 << CALL_GRAPH_LAUNCH | 1 << CALL_COPY |
+			    1 << CALL_MEMSET | 1 << CALL_HOST_FUNCTION | 1 << CALL_EXTERNAL_WAIT;
+
+	return (kinds >> spec->kind & 1) ||
+	       (!(spec->traits & TRAIT_ONE_TRAP) && spec->kind != CALL_CONTEXT_SET &&
+		spec->kind != CALL_CONTEXT_PUSH && spec->kind != CALL_CONTEXT_POP);
+}
+
+/* Returns the stack's serial, or STACK_NONE. Each kind is tried if those before found no frame. */
+static __always_inline __u32 take_stack(struct pt_regs *regs, struct thread_state *thread)
+{
+	return STACK_NONE;
+}
+
+/*
+ * A libcudart call's stack is taken at its entry, nearest to the program, and serves the driver
+ * calls under it. A poll that may extend a run leaves it to the driver call, which can tell.
+ */
+static __always_inline bool wants_stack(const struct thread_state *thread,
+					const struct call_spec *spec)
+{
+	const struct probe_header *last = &thread->pending.header;
+
+	if (!take_stacks || !has_call_site(spec))
+		return false;
+	return thread->phase != THREAD_BETWEEN_POLLS || spec_of(last->api).kind != spec->kind ||
+	       bpf_ktime_get_ns() - last->time_ns > POLL_GAP_MAX_NS;
+}
+
 SEC("uprobe")
 int on_entry(struct pt_regs *regs)
 {
@@ -137,17 +170,23 @@ int on_entry(struct pt_regs *regs)
 		.api = COOKIE_API(cookie),
 	};
 	first_arg = read_arguments(regs, &spec, &call);
+	if (!(spec.traits & TRAIT_RUNTIME)) {
+		if (thread->runtime.header.api != API_NONE)
+			call.stack = thread->runtime.stack;
+		call.runtime_api = take_runtime_name(thread, spec.kind);
+		if (extends_poll_run(thread, &call)) {
+			note_polled(thread, call.object);
+			return 0;
+		}
+		end_poll_run(thread);
+		thread->phase = THREAD_OUTSIDE;
+	}
+	if (call.stack == STACK_NONE && wants_stack(thread, &spec))
+		call.stack = take_stack(regs, thread);
 	if (spec.traits & TRAIT_RUNTIME) {
 		thread->runtime = call;
 		return 0;
 	}
-	call.runtime_api = take_runtime_name(thread, spec.kind);
-	if (extends_poll_run(thread, &call)) {
-		note_polled(thread, call.object);
-		return 0;
-	}
-	end_poll_run(thread);
-	thread->phase = THREAD_OUTSIDE;
 	if (send_batched(&call.header, sizeof(call)) && (call.header.flags & PROBE_RETURN_FOLLOWS))
 		expect_return(thread, &call, first_arg);
 	return 0;

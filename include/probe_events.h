@@ -24,6 +24,7 @@ enum probe_event_type {
 	PROBE_EXEC,
 	PROBE_EXIT,
 	PROBE_AGENT,
+	PROBE_STACK, /* before the calls that name it */
 };
 
 enum probe_flag {
@@ -51,7 +52,7 @@ struct probe_call {
 	__u32 grid[3];
 	__u16 block[3];
 	__u16 runtime_api; /* the libcudart call that it was made for, or API_NONE */
-	__u32 padding;
+	__u32 stack;	   /* the serial of the thread's last PROBE_STACK, or STACK_NONE */
 };
 
 /* Also ends a run of polls, whose first poll was the only PROBE_CALL. */
@@ -72,6 +73,21 @@ struct probe_thread {
 	char name[THREAD_NAME_SIZE];
 };
 
+#define STACK_NONE 0
+
+enum stack_kind {
+	STACK_PYTHON,
+	STACK_NATIVE,
+};
+
+/* What follows it depends on the kind. */
+struct probe_stack {
+	struct probe_header header;
+	__u32 serial;
+	__u16 size; /* of what follows */
+	__u16 kind;
+};
+
 enum thread_phase {
 	THREAD_OUTSIDE,
 	THREAD_IN_CALL,
@@ -89,9 +105,12 @@ struct thread_state {
 	__u32 tid;
 	__u32 phase;
 	__u32 announced;
+	__u32 stack_serial;
+	__u32 padding;
 };
 
 _Static_assert(sizeof(struct probe_header) == 24, "no hidden padding");
 _Static_assert(sizeof(struct probe_call) == 72, "no hidden padding");
 _Static_assert(sizeof(struct probe_return) == 56, "no hidden padding");
+_Static_assert(sizeof(struct probe_stack) == 32, "no hidden padding");
 _Static_assert(sizeof(struct probe_thread) == 48, "no hidden padding");

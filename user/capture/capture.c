@@ -74,6 +74,8 @@ static void on_probe_event(void *context, const struct probe_header *event)
 		unfollow(capture, followed, event->time_ns, true);
 	else if (event->type == PROBE_AGENT)
 		followed->target.wants_agent = true;
+	else if (event->type == PROBE_STACK)
+		target_take_stack(&followed->target, (const void *)event);
 	else
 		join_probe_event(followed->target.joined, event);
 }

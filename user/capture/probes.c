@@ -80,6 +80,7 @@ static void configure(struct probes *probes)
 	bpf_map__set_max_entries(bpf->maps.events, bpf->rodata->ring_size);
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE)
 		bpf->rodata->pid_namespace = namespace.st_ino;
+	bpf->rodata->take_stacks = !probes->options.no_stacks;
 	bpf->bss->loader_pid = getpid();
 	probes->uprobe_multi = !probes->options.no_uprobe_multi && kernel_has_uprobe_multi();
 	if (probes->uprobe_multi) {

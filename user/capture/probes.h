@@ -10,6 +10,7 @@ struct probe_options {
 	bool runtime_api; /* libcudart's calls that only enqueue, too */
 	bool no_uprobe_multi;
 	bool no_return_probes;
+	bool no_stacks;
 };
 
 /* One process's links; closing them removes the probes. */

@@ -64,6 +64,7 @@ static void describe(struct target *target)
 static void begin_program(struct target *target, uint64_t start_ns)
 {
 	target->joined = join_add_process(target->context->join, target->pid, start_ns);
+	target->stacks = stacks_new(join_definer(target->context->join), target->proc_fd);
 	target->newborn = !start_ns;
 	target->late = target->maps_cuda = target->wants_agent = false;
 	target->library_kib = target->next_check_ns = 0;
@@ -228,6 +229,11 @@ bool target_is_gone(const struct target *target)
 	return !procfs_status(target->proc_fd, &status) || status.ended;
 }
 
+void target_take_stack(struct target *target, const struct probe_stack *event)
+{
+	join_stack(target->joined, event, stacks_resolve(target->stacks, event));
+}
+
 void target_mark_agent(struct target *target)
 {
 	struct agent_report before = target->report;
@@ -272,6 +278,7 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 	read_agent(target, true, writers_gone);
 	agent_link_close(target->agent);
 	target->agent = NULL;
+	stacks_free(target->stacks);
 	join_end_process(target->joined, time_ns);
 }
 

@@ -4,6 +4,7 @@
 
 #include "capture/join/join.h"
 #include "capture/probes.h"
+#include "symbols/stacks.h"
 
 /* What all targets share. */
 struct target_context {
@@ -25,6 +26,7 @@ struct target {
 	int proc_fd; /* negative if it was gone before we could look */
 	const struct target_context *context;
 	struct join_process *joined;
+	struct stacks *stacks;
 	ARRAY(struct linked_library) libraries;
 	bool maps_cuda;
 	bool newborn; /* it began during the trace */
@@ -52,6 +54,8 @@ void target_link_likely(struct target *target, const char *library_path);
 bool target_check(struct target *target, uint64_t now_ns);
 
 bool target_is_gone(const struct target *target);
+
+void target_take_stack(struct target *target, const struct probe_stack *event);
 
 /* The probes' ring must be drained between these two. */
 void target_mark_agent(struct target *target);

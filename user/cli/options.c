@@ -156,6 +156,8 @@ static bool *flag_for(struct options *options, int key)
 	switch (key) {
 	case KEY_RUNTIME_API:
 		return &options->runtime_api;
+	case KEY_NO_STACKS:
+		return &options->no_stacks;
 	case KEY_NO_FINALIZE:
 		return &options->no_finalize;
 	case KEY_NO_UPROBE_MULTI:
@@ -208,9 +210,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case KEY_TO:
 		options->selection.to_ns = parse_time(state, text);
 		break;
-	case KEY_NO_STACKS:
 	case KEY_NO_INJECT:
-		break; /* a live trace does neither */
+		break; /* a live trace never does */
 	default:
 		if (!flag)
 			return ARGP_ERR_UNKNOWN;

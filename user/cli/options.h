@@ -22,6 +22,7 @@ struct options {
 	uint64_t delay_ns;
 	uint64_t ring_size;
 	bool runtime_api;
+	bool no_stacks;
 	bool no_finalize;
 	bool no_uprobe_multi;
 	bool no_return_probes;

@@ -309,7 +309,7 @@ static struct capture *load_capture(const struct trace_run *run)
 
 	return capture_new(&(struct capture_options){
 		.probes = { options->ring_size, options->runtime_api, options->no_uprobe_multi,
-			    options->no_return_probes },
+			    options->no_return_probes, options->no_stacks },
 		.agent_path = run->agent_path,
 		.started_with_agent = options->job,
 		.no_finalize = options->no_finalize,

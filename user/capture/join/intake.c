@@ -249,6 +249,7 @@ static void add_call(struct join_process *process, struct join_thread *thread,
 	entry->thread = thread;
 	fill_call(&entry->queued, event);
 	call = &entry->queued.call;
+	call->stack = event->stack == thread->stack_serial ? thread->stack : 0;
 	if (!(event->header.flags & PROBE_RUNTIME_ONLY)) {
 		/* A probe that was overtaken between its clock and the ring had not yet let its
 		 * call begin. */
@@ -278,6 +279,21 @@ void join_probe_event(struct join_process *process, const struct probe_header *e
 	else if (latest && event->type == PROBE_RETURN && latest->queued.awaits_return &&
 		 latest->queued.probe_ns == returned->call_ns)
 		take_return(latest, returned);
+}
+
+void join_stack(struct join_process *process, const struct probe_stack *event, uint32_t frame)
+{
+	struct thread_slot *slot = map_find(&process->threads, &event->header.tid);
+
+	if (!slot)
+		return;
+	slot->thread->stack_serial = event->serial;
+	slot->thread->stack = frame;
+}
+
+struct definer *join_definer(struct join *join)
+{
+	return &join->definer;
 }
 
 void join_end_process(struct join_process *process, uint64_t end_ns)

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "capture/agent_link.h"
-#include "model/record.h"
+#include "model/definer.h"
 #include "probe_events.h"
 
 /* About 60 MB. Beyond it the oldest call goes on without what it waits for, as unexplained. */
@@ -39,6 +39,9 @@ void join_end_process(struct join_process *process, uint64_t end_ns);
 /* Takes the totals so far, at the place in the ring where they were seen. */
 void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uint64_t time_ns);
 void join_probe_event(struct join_process *process, const struct probe_header *event);
+/* Names the frame that a PROBE_STACK came to, or 0, for the calls that repeat its serial. */
+void join_stack(struct join_process *process, const struct probe_stack *event, uint32_t frame);
+struct definer *join_definer(struct join *join);
 
 /* From here on the process's calls wait for its agent. */
 void join_expect_agent(struct join_process *process);

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * A stack goes to the loader ahead of its call, under a serial number of the thread's that the call
+ * repeats. So a dropped stack leaves its call with none, and an unchanged one need not be sent.
+ */
+#pragma once
+
+#include "events.bpf.h"
+
+const volatile bool take_stacks;
+
+/* Sends the event and the size bytes after it. Returns its serial, or STACK_NONE if dropped. */
+static __always_inline __u32 send_stack(struct thread_state *thread, struct probe_stack *event,
+					enum stack_kind kind, __u32 size)
+{
+	thread->stack_serial = thread->stack_serial + 1 ?: 1;
+	*event = (struct probe_stack){
+		.header = { bpf_ktime_get_ns(), thread->pid, thread->tid, .type = PROBE_STACK },
+		.serial = thread->stack_serial,
+		.size = size,
+		.kind = kind,
+	};
+	return send_batched(&event->header, sizeof(*event) + size) ? thread->stack_serial :
+								     STACK_NONE;
+}

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Turns the stack events of one program in one process into frames. */
+#pragma once
+
+#include "model/definer.h"
+#include "probe_events.h"
+
+struct stacks;
+
+/* proc_fd is the process's /proc directory, or negative; it stays the caller's. */
+struct stacks *stacks_new(struct definer *definer, int proc_fd);
+/* Returns the innermost frame, or 0. The process may be gone by now. */
+uint32_t stacks_resolve(struct stacks *stacks, const struct probe_stack *event);
+void stacks_free(struct stacks *stacks);
