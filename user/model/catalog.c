@@ -92,6 +92,8 @@ void catalog_put(struct catalog *catalog, const struct record *record)
 		break;
 	case RECORD_FRAME:
 		add_frame(catalog, &record->frame);
+		/* Ties sort by site id, which must not depend on the output that asks first. */
+		catalog_site_of(catalog, record->frame.id);
 		break;
 	case RECORD_PROCESS:
 		*array_at(&catalog->processes, record->process.id - 1) = record->process;
