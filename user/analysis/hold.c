@@ -293,7 +293,7 @@ static bool examine_copy(struct examination *exam)
 		return true;
 	}
 	if (blocks && direction == COPY_TO_DEVICE) {
-		await_upload(exam, last_timed_op(call));
+		await_upload(exam, record ? last_timed_op(call) : NULL);
 		return true;
 	}
 	/* Only the record tells pageable from pinned, and without it only the length can. */

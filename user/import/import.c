@@ -223,6 +223,8 @@ enum read_result import_read(const struct import_list *list, struct sink *sink, 
 	for (size_t i = 0; !error && i < list->files.count; i++) {
 		struct input input;
 
+		if (import.several)
+			log_status("Reading file %zu of %zu", i + 1, list->files.count);
 		error = input_open(&input, list->files.items[i].path);
 		if (!error && input.format == FORMAT_RECORDING && !import.several)
 			result = read_recording(&import, &input);

@@ -152,7 +152,7 @@ bool input_next(struct input *input)
 
 int input_open(struct input *input, const char *path)
 {
-	struct stat status;
+	struct stat status = { 0 };
 
 	*input = (struct input){ .path = path,
 				 .fd = open(path, O_RDONLY | O_CLOEXEC),

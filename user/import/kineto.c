@@ -17,6 +17,7 @@ struct kineto {
 	struct profile *profile;
 	struct table *table;
 	ARRAY(struct process_name) process_names;
+	int64_t host_start_ns, host_end_ns; /* of the operators, labels and Python calls */
 	bool has_launch, has_host_events, has_range_profile;
 };
 
@@ -145,8 +146,10 @@ static bool take_span(struct kineto *kineto, const struct timed_event *event, in
 
 	kineto->has_host_events = true;
 	kineto->table->lost[LOSS_MALFORMED_EVENT] += !table_time_is_sane(span.start_ns);
-	if (table_time_is_sane(span.end_ns) && span.start_ns > 0 && span.start_ns <= span.end_ns)
-		table_cover(kineto->table, span.start_ns, span.end_ns);
+	if (table_time_is_sane(span.end_ns) && span.start_ns > 0 && span.start_ns <= span.end_ns) {
+		kineto->host_start_ns = MIN(kineto->host_start_ns, span.start_ns);
+		kineto->host_end_ns = MAX(kineto->host_end_ns, span.end_ns);
+	}
 	reading_add_label(kineto->reading, kineto->table, span, event->name);
 	span.kind = SPAN_CALL_STACK;
 	span.name = intern(kineto, chrome_text(event->fields, FIELD_CALL_STACK));
@@ -293,6 +296,9 @@ static void conclude(struct kineto *kineto)
 		table->rank = trace->rank;
 	if (trace->base_time_ns > 0 && table_time_is_sane(trace->base_time_ns))
 		table->clock_base_ns = trace->base_time_ns;
+	/* In a file that is cut short, these go on after the CUDA events have stopped. */
+	if (!trace->cut_short)
+		table_cover(table, kineto->host_start_ns, kineto->host_end_ns);
 	table->lost[LOSS_MALFORMED_EVENT] += trace->syntax_errors;
 	table->lost[LOSS_INPUT_CUT_SHORT] = trace->cut_short;
 	table->why_no_ops = why_no_ops(kineto);
@@ -305,6 +311,8 @@ int kineto_read(struct reading *reading)
 {
 	struct kineto kineto = { .trace.take_event = take_event,
 				 .reading = reading,
+				 .host_start_ns = INT64_MAX,
+				 .host_end_ns = INT64_MIN,
 				 .profile = reading->profile,
 				 .table = profile_add_table(reading->profile,
 							    reading->input->path) };
