@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Traces from real GPUs, in the directory that GPUTRACE_CORPUS names. None is in this repository."""
+"""Traces from real GPUs, which are kept outside the repository, in $GPUTRACE_CORPUS."""
 
 import csv
 import functools
@@ -11,18 +11,20 @@ from pathlib import Path
 
 import pytest
 from harness.perfetto import query
-from harness.profiles import US, read, report, waits
+from harness.profiles import US, waits
+from harness.run import gputrace, report_of
 
 CORPUS = Path(os.environ.get("GPUTRACE_CORPUS", ""))
 pytestmark = pytest.mark.skipif(
-    not os.environ.get("GPUTRACE_CORPUS"), reason="set GPUTRACE_CORPUS to a directory of real traces"
+    not os.environ.get("GPUTRACE_CORPUS"),
+    reason="this machine lacks real traces: set GPUTRACE_CORPUS to their directory",
 )
 NAMES = sorted(path.name for path in CORPUS.glob("*.gz"))
 
 
 @functools.cache
 def processes(name):
-    return report(CORPUS / name)["processes"]
+    return report_of(CORPUS / name)["processes"]
 
 
 def by_id(some_waits):
@@ -46,7 +48,11 @@ class Edited:
         self.events = json.loads(gzip.decompress((CORPUS / name).read_bytes()))["traceEvents"]
 
     def find(self, category, correlation):
-        (found,) = (e for e in self.events if e.get("cat") == category and e["args"]["correlation"] == correlation)
+        (found,) = (
+            e
+            for e in self.events
+            if e.get("cat") == category and e["args"]["correlation"] == correlation
+        )
         return found
 
     def keep_calls_up_to(self, last):
@@ -56,7 +62,13 @@ class Edited:
         self.keep_calls_up_to(correlation)
         call = self.find("cuda_runtime", correlation)
         args = {"correlation": correlation + 1, "stream": stream, "device": 0, "context": 1}
-        sync = {**call, "name": "cudaStreamSynchronize", "ts": call["ts"] + call["dur"], "dur": 10**6, "args": args}
+        sync = {
+            **call,
+            "name": "cudaStreamSynchronize",
+            "ts": call["ts"] + call["dur"],
+            "dur": 10**6,
+            "args": args,
+        }
         self.events += [sync, {**sync, "cat": "cuda_sync"}]
 
     def last_wait(self, tmp_path):
@@ -71,10 +83,9 @@ def test_the_corpus_has_traces():
 @pytest.mark.parametrize("name", NAMES)
 def test_each_trace_gives_a_report_and_exports(name, tmp_path):
     recording, timeline = tmp_path / "x.gtrace", tmp_path / "x.pftrace"
-    done = read("export", CORPUS / name, "-o", recording, "-o", timeline)
-    assert done.returncode == 0, done.stderr
-    assert report(recording)["processes"] == processes(name)
-    assert "waited for" in read("report", recording).stdout
+    gputrace("export", CORPUS / name, "-o", recording, "-o", timeline)
+    assert report_of(recording)["processes"] == processes(name)
+    assert "waited for" in gputrace("report", recording).stdout
     assert query(timeline, "SELECT count(*) AS slices FROM slice")[0]["slices"] > 0
 
 
@@ -131,17 +142,23 @@ def test_pageable_copies_are_traced_to_the_kernels_behind_them():
     blocked = sum(wait["duration_ns"] for wait in copies)
     assert blocked == pytest.approx(320e6, rel=0.02)
     assert sum(wait["device_work_ns"] for wait in copies) > 0.85 * blocked
-    assert "Inferred: the trace does not record" in read("report", CORPUS / name).stdout
+    assert "Inferred: the trace does not record" in gputrace("report", CORPUS / name).stdout
 
 
 def test_full_queues_agree_with_the_drivers_own_records(tmp_path):
     name = "nsys-h100-2gpu-queue-full.sqlite.gz"
     database = sqlite3.connect(unpacked(name, tmp_path))
     rows = database.execute(
-        "SELECT globalTid >> 24 & 0xffffff, correlationId, end - start FROM CUPTI_ACTIVITY_KIND_OVERHEAD"
+        "SELECT globalTid >> 24 & 0xffffff, correlationId, end - start"
+        " FROM CUPTI_ACTIVITY_KIND_OVERHEAD"
     ).fetchall()
     database.close()
-    found = {(p["pid"], w["correlation_id"]) for p in processes(name) for w in p["waits"] if w["cause"] == "queue_full"}
+    found = {
+        (p["pid"], w["correlation_id"])
+        for p in processes(name)
+        for w in p["waits"]
+        if w["cause"] == "queue_full"
+    }
     assert {row[:2] for row in rows if row[2] > 30 * US} <= found <= {row[:2] for row in rows}
 
 
@@ -151,14 +168,19 @@ def test_inferred_streams_match_the_recorded_ones(name, tmp_path):
     database = sqlite3.connect(path)
     database.execute("DROP TABLE IF EXISTS CUPTI_ACTIVITY_KIND_SYNCHRONIZATION")
     database.close()
-    for blind, recorded in zip(report(path)["processes"], processes(name), strict=True):
+    for blind, recorded in zip(report_of(path)["processes"], processes(name), strict=True):
         assert [w["absorbed"] for w in blind["waits"]] == [w["absorbed"] for w in recorded["waits"]]
 
 
 @pytest.mark.parametrize(
     "name",
-    ["2020-bare-array-resnet50.json.gz", "a100-alexnet-syncrecords.json.gz", "a100-no-device-ops.json.gz",
-     "nsys-2gpu-training.sqlite.gz", "v100-many-stream-waits.json.gz"],
+    [
+        "2020-bare-array-resnet50.json.gz",
+        "a100-alexnet-syncrecords.json.gz",
+        "a100-no-device-ops.json.gz",
+        "nsys-2gpu-training.sqlite.gz",
+        "v100-many-stream-waits.json.gz",
+    ],
 )
 def test_start_up_profiler_stalls_and_watchdogs_are_no_waits(name):
     assert {wait["cause"] for p in processes(name) for wait in p["waits"]} <= {"sync", "copy"}

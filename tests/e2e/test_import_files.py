@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Profilers' files as people save them, files that cannot be read, and several files as ranks."""
+"""Profilers' files as people save them, files that cannot be and several files as ranks."""
 
 import gzip
 import json
 import sqlite3
 
 import pytest
-from harness.profiles import US, Kineto, Nsight, absorbed, read, refusal, report, waits
+from harness.profiles import US, Kineto, Nsight, absorbed, refusal, waits
+from harness.run import gputrace, report_of
 
 
 def simple(start=1000, **root):
@@ -44,20 +45,22 @@ FORMS = {
     "exponents": lambda text: text.replace('"ts": 1100', '"ts": 1.1e+3'),
     "bare array": lambda text: json.dumps(json.loads(text)["traceEvents"]),
     "comma after the last event": lambda text: text.replace("}]}", "},]}"),
-    "inf and NaN": lambda text: text.replace('"args": {', '"args": {"a": inf, "b": -nan, "c": NaN,'),
+    "inf and NaN": lambda text: text.replace(
+        '"args": {', '"args": {"a": inf, "b": -nan, "c": NaN,'
+    ),
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_reads_the_same(tmp_path, form):
     text = simple().text()
-    plain = report(saved(tmp_path, text))
+    plain = report_of(saved(tmp_path, text))
     assert absorbed(plain["processes"][0]["waits"][0]) == {"gemm": 410}
-    assert report(saved(tmp_path, FORMS[form](text))) == plain
+    assert report_of(saved(tmp_path, FORMS[form](text))) == plain
 
 
 def test_a_pipe_is_read():
-    assert "gemm" in read("report", "/dev/stdin", input=simple().text()).stdout
+    assert "gemm" in gputrace("report", "/dev/stdin", input=simple().text()).stdout
 
 
 def test_epoch_times_keep_their_nanoseconds(tmp_path):
@@ -76,8 +79,8 @@ def test_a_broken_event_costs_only_itself(tmp_path):
     trace.span("cpu_op", "BROKEN", 1, 2)
     trace.events += simple().events
     path = saved(tmp_path, trace.text().replace("BROKEN", 'say "it" \\p'))
-    assert "not valid JSON in 1 place" in read("report", path).stderr
-    assert report(path)["lost"] == {"malformed_event": 1}
+    assert "not valid JSON in 1 place" in gputrace("report", path).stderr
+    assert report_of(path)["lost"] == {"malformed_event": 1}
     assert absorbed(waits(path)[0]) == {"gemm": 410}
 
 
@@ -86,9 +89,16 @@ def test_a_file_cut_short_gives_what_is_whole(tmp_path, pack):
     trace = simple()
     trace.call("cudaStreamSynchronize", 2000)
     path = saved(tmp_path, pack(trace.text().encode()[:-20]))
-    assert "cut short" in read("report", path).stderr
-    assert report(path)["lost"] == {"input_cut_short": 1}
+    assert "cut short" in gputrace("report", path).stderr
+    assert report_of(path)["lost"] == {"input_cut_short": 1}
     assert [absorbed(wait) for wait in waits(path)] == [{"gemm": 410}]
+
+
+def test_a_file_cut_short_lasts_only_as_long_as_its_cuda_events(tmp_path):
+    trace = simple()
+    trace.span("cpu_op", "aten::mm", 9000, 1000)
+    (process,) = report_of(saved(tmp_path, trace.text()[:-2]))["processes"]
+    assert process["duration_ns"] == 515 * US
 
 
 def test_a_cpu_only_trace_names_the_cause(tmp_path):
@@ -101,7 +111,7 @@ def test_a_cpu_only_trace_names_the_cause(tmp_path):
 def test_calls_without_device_records_name_the_cause(tmp_path):
     trace = simple()
     del trace.events[1]
-    (process,) = report(saved(tmp_path, trace.text()))["processes"]
+    (process,) = report_of(saved(tmp_path, trace.text()))["processes"]
     assert not process["device_times"]
     assert "no device records" in process["caveat"]
     assert process["totals"]["unexplained_ns"] == 415 * US
@@ -121,7 +131,9 @@ REFUSED = {
     "AMD GPU": lambda: simple().text().replace("cudaLaunch", "hipLaunch"),
     "nested more than 256": lambda: "[" * 100_000,
     "longer than 8 MiB": lambda: '["' + "x" * (9 << 20),
-    "expands more than": lambda: gzip.compress(b"[") + gzip.compress(b'"%s",' % (b"x" * 2**20)) * 200,
+    "expands more than": lambda: (
+        gzip.compress(b"[") + gzip.compress(b'"%s",' % (b"x" * 2**20)) * 200
+    ),
 }
 
 
@@ -145,9 +157,9 @@ def test_metadata_reaches_no_output(tmp_path):
     export.row("PROCESSES", globalPid=100 << 24, name=name["name"])
     for path in saved(tmp_path, trace.text()), export.close():
         outputs = [tmp_path / "out.json", tmp_path / "out.pftrace"]
-        assert read("export", path, "-o", outputs[0], "-o", outputs[1]).returncode == 0
+        gputrace("export", path, "-o", outputs[0], "-o", outputs[1])
         assert all(b"hunter2" not in output.read_bytes() for output in outputs)
-        assert report(path)["processes"][0]["name"] == "python"
+        assert report_of(path)["processes"][0]["name"] == "python"
 
 
 def test_an_export_reads_the_same_gzipped_or_in_wal_mode(tmp_path):
@@ -184,26 +196,26 @@ def test_a_directory_is_the_ranks_of_one_job_on_one_clock(tmp_path):
     simple(distributedInfo={"rank": 1}, baseTimeNanoseconds=base + 50 * US).write(tmp_path / "a")
     simple(distributedInfo={"rank": 0}, baseTimeNanoseconds=base).write(tmp_path / "b")
     saved(tmp_path, "notes", "README")
-    processes = report(tmp_path)["processes"]
+    processes = report_of(tmp_path)["processes"]
     assert [(p["rank"], p["start_ns"]) for p in processes] == [(0, 1000 * US), (1, 1050 * US)]
     assert [absorbed(p["waits"][0]) for p in processes] == [{"gemm": 410}] * 2
-    assert "left out" in read("report", tmp_path).stderr
+    assert "left out" in gputrace("report", tmp_path).stderr
 
 
 @pytest.mark.parametrize(("names", "ranks"), [(["rank-10", "rank-2"], [2, 10]), ("ab", [0, 1])])
 def test_a_file_without_a_rank_goes_by_its_name_or_place(tmp_path, names, ranks):
     paths = [simple().write(tmp_path / name) for name in names]
-    assert [process["rank"] for process in report(*paths)["processes"]] == ranks
+    assert [process["rank"] for process in report_of(*paths)["processes"]] == ranks
 
 
 def test_no_output_replaces_a_file_of_an_input_directory(tmp_path):
     path = simple().write(tmp_path / "a.json")
-    assert read("export", tmp_path, "-o", path).returncode == 1
+    gputrace("export", tmp_path, "-o", path, status=1)
     assert path.read_text() == simple().text()
 
 
 def test_only_like_traces_are_ranks(tmp_path):
     path, recording = simple().write(tmp_path / "a.json"), tmp_path / "a.gtrace"
-    assert read("export", path, "-o", recording).returncode == 0
+    gputrace("export", path, "-o", recording)
     assert "only be read by itself" in refusal(recording, path)
     assert "different profilers" in refusal(path, simple_export(tmp_path / "b").close())

@@ -2,7 +2,8 @@
 """What is made of the waits in a profiler's file: what is inferred, and what is not."""
 
 import pytest
-from harness.profiles import PID, US, Kineto, Nsight, absorbed, report, waits
+from harness.profiles import PID, US, Kineto, Nsight, absorbed, waits
+from harness.run import report_of
 
 TO_HOST = "Memcpy DtoH (Device -> Pageable)"
 
@@ -88,11 +89,13 @@ def test_a_graphs_nodes_are_awaited_through_its_launchs_stream(trace, path):
 
 
 def test_a_captured_launch_runs_nothing(trace, path):
-    for index, api in enumerate(["cudaStreamBeginCapture", "cudaLaunchKernel", "cudaStreamEndCapture"]):
+    for index, api in enumerate(
+        ["cudaStreamBeginCapture", "cudaLaunchKernel", "cudaStreamEndCapture"]
+    ):
         trace.call(api, 900 + 10 * index)
     trace.launch("gemm", 1000, 1010, 500)
     trace.call("cudaDeviceSynchronize", 1100, 415)
-    assert report(trace.write(path))["lost"] == {}
+    assert report_of(trace.write(path))["lost"] == {}
 
 
 @pytest.mark.parametrize("first_correlation", [1000, 2**32 - 3])
@@ -104,7 +107,7 @@ def test_work_whose_launch_is_not_in_the_trace_is_absorbed(path, first_correlati
     next(trace.ids)
     trace.call("cudaStreamSynchronize", 1100, 305)
     trace.op("later", next(trace.ids), 1402, 100)
-    (process,) = report(trace.write(path))["processes"]
+    (process,) = report_of(trace.write(path))["processes"]
     (wait,) = process["waits"]
     assert absorbed(wait) == {"earlier": 100, "gemm": 100, "triton": 100}
     assert [item.get("before_trace") for item in wait["absorbed"]] == [True, None, None]
@@ -127,7 +130,7 @@ def test_a_bad_or_missing_device_record_is_unexplained(trace, path, times):
         trace.op("bad", correlation, *times)
     trace.launch("last", 1020, 1400, 100)
     trace.call("cudaDeviceSynchronize", 1100, 405)
-    result = report(trace.write(path))
+    result = report_of(trace.write(path))
     assert result["lost"] == {"invalid_device_times" if times else "device_record_missing": 1}
     assert result["processes"][0]["totals"]["unexplained_ns"] == 290 * US
 
@@ -140,7 +143,7 @@ def test_a_call_seen_by_both_layers_counts_once(trace, path, same_id):
     trace.op("gemm", inner, 1010, 500)
     trace.call("cudaDeviceSynchronize", 1100, 415)
     trace.span("cuda_driver", "cuCtxSynchronize", 1101, 413, correlation=next(trace.ids))
-    (process,) = report(trace.write(path))["processes"]
+    (process,) = report_of(trace.write(path))["processes"]
     assert process["calls"] == {"cudaDeviceSynchronize": 1, "cudaLaunchKernel": 1}
     assert [absorbed(wait) for wait in process["waits"]] == [{"gemm": 410}]
 
@@ -153,13 +156,15 @@ def test_polls_are_a_wait_only_in_a_loop_that_ends_with_the_work(trace, path, po
         trace.span("cpu_op", "aten::empty", 1090, 1000)
     for start in range(1100, 2021, 20):
         trace.call("cudaEventQuery", start, 2, tid=PID + (poller == "watchdog"))
-    (process,) = report(trace.write(path))["processes"]
+    (process,) = report_of(trace.write(path))["processes"]
     assert process["calls"]["cudaEventQuery"] == 47
     found = [(wait["cause"], wait["calls"], absorbed(wait)) for wait in process["waits"]]
     assert found == ([("polling", 47, {"gemm": 910})] if poller == "loop" else [])
 
 
-@pytest.mark.parametrize(("gap", "events", "is_wait"), [(100, 1, True), (100_000, 1, False), (100, 9, False)])
+@pytest.mark.parametrize(
+    ("gap", "events", "is_wait"), [(100, 1, True), (100_000, 1, False), (100, 9, False)]
+)
 def test_polls_with_results_are_a_wait_if_tight_and_on_one_event(path, gap, events, is_wait):
     export = Nsight(path)
     export.launch("gemm", 1, 1000, 1010, 5 * gap)
@@ -224,7 +229,11 @@ def test_an_old_profilers_call_stack_gives_lines(trace, path):
     stack = "torch/nn/module.py(9): call;model.py(17): forward;train.py(41): <module>"
     trace.span("cpu_op", "aten::item", 1000, 100, **{"Call stack": stack})
     trace.call("cudaStreamSynchronize", 1020)
-    assert waits(trace.write(path))[0]["site"] == {"file": "model.py", "line": 17, "function": "forward"}
+    assert waits(trace.write(path))[0]["site"] == {
+        "file": "model.py",
+        "line": 17,
+        "function": "forward",
+    }
 
 
 def test_an_exports_processes_share_ids_and_have_ranges(path):
@@ -233,8 +242,10 @@ def test_an_exports_processes_share_ids_and_have_ranges(path):
         export.launch(f"kernel{pid}", 1, 1000, 1010, 500, pid)
         export.call("cudaDeviceSynchronize_v3020", 2, 1100, 415, pid)
         for text in f"step{pid}", "aten::item, seq = 1, op_id = 2":
-            export.row("NVTX_EVENTS", start=0, end=None, eventType=59, text=text, globalTid=pid << 24 | pid)
-    for process in report(export.close())["processes"]:
+            export.row(
+                "NVTX_EVENTS", start=0, end=None, eventType=59, text=text, globalTid=pid << 24 | pid
+            )
+    for process in report_of(export.close())["processes"]:
         (wait,) = process["waits"]
         assert absorbed(wait) == {f"kernel{process['pid']}": 410}
         assert wait["site"]["function"] == f"step{process['pid']}"

@@ -3,45 +3,22 @@
 
 import itertools
 import json
-import os
 import sqlite3
-import subprocess
-from pathlib import Path
 
-BINARY = os.environ.get("GPUTRACE_BINARY", Path(__file__).resolve().parents[3] / "build/gputrace-bpf")
-PARTS = ("device_work_ns", "unexplained_ns", "other_work_ns", "queued_ns", "driver_ns")
+from .run import gputrace, report_of
+
 US = 1000
 PID = 100
 
 
-def read(*arguments, **options):
-    return subprocess.run(
-        [BINARY, *arguments], capture_output=True, encoding="utf-8", timeout=120, check=False, **options
-    )
-
-
-def report(*arguments):
-    """The JSON report with its waits, once they are seen to add up."""
-    done = read("report", "--json", "--waits", *arguments)
-    assert done.returncode == 0, done.stderr
-    result = json.loads(done.stdout)
-    for process in result["processes"]:
-        for wait in process["waits"]:
-            assert sum(wait[part] for part in PARTS) == wait["duration_ns"]
-            assert sum(item["ns"] for item in wait["absorbed"]) == wait["device_work_ns"]
-        for part in PARTS:
-            assert sum(wait[part] for wait in process["waits"]) == process["totals"][part]
-    return result
-
-
 def waits(*arguments):
-    (process,) = report(*arguments)["processes"]
+    (process,) = report_of(*arguments)["processes"]
     return process["waits"]
 
 
 def refusal(*arguments):
-    done = read("report", *arguments)
-    assert (done.returncode, done.stdout) == (1, ""), done.stderr
+    done = gputrace("report", *arguments, status=1)
+    assert not done.stdout
     return done.stderr
 
 
@@ -77,7 +54,17 @@ class Kineto:
         return correlation
 
     def sync_record(self, correlation, stream=-1, **args):
-        self.span("cuda_sync", "Sync", 1, 1, correlation=correlation, stream=stream, device=0, context=1, **args)
+        self.span(
+            "cuda_sync",
+            "Sync",
+            1,
+            1,
+            correlation=correlation,
+            stream=stream,
+            device=0,
+            context=1,
+            **args,
+        )
 
     def text(self, **options):
         return json.dumps({"traceEvents": self.events, **self.root}, **options)
@@ -101,23 +88,39 @@ class Nsight:
     def row(self, table, **values):
         columns, marks = ", ".join(values), ", ".join("?" * len(values))
         self.database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
-        self.database.execute(f"INSERT INTO {table} ({columns}) VALUES ({marks})", [*values.values()])
+        self.database.execute(
+            f"INSERT INTO {table} ({columns}) VALUES ({marks})", [*values.values()]
+        )
 
     def call(self, name, correlation, start, length=5, pid=PID, result=0):
         self.row(
-            "CUPTI_ACTIVITY_KIND_RUNTIME", start=start * US, end=(start + length) * US,
-            globalTid=pid << 24 | pid, correlationId=correlation, nameId=self.string(name), returnValue=result,
+            "CUPTI_ACTIVITY_KIND_RUNTIME",
+            start=start * US,
+            end=(start + length) * US,
+            globalTid=pid << 24 | pid,
+            correlationId=correlation,
+            nameId=self.string(name),
+            returnValue=result,
         )
 
     def record(self, kind, correlation, start=0, length=0, pid=PID, stream=7, **more):
         self.row(
-            "CUPTI_ACTIVITY_KIND_" + kind, start=start * US, end=(start + length) * US, globalPid=pid << 24,
-            correlationId=correlation, deviceId=0, contextId=1, streamId=stream, **more,
+            "CUPTI_ACTIVITY_KIND_" + kind,
+            start=start * US,
+            end=(start + length) * US,
+            globalPid=pid << 24,
+            correlationId=correlation,
+            deviceId=0,
+            contextId=1,
+            streamId=stream,
+            **more,
         )
 
     def launch(self, name, correlation, at, start, length, pid=PID, stream=7):
         self.call("cudaLaunchKernel_v7000", correlation, at, pid=pid)
-        self.record("KERNEL", correlation, start, length, pid, stream, demangledName=self.string(name))
+        self.record(
+            "KERNEL", correlation, start, length, pid, stream, demangledName=self.string(name)
+        )
 
     def close(self):
         self.database.commit()
