@@ -319,6 +319,10 @@ static void engine_put(struct sink *sink, const struct record *record)
 	case RECORD_OP:
 		add_lone_op(engine, &record->op);
 		break;
+	case RECORD_RANGE:
+		if (engine->observer->range)
+			engine->observer->range(engine->observer, &record->range);
+		break;
 	case RECORD_LOSS:
 		add_loss(engine, &record->loss);
 		break;

@@ -34,6 +34,12 @@ struct activity {
 	struct op op;
 };
 
+/* Otherwise only the API that launched it is known. */
+static inline bool activity_has_name(const struct activity *activity)
+{
+	return activity->serial || activity->op.name;
+}
+
 /* A stretch of a wait. A wait's pieces follow one another and cover it exactly. */
 struct piece {
 	uint64_t start_ns;
@@ -111,6 +117,7 @@ struct observer {
 	void (*loss)(struct observer *observer, const struct loss *loss);
 	/* Every call and wait that began before this time has been told. */
 	void (*settled)(struct observer *observer, uint64_t time_ns);
+	void (*range)(struct observer *observer, const struct range *range);
 };
 
 static inline bool wait_place_is_paired(const struct wait_place *place)

@@ -232,6 +232,7 @@ static void add_work(struct order *order, struct order_stream *stream, const str
 			    &(struct activity){ .stack = call->stack,
 						.api = call->api,
 						.op = { .correlation = call->correlation,
+							.name = call->kernel,
 							.flags = OP_UNTIMED } });
 	if (stream->tail == before)
 		work_assign(graph, &stream->tail, timed);

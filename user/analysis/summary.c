@@ -69,8 +69,8 @@ static void add_work(struct work_totals *totals, const struct work_key *key, uin
 static struct work_key key_of(struct catalog *catalog, const struct activity *activity)
 {
 	return (struct work_key){
-		.label = activity->serial ? catalog_op_label(catalog, &activity->op) :
-					    catalog_text(catalog, activity->api),
+		.label = activity_has_name(activity) ? catalog_op_label(catalog, &activity->op) :
+						       catalog_text(catalog, activity->api),
 		.site = catalog_site_of(catalog, activity->stack),
 		.before_trace = !!(activity->op.flags & OP_BEFORE_TRACE),
 	};

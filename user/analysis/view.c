@@ -152,11 +152,25 @@ static void view_settled(struct observer *observer, uint64_t time_ns)
 	TELL(view_of(observer), settled, time_ns);
 }
 
+static void view_range(struct observer *observer, const struct range *whole)
+{
+	struct view *view = view_of(observer);
+	struct range range = *whole;
+
+	if (!shows(view, range.process, range.start_ns, range.end_ns))
+		return;
+	/* Those cut to one start may not come outermost first. */
+	range.flags |= range.start_ns < view_from_ns(view) ? RANGE_OVERLAPS : 0;
+	range.start_ns = MAX(range.start_ns, view_from_ns(view));
+	range.end_ns = MIN(range.end_ns, view_to_ns(view));
+	TELL(view, range, &range);
+}
+
 void view_init(struct view *view, const struct catalog *catalog, const struct selection *selection)
 {
 	*view = (struct view){
-		.observer = { view_call, view_op, view_wait, view_gpu_span, view_loss,
-			      view_settled },
+		.observer = { view_call, view_op, view_wait, view_gpu_span, view_loss, view_settled,
+			      view_range },
 		.catalog = catalog,
 		.selection = *selection,
 	};

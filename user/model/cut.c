@@ -71,6 +71,19 @@ static bool adjust_call(struct cut *cut, struct call *call)
 	return true;
 }
 
+static bool adjust_range(struct cut *cut, struct range *range)
+{
+	if (!is_wanted(cut, range->process) || range->start_ns >= cut->to_ns ||
+	    range->end_ns < cut->from_ns)
+		return false;
+	/* Those cut to one start may not come outermost first. */
+	range->flags |= (range->start_ns < cut->from_ns ? RANGE_OVERLAPS : 0) |
+			(range->end_ns > cut->to_ns ? RANGE_UNFINISHED : 0);
+	range->start_ns = clamp_time(cut, range->start_ns);
+	range->end_ns = clamp_time(cut, range->end_ns);
+	return true;
+}
+
 /* Fits a record to the cut, and returns whether it stays. */
 static bool adjust(struct cut *cut, struct record *record)
 {
@@ -87,7 +100,8 @@ static bool adjust(struct cut *cut, struct record *record)
 		*array_at(&cut->gpu_owner, record->gpu.id) = record->gpu.process;
 		return true;
 	case RECORD_STREAM:
-		if ((cut->selection.from_ns || cut->origin_comes_later) && cut->now_ns < cut->from_ns)
+		if ((cut->selection.from_ns || cut->origin_comes_later) &&
+		    cut->now_ns < cut->from_ns)
 			record->stream.seen_created = false;
 		return true;
 	case RECORD_CALL:
@@ -95,6 +109,8 @@ static bool adjust(struct cut *cut, struct record *record)
 	case RECORD_OP:
 		return is_wanted(cut, *array_at(&cut->gpu_owner, record->op.gpu)) &&
 		       record->op.end_ns >= cut->from_ns && record->op.start_ns < cut->to_ns;
+	case RECORD_RANGE:
+		return adjust_range(cut, &record->range);
 	case RECORD_LOSS:
 		return record->loss.time_ns >= cut->from_ns &&
 		       (!record->loss.process || is_wanted(cut, record->loss.process));

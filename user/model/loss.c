@@ -25,5 +25,9 @@ const struct loss_info loss_infos[LOSS_CAUSE_COUNT] = {
 				   "input files that end early and were read as far as they go" },
 	[LOSS_STREAM_UNREADABLE] = { "stream_unreadable", "calls whose stream could not be read",
 				     NULL, true },
+	[LOSS_RANGE] = { "range_lost", "NVTX events that could not be followed",
+			 "push fewer ranges, or give them fewer different names" },
+	[LOSS_NATIVE_STACK] = { "native_stack_lost", "native stacks left out of a filling ring",
+				"raise --ring-size" },
 	[LOSS_MALFORMED_EVENT] = { "malformed_event", "events in the input that make no sense" },
 };

@@ -166,6 +166,7 @@ struct call {
 	uint32_t tid;
 	uint32_t api; /* string, without _v2, _ptsz or _ptds */
 	uint32_t stack;
+	uint32_t kernel; /* string: what a launch with no device record launched; or 0 */
 	uint32_t correlation;
 	uint32_t context; /* for calls that act on a whole context */
 	uint32_t stream;  /* 0 for calls that have none */
@@ -178,6 +179,24 @@ struct call {
 	uint8_t direction; /* of a copy, where the function's name tells it */
 	uint32_t op_count;
 	const struct op *ops;
+};
+
+enum range_flag {
+	RANGE_OVERLAPS = 1 << 0,   /* it need not nest with the other ranges of its thread */
+	RANGE_UNFINISHED = 1 << 1, /* still open at end_ns, when its trace ended */
+};
+
+/*
+ * An NVTX range, for display: the calls made inside it have it in their stacks. Ranges keep no
+ * order with calls. Of two that nest and begin at the same time, the outer comes first.
+ */
+struct range {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	uint32_t process;
+	uint32_t tid;
+	uint32_t name; /* string */
+	uint32_t flags;
 };
 
 enum loss_cause {
@@ -193,6 +212,8 @@ enum loss_cause {
 	LOSS_INPUT_CUT_SHORT,
 	LOSS_MALFORMED_EVENT,
 	LOSS_STREAM_UNREADABLE,
+	LOSS_RANGE,
+	LOSS_NATIVE_STACK,
 	LOSS_CAUSE_COUNT,
 };
 
@@ -216,6 +237,7 @@ enum record_type {
 	RECORD_LOSS,
 	RECORD_PROGRESS, /* no later call began before time_ns */
 	RECORD_END,
+	RECORD_RANGE,
 	RECORD_TYPE_COUNT,
 };
 
@@ -233,6 +255,7 @@ struct record {
 		struct call call;
 		struct op op;
 		struct loss loss;
+		struct range range;
 		uint64_t time_ns; /* PROGRESS, END */
 	};
 };

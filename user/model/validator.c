@@ -32,7 +32,7 @@ static bool accept_call(struct validator *validator, const struct call *call)
 	    !is_defined(call->process, validator->processes) ||
 	    !is_defined(call->api, validator->strings) || call->stack > validator->frames ||
 	    call->stream > validator->stream_owners.count || !call->count ||
-	    !is_span(call->start_ns, call->end_ns))
+	    call->kernel > validator->strings || !is_span(call->start_ns, call->end_ns))
 		return false;
 	if (call->stream && validator->stream_owners.items[call->stream - 1] != call->process)
 		return false;
@@ -108,6 +108,10 @@ bool validator_accept(struct validator *validator, const struct record *record)
 		return accept_call(validator, &record->call);
 	case RECORD_OP:
 		return accept_op(validator, &record->op);
+	case RECORD_RANGE:
+		return is_defined(record->range.process, validator->processes) &&
+		       is_defined(record->range.name, validator->strings) &&
+		       is_span(record->range.start_ns, record->range.end_ns);
 	case RECORD_LOSS:
 		return record->loss.cause < LOSS_CAUSE_COUNT &&
 		       record->loss.process <= validator->processes &&

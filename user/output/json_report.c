@@ -70,7 +70,8 @@ static void write_outstanding(yajl_gen json, struct catalog *catalog, const stru
 {
 	json_open_object(json, NULL);
 	json_text(json, "api", catalog_text(catalog, launch->api));
-	json_text(json, "name", launch->serial ? catalog_op_name(catalog, &launch->op) : NULL);
+	json_text(json, "name",
+		  activity_has_name(launch) ? catalog_op_name(catalog, &launch->op) : NULL);
 	json_number_or_null(json, "correlation_id", launch->op.correlation, launch->op.correlation);
 	write_site(json, catalog, catalog_site_of(catalog, launch->stack));
 	yajl_gen_map_close(json);

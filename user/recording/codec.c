@@ -121,6 +121,8 @@ SHARED void code_call(struct pass pass, struct call *call)
 		SHAPE(call->grid[axis]);
 		SHAPE(call->block[axis]);
 	}
+	if (call->flags & CALL_OPS_MISSING)
+		SHAPE(call->kernel);
 	if (call->flags & CALL_CORRELATED)
 		pass.codec->correlation = SHAPE_FROM(pass.codec->correlation, call->correlation);
 	pass.codec->host_ns = TIME_FROM(pass.codec->host_ns, call->start_ns);
@@ -182,6 +184,16 @@ SHARED void code_stream(struct pass pass, struct stream *stream)
 	SHAPE(stream->handle);
 }
 
+SHARED void code_range(struct pass pass, struct range *range)
+{
+	SHAPE(range->process);
+	SHAPE(range->tid);
+	SHAPE(range->name);
+	SHAPE(range->flags);
+	TIME_FROM(pass.codec->host_ns, range->start_ns);
+	TIME_AFTER(range->start_ns, range->end_ns);
+}
+
 SHARED void code_record(struct pass pass, struct record *record)
 {
 	SHAPE(record->type);
@@ -218,6 +230,9 @@ SHARED void code_record(struct pass pass, struct record *record)
 		break;
 	case RECORD_OP:
 		code_op(pass, &record->op);
+		break;
+	case RECORD_RANGE:
+		code_range(pass, &record->range);
 		break;
 	case RECORD_LOSS:
 		SHAPE(record->loss.cause);

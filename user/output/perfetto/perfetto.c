@@ -87,6 +87,13 @@ static void add_gpu_span(struct observer *observer, const struct gpu_span *span)
 				 tracks_gpu(&perfetto->tracks, span->gpu, GPU_TRACK_IDLE), span);
 }
 
+static void add_range(struct observer *observer, const struct range *range)
+{
+	struct perfetto *perfetto = perfetto_of(observer);
+
+	slices_write_range(&perfetto->slices, tracks_range(&perfetto->tracks, range), range);
+}
+
 /* A loss outside the selection goes to its edge, so as not to stretch the picture. */
 static void add_loss(struct observer *observer, const struct loss *loss)
 {
@@ -158,6 +165,7 @@ struct output *perfetto_new(const struct output_context *context, struct outfile
 							  .wait = add_wait,
 							  .gpu_span = add_gpu_span,
 							  .loss = add_loss,
+							  .range = add_range,
 							  .settled = write_settled },
 					    .finish = perfetto_finish,
 					    .free = perfetto_free };

@@ -136,8 +136,9 @@ static void annotate_wait(struct slices *slices, struct event *event, const stru
 	for (size_t i = 0; i < count; i++) {
 		const struct activity *launch = &wait->outstanding[i];
 
-		names[i] = launch->serial ? catalog_op_label(slices->catalog, &launch->op) :
-					    catalog_text(slices->catalog, launch->api);
+		names[i] = activity_has_name(launch) ?
+				   catalog_op_label(slices->catalog, &launch->op) :
+				   catalog_text(slices->catalog, launch->api);
 	}
 	event_number(event, "outstanding_count", wait->outstanding_count);
 	event_texts(event, "outstanding", names, count);
@@ -239,6 +240,16 @@ void slices_write_gap(struct slices *slices, struct track track, const struct gp
 		event_number(&event, "idle_after_ns", gap->after_ns);
 	}
 	event_write(&event, track, gap->start_ns, gap->end_ns);
+}
+
+void slices_write_range(struct slices *slices, struct track track, const struct range *range)
+{
+	struct event event;
+
+	event_init(&event, slices->encoder, "range", catalog_text(slices->catalog, range->name));
+	event_number(&event, "tid", range->tid);
+	event_flag(&event, "unfinished", range->flags & RANGE_UNFINISHED);
+	event_write(&event, track, range->start_ns, range->end_ns);
 }
 
 void slices_write_loss(struct slices *slices, struct track track, const struct loss *loss,

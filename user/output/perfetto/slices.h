@@ -42,6 +42,7 @@ void slices_write_call(struct slices *slices, struct call_slice *slice,
 		       struct arrow_list *launch_arrows);
 void slices_write_op(struct slices *slices, struct op_slice *slice);
 void slices_write_gap(struct slices *slices, struct track track, const struct gpu_span *gap);
+void slices_write_range(struct slices *slices, struct track track, const struct range *range);
 void slices_write_loss(struct slices *slices, struct track track, const struct loss *loss,
 		       uint64_t time_ns);
 void slices_write_caveat(struct slices *slices, struct track track, const struct process *process,

@@ -183,6 +183,33 @@ struct lane *tracks_stream_lane(struct tracks *tracks, const struct op *op)
 	return lane;
 }
 
+static struct track add_range_track(struct tracks *tracks, const struct range *range)
+{
+	char *name = alloc_printf("thread %u ranges", range->tid);
+	struct track track = tracks_add(tracks, range->process, name);
+
+	free(name);
+	return track;
+}
+
+/* A thread's ranges that nest share a track, and each of the others takes a free lane. */
+struct track tracks_range(struct tracks *tracks, const struct range *range)
+{
+	struct lane_key key = { range->process, range->tid };
+	struct lane_set *set = map_obtain(&tracks->ranges, &key, struct lane_set);
+	struct lane *lane;
+
+	if (!(range->flags & RANGE_OVERLAPS)) {
+		if (!set->thread.uuid)
+			set->thread = add_range_track(tracks, range);
+		return set->thread;
+	}
+	lane = find_free_lane(set, range->start_ns) ?:
+						      add_lane(set, add_range_track(tracks, range));
+	lane->free_ns = range->end_ns;
+	return lane->track;
+}
+
 static char *thread_name(const struct tracks *tracks, const struct lane_set *set)
 {
 	const char *name = catalog_thread_name(tracks->catalog, set->key.owner, set->key.number);
@@ -226,6 +253,7 @@ void tracks_free(struct tracks *tracks)
 {
 	free_lane_sets(&tracks->threads);
 	free_lane_sets(&tracks->streams);
+	free_lane_sets(&tracks->ranges);
 	map_free(&tracks->taken_ids);
 	array_free(&tracks->processes);
 	array_free(&tracks->gpus);

@@ -31,6 +31,7 @@ struct tracks {
 	ARRAY(struct gpu_tracks) gpus;	       /* by id */
 	struct map threads;
 	struct map streams;
+	struct map ranges;
 	struct track losses;
 };
 
@@ -39,6 +40,7 @@ struct lane *tracks_thread_lane(struct tracks *tracks, uint32_t process, uint32_
 				uint64_t start_ns);
 struct lane *tracks_stream_lane(struct tracks *tracks, const struct op *op);
 
+struct track tracks_range(struct tracks *tracks, const struct range *range);
 struct track tracks_gpu(struct tracks *tracks, uint32_t gpu, enum gpu_track which);
 struct track tracks_losses(struct tracks *tracks);
 /* A new track in a process's group. */
