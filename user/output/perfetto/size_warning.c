@@ -8,8 +8,8 @@
 #include "base/units.h"
 
 #define BYTES_PER_MB 1000000ULL
-/* The UI's trace processor has 2 GB of memory, and needs several times the file's size. */
-#define UI_BYTES_MAX (150 * BYTES_PER_MB)
+/* Loading takes about seven times the file's size, and a browser tab may get no more than 2 GB. */
+#define UI_BYTES_MAX (250 * BYTES_PER_MB)
 #define UI_BYTES_VARIABLE "GPUTRACE_PERFETTO_WARN_BYTES"
 
 static uint64_t ui_bytes_max(void)
