@@ -155,6 +155,7 @@ struct lane *tracks_thread_lane(struct tracks *tracks, uint32_t process, uint32_
 {
 	struct lane_key key = { process, tid };
 	struct lane_set *set = map_obtain(&tracks->threads, &key, struct lane_set);
+	struct lane *lane;
 
 	if (!set->thread.uuid) {
 		uint32_t shown_pid = process_track(tracks, process)->shown_pid;
@@ -164,8 +165,14 @@ struct lane *tracks_thread_lane(struct tracks *tracks, uint32_t process, uint32_
 		describe_thread(tracks, set, NULL);
 		return add_lane(set, set->thread);
 	}
-	return find_free_lane(set, start_ns) ?:
-		       add_lane(set, add_child(tracks, set->thread, "overlapping calls", false));
+	lane = find_free_lane(set, start_ns);
+	if (!lane) {
+		char *name = alloc_printf("thread %u, overlapping calls", tid);
+
+		lane = add_lane(set, add_child(tracks, set->thread, name, false));
+		free(name);
+	}
+	return lane;
 }
 
 struct lane *tracks_stream_lane(struct tracks *tracks, const struct op *op)
