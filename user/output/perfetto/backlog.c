@@ -95,21 +95,30 @@ static uint64_t shown_start_ns(const struct op_slice *slice)
 	return slice->activity.op.start_ns + slice->shift_ns;
 }
 
+/* Not wait->last: with real clocks, a short final copy often seems to begin after the wait. */
+static struct held_op *last_absorbed(const struct backlog *backlog, const struct wait *wait)
+{
+	for (size_t i = wait->piece_count; i-- > 0;) {
+		if (wait->pieces[i].part == PART_DEVICE_WORK)
+			return map_find(&backlog->ops, &wait->pieces[i].activity.serial);
+	}
+	return NULL;
+}
+
 /* An arrow runs from one slice's end to another's start, so it lands on the wait's tail. */
 static void add_wake_arrow(struct backlog *backlog, struct wait_slice *slice)
 {
 	const struct wait *wait = &slice->wait;
-	struct held_op *last = map_find(&backlog->ops, &wait->last.serial);
+	struct held_op *last = last_absorbed(backlog, wait);
 	bool returned =
 		wait->end_ns < view_to_ns(backlog->view) && !(wait->call_flags & CALL_UNFINISHED);
 	uint64_t tail_ns;
 
-	if (!last || !returned || !wait->piece_count || wait->last.op.end_ns <= wait->start_ns ||
-	    shown_start_ns(&last->slice) >= wait->end_ns)
+	if (!last || !returned || shown_start_ns(&last->slice) >= wait->end_ns)
 		return;
 	tail_ns = wait->pieces[wait->piece_count - 1].start_ns;
 	slice->wakes_at_end =
-		tail_ns < wait->last.op.end_ns || tail_ns <= shown_start_ns(&last->slice);
+		tail_ns < last->slice.activity.op.end_ns || tail_ns <= shown_start_ns(&last->slice);
 	slice->wake_arrow = ++backlog->arrows;
 	array_push(&last->slice.wake_arrows.ids, slice->wake_arrow);
 }
