@@ -35,13 +35,13 @@ static const char ptx[] = ".version 7.0\n.target sm_52\n.address_size 64\n"
 	SPIN_KERNEL("spin_update");
 /* clang-format on */
 
-#define CHECK(call)                                                             \
-	do {                                                                    \
-		CUresult result = (call);                                       \
-		if (result != CUDA_SUCCESS) {                                   \
-			fprintf(stderr, "%s: CUDA error %d\n", #call, result);  \
-			exit(1);                                                \
-		}                                                               \
+#define CHECK(call)                                                            \
+	do {                                                                   \
+		CUresult result = (call);                                      \
+		if (result != CUDA_SUCCESS) {                                  \
+			fprintf(stderr, "%s: CUDA error %d\n", #call, result); \
+			exit(1);                                               \
+		}                                                              \
 	} while (0)
 
 static void launch(CUmodule module, const char *name, uint64_t ns)

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: BSD-2-Clause
 import contextlib
 import os
+import shutil
 import signal
 
 import pytest
-from harness.paths import GPUTRACE
+from harness.paths import CACHE, GPUTRACE
 from harness.run import Background
 
 # The only reason for which CI lets a test be skipped.
 MACHINE_LACKS = "this machine lacks"
+TORCH_DISK_BYTES = 25_000_000 * 1024  # as in scripts/setup
 
 pytest.register_assert_rewrite("harness.truth")
 
@@ -46,3 +48,12 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI") and MACHINE_LACKS not in str(report.longrepr):
         report.outcome = "failed"
         report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    if not (CACHE / "torch/.complete").exists():
+        if shutil.disk_usage(CACHE).free < TORCH_DISK_BYTES:
+            pytest.skip(f"{MACHINE_LACKS} the disk space for PyTorch")
+        pytest.skip("PyTorch is not installed; run `make test-torch`")
+    return CACHE / "torch/bin/python"

@@ -141,6 +141,11 @@ static void check_whole(struct argp_state *state, const struct options *options)
 		argp_error(state, "give a command after --");
 	if (options->job && options->pids.count)
 		argp_error(state, "give -p or a command, not both");
+	if (options->command == COMMAND_TRACE && !options->job && !options->pids.count &&
+	    (options->outputs.count || options->duration_ns || options->delay_ns || options->json))
+		argp_error(
+			state,
+			"give -p PID or -- COMMAND; with no options it lists the CUDA processes");
 	if (options->command != COMMAND_TRACE && !options->inputs.count)
 		argp_error(state, "give a file to read");
 	if (options->command == COMMAND_EXPORT && !options->outputs.count)

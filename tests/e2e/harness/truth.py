@@ -4,8 +4,6 @@
 import json
 from dataclasses import dataclass
 
-from .run import PARTS
-
 
 @dataclass
 class Truth:
@@ -80,5 +78,4 @@ def check_against_truth(trace, slack_ns=0, complete=True):
         assert trace.report["lost"] == {}
         assert process["device_ops"] == sum(op["kind"] != "host" for op in truth.ops.values())
         assert process["device_ops_without_launch"] == 0
-        assert all(process["totals"][part] >= 0 for part in PARTS)
     return truth

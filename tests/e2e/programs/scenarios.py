@@ -3,7 +3,11 @@
 
 import ctypes
 import os
+import random
+import select
 import signal
+import struct
+import sys
 import threading
 import time
 
@@ -315,11 +319,95 @@ def counts_signals():
     signal.set_wakeup_fd(write_end)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    cuda.pause()
-    launch("spin_after_signal", 20)
+    print("ready", flush=True)
+    select.select([read_end], [], [])
+    launch("spin_after_signal", 300)
+    cuda.pause("signalled")
+    launch("spin_after_signal", 300)
     sync()
     os.write(write_end, b"\0")
     print(f"signals={len(os.read(read_end, 100)) - 1}", flush=True)
+
+
+def steps_for(seconds):
+    end = time.monotonic() + float(seconds)
+    while time.monotonic() < end:
+        launch("spin_step", 10)
+        sync()
+
+
+def one_long_wait():
+    for name, ms in (("spin_short", 20), ("spin_long", 400), ("spin_short", 20)):
+        time.sleep(0.45)
+        launch(name, ms)
+        sync()
+
+
+def launch_then_sync_later():
+    launch("spin_early", 1500)
+    time.sleep(0.3)
+    sync()
+
+
+def burst_when_told(count):
+    cuda.kernel("spin_burst")
+    cuda.pause()
+    for _ in range(int(count)):
+        launch("spin_burst", 0.001)
+    cuda.pause("launched")
+    sync()
+
+
+def slow_then_burst(count):
+    steps_for(1.5)
+    launches(count, 0.001)
+    sync()
+    print("finished", flush=True)
+
+
+def scribble_when_told():
+    """Overwrites the agent's rings with records that look committed, and hold anything."""
+    cuda.pause()
+    launches(5, 1)
+    with open("/proc/self/maps") as maps:
+        span = next(line for line in maps if "memfd:gputrace-agent" in line).split()[0]
+    first, after = (int(address, 16) for address in span.split("-"))
+    memory = (ctypes.c_char * (after - first)).from_address(first)
+    # The first ring's head is the first counter on a cache line that equals the calls so far.
+    head = next(at for at in range(512, 4096, 64) if struct.unpack_from("<Q", memory, at)[0] == 7)
+    chance = random.Random(1)
+    for position in range(7, 5000):
+        fields = [chance.choice([0, 1, 50, chance.getrandbits(32)]) for _ in range(14)]
+        at = head + 128 + 64 * position
+        struct.pack_into("<16I", memory, at, position + 1, chance.randrange(6), *fields)
+    struct.pack_into("<Q", memory, head, 5000)
+    time.sleep(0.2)
+    struct.pack_into("<Q", memory, head, 2**63)
+    time.sleep(0.2)
+    os._exit(0)
+
+
+def ignores_arguments(*_):
+    launches()
+
+
+def execs():
+    named("spin_before_exec")
+    time.sleep(0.4)
+    os.execv(sys.executable, [sys.executable, __file__, "named", "spin_after_exec"])
+
+
+def under_seccomp():
+    """Installs a filter that kills for the system call that return probes make on Linux 6.11."""
+    kill_process, allow, uretprobe = 0x80000000, 0x7FFF0000, 335
+    rules = [(0x20, 0, 0, 0), (0x15, 0, 1, uretprobe), (6, 0, 0, kill_process), (6, 0, 0, allow)]
+    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+    header = struct.pack("HP", len(rules), ctypes.addressof(program))
+    set_no_new_privs, set_seccomp, mode_filter = 38, 22, 2
+    libc = ctypes.CDLL(None)
+    assert libc.prctl(set_no_new_privs, 1, 0, 0, 0) == 0
+    assert libc.prctl(set_seccomp, mode_filter, header, 0, 0) == 0
+    os.execv(sys.executable, [sys.executable, __file__, "named", "spin_filtered"])
 
 
 def forks():

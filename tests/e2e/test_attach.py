@@ -1,0 +1,241 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""-p: tracing a process that is already running, and leaving it as it was."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from harness.paths import AGENT, GPUTRACE, PROGRAMS, SIM_RUN
+from harness.run import (
+    MS,
+    Trace,
+    absorbed_names,
+    gputrace,
+    output_options,
+    read_report,
+    report_of,
+    scenario,
+    wait_until,
+)
+
+WITH_AGENT = {"CUDA_INJECTION64_PATH": AGENT}
+
+
+def trace_for(directory, process, duration, *options):
+    done = gputrace("-p", process.pid, "-d", duration, *output_options(directory), *options)
+    return Trace(directory, done.stdout, done.stderr)
+
+
+def has_breakpoints(pid):
+    """Whether the driver's code in the process differs from the file's."""
+    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+        span, rights, offset, *_, path = line.split()
+        if "x" in rights and path.endswith("libcuda.so.1"):
+            first, after = (int(address, 16) for address in span.split("-"))
+            with open(f"/proc/{pid}/mem", "rb") as memory, open(path, "rb") as file:
+                size = after - first
+                on_disk = os.pread(file.fileno(), size, int(offset, 16))
+                return os.pread(memory.fileno(), len(on_disk), first) != on_disk
+    raise AssertionError("the driver is not mapped")
+
+
+def agent_wake_ups(pid):
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        if (task / "comm").read_text() == "gputrace-agent\n":
+            status = (task / "status").read_text()
+            return int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
+    raise AssertionError("the agent has no thread")
+
+
+def agent_sleeps(pid):
+    before = agent_wake_ups(pid)
+    time.sleep(0.35)
+    return agent_wake_ups(pid) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "env"),
+    [([], {}), (["--no-finalize"], {}), ([], {"GPUSIM_CUPTI_VERSION": 22})],
+    ids=["finalized", "not finalized", "too old to finalize"],
+)
+def test_a_sleeping_agent_gives_device_times_again_and_again(tmp_path, start, options, env):
+    job = start(scenario("steps_until_told"), env=WITH_AGENT | env).expect("ready")
+    assert agent_sleeps(job.pid)
+    for _ in range(3):
+        traced = trace_for(tmp_path, job, "400ms", *options)
+        assert [line[:7] for line in traced.stderr.splitlines()] == ["Tracing"]
+        assert traced.process["device_times"]
+        assert traced.process["duration_ns"] >= 400 * MS
+        assert traced.report["lost"] == {}
+        steady = [wait for wait in traced.waits[1:-1] if wait["absorbed"]]
+        assert steady
+        assert all(absorbed_names(wait) == ["spin_step"] for wait in steady)
+        assert not any(wait["unexplained_ns"] for wait in traced.waits[1:])
+    wait_until(lambda: agent_sleeps(job.pid), "the agent to sleep")
+    wait_until(lambda: not has_breakpoints(job.pid), "the probes to go")
+    assert job.finish() == ("ready\nfinished\n", "")
+
+
+def test_without_an_agent_waits_are_unexplained_and_the_report_says_why(tmp_path, start):
+    job = start(scenario("steps_until_told", "30")).expect("ready")
+    traced = trace_for(tmp_path, job, "500ms")
+    totals = traced.process["totals"]
+    assert "without device times" in traced.stderr
+    assert "no device times" in traced.stdout.splitlines()[0]
+    assert f"CUDA_INJECTION64_PATH={AGENT}" in traced.text.split("waited for the GPU")[0]
+    assert not traced.process["device_times"]
+    assert totals["unexplained_ns"] == totals["blocked_ns"] > 0
+    assert traced.process["sync_sites"][0]["idle_after_ns"] is None
+    for wait in traced.waits[1:]:
+        assert [launch["api"] for launch in wait["outstanding"]] == ["cuLaunchKernel"]
+    assert "busy" not in traced.text
+
+
+def test_work_from_before_the_attach_is_unexplained_until_its_stream_drains(
+    tmp_path, start, attach
+):
+    job = start(scenario("queued_before_attach"), env=WITH_AGENT).expect("ready")
+    job.proceed()
+    job.expect("launched")
+    tracer = attach(job, "-o", tmp_path / "trace.json")
+    job.finish()
+    tracer.finish()
+    first, second, legacy = read_report(tmp_path / "trace.json")["processes"][0]["waits"]
+    assert absorbed_names(first) == absorbed_names(second) == ["spin_seen"]
+    assert first["unexplained_ns"] > 0
+    assert first["queued_ns"] == first["other_work_ns"] == second["unexplained_ns"] == 0
+    # That the stream is a blocking one is known only from CUPTI's dump of existing streams.
+    assert absorbed_names(legacy) == ["spin_blocking", "spin_legacy"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_the_trace_with_a_report_and_not_the_job(tmp_path, start, attach, number):
+    job = start(scenario("steps_until_told"), env=WITH_AGENT).expect("ready")
+    tracer = attach(job, "-o", tmp_path / "trace.gtrace")
+    assert has_breakpoints(job.pid)
+    wait_until(lambda: (tmp_path / "trace.gtrace").stat().st_size, "a chunk")
+    time.sleep(0.3)
+    os.kill(tracer.pid, number)
+    stdout, _ = tracer.finish()
+    assert "spin_step" in stdout
+    assert report_of(tmp_path / "trace.gtrace")["lost"] == {}
+    assert job.finish() == ("ready\nfinished\n", "")
+
+
+def test_a_killed_tracer_leaves_a_readable_recording_and_a_clean_job(tmp_path, start, attach):
+    recording = tmp_path / "trace.gtrace"
+    job = start(scenario("steps_until_told"), env=WITH_AGENT).expect("ready")
+    tracer = attach(job, "-o", recording)
+    wait_until(lambda: "spin_step" in gputrace("report", recording, status=None).stdout, "records")
+    os.kill(tracer.pid, signal.SIGKILL)
+    tracer.finish(status=-signal.SIGKILL)
+    wait_until(lambda: not has_breakpoints(job.pid), "the probes to go")
+    wait_until(lambda: agent_sleeps(job.pid), "the agent to sleep")
+    assert "cut short" in gputrace("report", recording).stderr
+    assert trace_for(tmp_path, job, "300ms").process["device_times"]
+    assert job.finish() == ("ready\nfinished\n", "")
+
+
+def test_a_second_tracer_goes_on_with_probes_alone(tmp_path, start, attach):
+    job = start(scenario("steps_until_told"), env=WITH_AGENT).expect("ready")
+    first = attach(job, "-o", tmp_path / "first.json")
+    second = trace_for(tmp_path, job, "300ms")
+    assert "another gputrace-bpf is using this process's agent" in second.text
+    assert second.process["calls"]["cuLaunchKernel"] > 0
+    job.finish()
+    first.finish()
+    report = read_report(tmp_path / "first.json")
+    assert report["lost"] == {}
+    assert report["processes"][0]["device_ops"] >= second.process["calls"]["cuLaunchKernel"]
+
+
+def test_only_the_named_processes_and_their_descendants_are_traced(tmp_path, start, attach):
+    worker = f"{sys.executable} {PROGRAMS / 'scenarios.py'} steps_until_told"
+    # The first worker is there at the attach, and the second is born during the trace.
+    parent = start([SIM_RUN, "sh", "-c", f"{worker}; {worker}; true"], env=WITH_AGENT)
+    named, bystander = (start(scenario("steps_until_told")).expect("ready") for _ in range(2))
+    parent.expect("ready")
+    command = [GPUTRACE, "-p", f"{parent.pid},{named.pid}", "-o", tmp_path / "trace.json"]
+    tracer = start(command).expect("Tracing 2 CUDA processes", on="stderr")
+    assert not has_breakpoints(bystander.pid)
+    time.sleep(0.3)
+    parent.proceed()
+    parent.expect("finished\nready")
+    children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
+    late_pid = int(children.read_text())
+    wait_until(lambda: has_breakpoints(late_pid), "probes in the new worker")
+    time.sleep(0.5)
+    parent.finish()
+    named.finish()
+    tracer.finish()
+    processes = {p["pid"]: p for p in read_report(tmp_path / "trace.json")["processes"]}
+    assert len(processes) == 3
+    assert named.pid in processes
+    assert "first calls may be missing" in processes[late_pid]["caveat"]
+
+
+def test_a_job_killed_in_mid_wait_still_gives_a_report(tmp_path, start):
+    report = tmp_path / "trace.json"
+    tracer = start([GPUTRACE, "-o", report, "--", *scenario("stuck")]).expect("ready")
+    tracer.expect("Tracing process ", on="stderr").expect("descendants", on="stderr")
+    time.sleep(0.5)
+    os.kill(int(tracer.seen["stderr"].split()[2]), signal.SIGKILL)
+    tracer.finish(status=128 + signal.SIGKILL)
+    result = read_report(report)
+    done, stuck = result["processes"][0]["waits"]
+    assert absorbed_names(done) == ["spin_done"]
+    assert stuck["unfinished"]
+    assert stuck["unexplained_ns"] == stuck["duration_ns"]
+    assert result["lost"] == {"device_record_missing": 1}
+
+
+def test_a_full_ring_drops_counts_and_never_holds_the_job(tmp_path, start, attach):
+    job = start(scenario("burst_when_told", "5000"), env=WITH_AGENT).expect("ready")
+    tracer = attach(job, "--ring-size=64", "-o", tmp_path / "trace.json")
+    os.kill(tracer.pid, signal.SIGSTOP)
+    job.proceed()
+    job.expect("launched")
+    os.kill(tracer.pid, signal.SIGCONT)
+    time.sleep(0.3)
+    job.finish()
+    stdout, _ = tracer.finish()
+    report = read_report(tmp_path / "trace.json")
+    (process,) = report["processes"]
+    seen = process["calls"]["cuLaunchKernel"]
+    assert 0 < seen < 5000
+    assert report["lost"]["probe_ring_full"] == 5000 - seen
+    assert process["device_ops_without_launch"] == 5000 - seen
+    assert "raise --ring-size" in stdout
+    # The lost launches were still running, so the sync after them is not the driver's time.
+    (wait,) = (wait for wait in process["waits"] if wait["api"] == "cuStreamSynchronize")
+    assert wait["driver_ns"] == 0
+
+
+def test_an_agent_ring_full_of_rubbish_harms_nothing(tmp_path, start, attach):
+    job = start(scenario("scribble_when_told"), env=WITH_AGENT).expect("ready")
+    tracer = attach(job, "-o", tmp_path / "trace.json", "-o", tmp_path / "trace.gtrace")
+    job.finish()
+    tracer.finish()
+    report = read_report(tmp_path / "trace.json")
+    assert report["lost"]["agent_ring_damaged"] > 0
+    assert report_of(tmp_path / "trace.gtrace") == report
+
+
+def test_delay_puts_off_the_attach(tmp_path, start):
+    job = start(scenario("steps_until_told")).expect("ready")
+    asked_ns = time.monotonic_ns()
+    traced = trace_for(tmp_path, job, "200ms", "--delay", "700ms")
+    assert traced.report["start_ns"] >= asked_ns + 700 * MS
+
+
+def test_with_no_target_it_lists_the_cuda_processes(start):
+    plain = start(scenario("steps_until_told")).expect("ready")
+    prepared = start(scenario("steps_until_told"), env=WITH_AGENT).expect("ready")
+    rows = {row[0]: row[1:] for row in map(str.split, gputrace().stdout.splitlines())}
+    program = [Path(sys.executable).name, "scenarios.py"]
+    assert rows[str(plain.pid)] == ["no", *program]
+    assert rows[str(prepared.pid)] == ["yes", *program]
+    assert str(os.getpid()) not in rows

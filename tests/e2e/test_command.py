@@ -1,0 +1,181 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""-- COMMAND: the job's status, signals, descendants and timing."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from harness.paths import GPUTRACE, PROGRAMS, SIM_RUN
+from harness.run import MS, absorbed_names, gputrace, read_report, scenario, trace, wait_until
+from harness.truth import check_against_truth
+
+RUN_SCENARIO = f"{sys.executable} {PROGRAMS / 'scenarios.py'}"
+
+
+def in_shell(script):
+    return [SIM_RUN, "sh", "-c", script]
+
+
+@pytest.mark.parametrize(("ending", "status"), [("exit 7", 7), ("kill -USR1 $$", 138)])
+def test_the_status_is_the_jobs_and_the_report_still_comes(tmp_path, ending, status):
+    traced = trace(tmp_path, in_shell(f"{RUN_SCENARIO} launches; {ending}"), status=status)
+    assert "spin_step x20" in traced.text
+    assert [line[:7] for line in traced.stderr.splitlines()] == ["Tracing"]
+
+
+def test_the_job_gets_its_input_and_no_descriptor_or_blocked_signal_of_ours():
+    script = "cat; ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status"
+    done = gputrace("--", "sh", "-c", script, input="hello\n")
+    assert done.stdout == subprocess.check_output(["sh", "-c", script], input="hello\n", text=True)
+    assert "made no CUDA calls" in done.stderr
+
+
+def test_descendants_are_traced_from_their_first_call_and_idle_ones_left_out(tmp_path):
+    script = f"sleep 0.1; RANK=3 {RUN_SCENARIO} named spin_a & {RUN_SCENARIO} named spin_b; wait"
+    report = trace(tmp_path, in_shell(script)).report
+    by_kernel = {absorbed_names(p["waits"][0])[0]: p for p in report["processes"]}
+    assert {name: p["rank"] for name, p in by_kernel.items()} == {"spin_a": 3, "spin_b": None}
+    assert len(report["processes"]) == 2
+    assert all(
+        p["caveat"] is None and not p["totals"]["unexplained_ns"] for p in by_kernel.values()
+    )
+
+
+def test_an_exec_starts_a_new_program_in_the_same_pid(tmp_path):
+    first, second = trace(tmp_path, scenario("execs")).report["processes"]
+    assert first["pid"] == second["pid"]
+    assert absorbed_names(first["waits"][0]) == ["spin_before_exec"]
+    assert absorbed_names(second["waits"][0]) == ["spin_after_exec"]
+
+
+def test_a_forked_child_exits_without_touching_cupti(tmp_path):
+    check_against_truth(trace(tmp_path, scenario("forks")))
+
+
+def test_nothing_of_the_environment_or_arguments_is_kept(tmp_path):
+    command = scenario("ignores_arguments", "--token=argument-secret")
+    traced = trace(tmp_path, command, env={"TOKEN": "environment-secret"})
+    gputrace("export", traced.recording, "-o", tmp_path / "again.json")
+    assert traced.process["name"].endswith(" scenarios.py")
+    for name in ("trace.json", "again.json"):
+        assert "secret" not in (tmp_path / name).read_text()
+    assert "secret" not in traced.stdout + traced.stderr
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to the tracer", "to the group"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_reaches_the_job_once_and_recording_goes_on(start, send, number):
+    tracer = start([GPUTRACE, "--", *scenario("counts_signals")]).expect("ready")
+    send(tracer.pid, number)
+    tracer.expect("signalled")
+    time.sleep(0.6)
+    stdout, _ = tracer.finish()
+    assert "signals=1\n" in stdout
+    assert "spin_after_signal" in stdout
+
+
+def test_sighup_finishes_the_outputs_and_leaves_the_job_alone(tmp_path, start):
+    report = tmp_path / "trace.json"
+    tracer = start([GPUTRACE, "-o", report, "--", *scenario("steps_until_told")]).expect("ready")
+    time.sleep(0.3)
+    os.kill(tracer.pid, signal.SIGHUP)
+    tracer.expect("The job goes on", on="stderr")
+    assert read_report(report)["processes"][0]["device_ops"] > 0
+    assert "finished" in tracer.finish()[0]
+
+
+def test_both_clocks_start_at_the_first_launch_and_never_stop_the_job(tmp_path):
+    traced = trace(tmp_path, scenario("phases"), "--delay", "500ms", "-d", "800ms")
+    assert "finished" in traced.stdout
+    assert traced.process["calls"] == {
+        "cuModuleLoadData": 1,
+        "cuLaunchKernel": 1,
+        "cuStreamSynchronize": 1,
+    }
+    assert traced.process["duration_ns"] >= 800 * MS
+    (wait,) = traced.waits
+    assert wait["unfinished"]
+    assert "spin_late" not in traced.text
+
+
+def test_work_launched_during_the_delay_is_absorbed_and_named_so(tmp_path):
+    traced = trace(tmp_path, scenario("launch_then_sync_later"), "--delay", "200ms")
+    ((absorbed,),) = (wait["absorbed"] for wait in traced.waits)
+    assert (absorbed["name"], absorbed["before_trace"]) == ("spin_early", True)
+    assert "launched before the trace" in traced.text
+
+
+def test_a_job_that_starts_cuda_after_the_trace_is_not_held(start):
+    script = f"{RUN_SCENARIO} launches; read _; exec {RUN_SCENARIO} steps_until_told"
+    tracer = start([GPUTRACE, "-d", "50ms", "--", *in_shell(script)])
+    tracer.expect("The job goes on", on="stderr")
+    with open("/proc/net/unix") as sockets:
+        ours = {os.readlink(fd.path) for fd in os.scandir(f"/proc/{tracer.pid}/fd")}
+        assert not any(f"socket:[{line.split()[6]}]" in ours for line in sockets)
+    tracer.proceed()
+    assert "finished" in tracer.expect("ready").finish()[0]
+
+
+def test_a_killed_tracer_does_not_take_the_job_with_it(start):
+    tracer = start([GPUTRACE, "--", *scenario("steps_until_told")]).expect("ready")
+    os.kill(tracer.pid, signal.SIGKILL)
+    wait_until(lambda: not tracer.running(), "the tracer to die")
+    time.sleep(0.4)
+    assert "finished" in tracer.finish(status=-signal.SIGKILL)[0]
+
+
+@pytest.mark.parametrize(
+    ("env", "reason"),
+    [
+        ({"GPUSIM_CUPTI_TAKEN": 1}, "another tool holds CUPTI"),
+        ({"GPUSIM_CUPTI_VERSION": 17}, "older than CUDA 11.8"),
+        ({"CUDA_INJECTION64_PATH": "/nonexistent/other-tool.so"}, "did not load the agent"),
+    ],
+)
+def test_missing_device_times_are_explained_in_the_first_lines(tmp_path, env, reason):
+    traced = trace(tmp_path, scenario("steps_for", "0.5"), env=env)
+    head = traced.text.split("waited for the GPU")[0]
+    assert "no device times" in head
+    assert reason in head
+    assert traced.process["totals"]["device_work_ns"] == 0
+    assert traced.process["totals"]["unexplained_ns"] > 0
+
+
+def test_a_fatal_cupti_error_ends_device_times_and_not_the_job(tmp_path):
+    traced = trace(tmp_path, scenario("steps_for", "1"), env={"GPUSIM_FATAL_AFTER": 20})
+    assert "Device times stop early" in traced.text
+    assert traced.waits[-1]["unexplained_ns"] == traced.waits[-1]["duration_ns"]
+
+
+def test_the_runtime_lends_its_name_and_makes_no_second_event(tmp_path):
+    command = [SIM_RUN, sys.executable, PROGRAMS / "runtime_user.py", "libcudart.so.12"]
+    blocking = dict.fromkeys(
+        ["cudaMemcpyAsync", "cudaStreamSynchronize", "cudaEventQuery", "cudaDeviceSynchronize"], 10
+    ) | {"cudaMalloc": 1, "cudaStreamCreate": 1, "cudaFree": 2}
+    for options, enqueues in [
+        ([], {"cuMemsetD8Async": 10, "cuEventRecord": 10}),
+        (["--runtime-api"], {"cudaMemsetAsync": 10, "cudaEventRecord": 10}),
+    ]:
+        traced = trace(tmp_path, command, *options)
+        assert traced.stdout.startswith("[0]\n")
+        assert traced.process["calls"] == blocking | enqueues
+        check_against_truth(traced)
+
+
+def test_it_traces_inside_a_pid_namespace_and_from_outside_one(tmp_path, start):
+    namespace = ["unshare", "--pid", "--fork", "--mount-proc"]
+    report = tmp_path / "trace.json"
+    for outer, inner in [(namespace, []), ([], namespace)]:
+        start([*outer, GPUTRACE, "-o", report, "--", *inner, *scenario("launches")]).finish()
+        ((wait,),) = (process["waits"] for process in read_report(report)["processes"])
+        assert set(absorbed_names(wait)) == {"spin_step"}
+        assert wait["unexplained_ns"] == 0
+
+
+def test_a_job_under_seccomp_survives_and_is_traced(tmp_path):
+    traced = trace(tmp_path, scenario("under_seccomp"))
+    check_against_truth(traced)
+    assert absorbed_names(traced.waits[0]) == ["spin_filtered"]

@@ -1,0 +1,166 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Recordings: report and export with their filters, and files that are cut short or damaged."""
+
+import random
+import struct
+import subprocess
+import sys
+
+import pytest
+from harness.paths import BUILD, PROGRAMS, SIM_RUN
+from harness.run import MS, absorbed_names, gputrace, read_report, report_of, trace
+
+FILE_HEADER = CHUNK_HEADER = 16
+
+
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory):
+    """Two processes, over enough time for several chunks."""
+    run = f"{sys.executable} {PROGRAMS / 'scenarios.py'}"
+    script = f"{run} steps_for 2.5 & {run} one_long_wait; wait"
+    return trace(tmp_path_factory.mktemp("recording"), [SIM_RUN, "sh", "-c", script])
+
+
+def process_with(report, kernel):
+    (found,) = (p for p in report["processes"] if kernel in str(p["waits"]))
+    return found
+
+
+def chunk_offsets(data):
+    offsets = [FILE_HEADER]
+    while offsets[-1] < len(data):
+        offsets.append(offsets[-1] + CHUNK_HEADER + struct.unpack_from("<I", data, offsets[-1])[0])
+    return offsets
+
+
+def test_the_recording_gives_the_live_reports_again(tmp_path, traced):
+    assert gputrace("report", traced.recording).stdout == traced.stdout
+    gputrace("export", traced.recording, "-o", tmp_path / "a.json", "-o", tmp_path / "a.gtrace")
+    assert read_report(tmp_path / "a.json") == report_of(tmp_path / "a.gtrace") == traced.report
+
+
+def test_waits_are_listed_only_on_request(traced):
+    assert '"waits"' not in gputrace("report", traced.recording, "--json").stdout
+    listing = gputrace("report", traced.recording, "--waits").stdout
+    rows = [row for row in map(str.split, listing.splitlines()) if len(row) > 6]
+    count = sum(len(process["waits"]) for process in traced.report["processes"])
+    assert sum(row[6] == "cuStreamSynchronize" and row[1].isdigit() for row in rows) == count
+
+
+def test_pid_selects_one_process(traced):
+    wanted = process_with(traced.report, "spin_long")
+    assert report_of(traced.recording, "--pid", wanted["pid"])["processes"] == [wanted]
+    assert "has no process 1;" in gputrace("report", traced.recording, "--pid", 1, status=1).stderr
+
+
+def test_from_and_to_split_the_totals_exactly(traced):
+    whole = process_with(traced.report, "spin_long")
+    longest = max(whole["waits"], key=lambda wait: wait["duration_ns"])
+    middle = f"{longest['start_ns'] + longest['duration_ns'] // 2 - traced.report['start_ns']}ns"
+    before, after = (
+        report_of(traced.recording, "--pid", whole["pid"], option, middle)["processes"][0]
+        for option in ("--to", "--from")
+    )
+    assert absorbed_names(before["waits"][-1]) == absorbed_names(after["waits"][0]) == ["spin_long"]
+    assert before["duration_ns"] + after["duration_ns"] == whole["duration_ns"]
+    for key, total in whole["totals"].items():
+        assert before["totals"][key] + after["totals"][key] == total
+    assert "whole trace lasts" in gputrace("report", traced.recording, "--from=1h", status=1).stderr
+
+
+def test_around_worst_holds_the_longest_wait_and_cuts_a_recording_too(tmp_path, traced):
+    longest = max(process_with(traced.report, "spin_long")["waits"], key=lambda w: w["duration_ns"])
+    part, recording = tmp_path / "part.json", tmp_path / "part.gtrace"
+    gputrace("export", traced.recording, "--around-worst", "-o", part, "-o", recording)
+    for report in (read_report(part), report_of(recording)):
+        assert longest in process_with(report, "spin_long")["waits"]
+        steps = process_with(report, "spin_step")
+        assert steps["duration_ns"] <= 3 * longest["duration_ns"] < 2000 * MS
+    assert recording.stat().st_size < traced.recording.stat().st_size
+
+
+def test_export_will_not_overwrite_its_input(traced):
+    before = traced.recording.read_bytes()
+    done = gputrace("export", traced.recording, "-o", traced.recording, status=1)
+    assert "give -o another name" in done.stderr
+    assert traced.recording.read_bytes() == before
+
+
+def test_a_recording_cut_short_opens_up_to_its_last_whole_chunk(tmp_path, traced):
+    data, cut = traced.recording.read_bytes(), tmp_path / "cut.gtrace"
+    *_, last_chunk, end = chunk_offsets(data)
+    reports = []
+    for size in (last_chunk, last_chunk + 5, end - 1):
+        cut.write_bytes(data[:size])
+        assert "is cut short" in gputrace("report", cut).stderr
+        reports.append(report_of(cut))
+    assert reports[0] == reports[1] == reports[2]
+    assert reports[0]["lost"] == {"input_cut_short": 1}
+    kept, all_of = (process_with(r, "spin_step")["waits"] for r in (reports[0], traced.report))
+    assert kept[:-1] == all_of[: len(kept) - 1]
+    assert 0 < len(kept) < len(all_of)
+
+
+@pytest.mark.parametrize("offset_in_chunk", [1, CHUNK_HEADER + 30], ids=["header", "body"])
+def test_damage_is_reported_and_what_precedes_it_is_kept(tmp_path, traced, offset_in_chunk):
+    data, damaged = bytearray(traced.recording.read_bytes()), tmp_path / "damaged.gtrace"
+    data[chunk_offsets(data)[-2] + offset_in_chunk] ^= 0x10
+    damaged.write_bytes(data)
+    done = gputrace("report", damaged, status=1)
+    assert done.stderr.count("\n") == 1
+    assert "is damaged" in done.stderr
+    assert "copy it again" in done.stderr
+    assert "spin_step" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data[:20], "before its first whole chunk"),
+        (lambda data: data[:12] + b"\x09" + data[13:], "format version 9"),
+    ],
+    ids=["no whole chunk", "newer version"],
+)
+def test_an_unusable_recording_is_refused_and_costs_no_output(tmp_path, traced, change, message):
+    bad, old = tmp_path / "bad.gtrace", tmp_path / "old.json"
+    bad.write_bytes(change(traced.recording.read_bytes()))
+    old.write_text("kept")
+    assert message in gputrace("export", bad, "-o", old, status=1).stderr
+    assert old.read_text() == "kept"
+
+
+def repack(data, mutate):
+    """Changes records behind valid checksums, as a faulty or hostile writer would."""
+    offsets, result = chunk_offsets(data), data[:FILE_HEADER]
+    for first, after in zip(offsets, offsets[1:], strict=False):
+        _, shape, times, _ = struct.unpack_from("<4I", data, first)
+        body = subprocess.check_output(["zstd", "-dq"], input=data[first + CHUNK_HEADER : after])
+        packed = subprocess.check_output(["zstd", "-q"], input=mutate(bytearray(body)))
+        check = ~(len(packed) + 31 * shape + 961 * times) & 0xFFFFFFFF
+        result += struct.pack("<4I", len(packed), shape, times, check) + packed
+    return result
+
+
+def test_no_content_crashes_the_reader_or_an_output(tmp_path, traced):
+    data, mutant = traced.recording.read_bytes(), tmp_path / "mutant.gtrace"
+    chance = random.Random(1)
+
+    def mutate(body):
+        for _ in range(chance.randrange(3)):
+            body[chance.randrange(len(body))] = chance.choice([0, 1, 2, chance.randrange(256)])
+        return body
+
+    statuses = set()
+    for _ in range(40):
+        mutant.write_bytes(repack(data, mutate))
+        for command in (["report", "--waits"], ["export", "-o", "x.json", "-o", "x.pftrace"]):
+            done = subprocess.run(
+                [BUILD / "sanitized/gputrace-bpf", *command, mutant],
+                cwd=tmp_path,
+                env={"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99"},
+                capture_output=True,
+                check=False,
+            )
+            assert done.returncode in (0, 1), done.stderr.decode()
+            statuses.add(done.returncode)
+    assert statuses == {0, 1}

@@ -1,0 +1,177 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Real sudo with secure_path, run by a plain user with an activated conda environment.
+
+The user and the sudoers file exist only in a mount namespace of the test's own.
+"""
+
+import json
+import os
+import shutil
+import signal
+import stat
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from harness.paths import AGENT, BUILD, CACHE, GPUTRACE, PROGRAMS, SIM_RUN
+from harness.run import read_report
+
+UID, GID, LOGIN_GROUP = 54321, 54322, 54323
+MICROMAMBA = shutil.which("micromamba") or CACHE / "micromamba/bin/micromamba"
+
+SUDOERS = """\
+Defaults env_reset, !fqdn, secure_path="/usr/sbin:/usr/bin:/sbin:/bin"
+Defaults {pty}
+tester ALL=(ALL) NOPASSWD: ALL
+"""
+
+ENTER = """\
+set -e
+for file in passwd group shadow sudoers; do mount --bind {home}/etc/$file /etc/$file; done
+mount --bind {conda} {home}/conda
+PATH=/usr/bin:/bin {micromamba} shell activate --shell bash --prefix {home}/conda >{home}/activate
+chmod 644 {home}/activate
+cd {home}
+exec setpriv --reuid={uid} --regid={gid} --groups={group} env -i HOME={home} PATH=/usr/bin:/bin \\
+    GPUSIM_LIB_DIR={home}/sim bash -c ". ./activate; $1"
+"""
+
+DESCRIBE = """\
+import json, os, resource, sys
+print(json.dumps({
+    "ids": [*os.getresuid(), *os.getresgid()], "groups": os.getgroups(), "python": sys.executable,
+    "umask": os.umask(0), "files": resource.getrlimit(resource.RLIMIT_NOFILE),
+    "capabilities": open("/proc/self/status").read().split("CapPrm:")[1].split()[0],
+    "environment": dict(os.environ)}))
+"""
+
+
+@pytest.fixture
+def home():
+    """All that the user needs, where the user can read it."""
+    with tempfile.TemporaryDirectory(prefix="gputrace-sudo-", dir="/tmp") as name:
+        path = Path(name)
+        for file in (GPUTRACE, AGENT, SIM_RUN, PROGRAMS / "cuda.py", PROGRAMS / "scenarios.py"):
+            os.chmod(shutil.copy(file, path), 0o755)
+        shutil.copytree(BUILD / "sim", path / "sim", ignore=shutil.ignore_patterns("obj"))
+        (path / "describe.py").write_text(DESCRIBE)
+        (path / "conda").mkdir()
+        (path / "etc").mkdir()
+        for file, lines in {
+            "passwd": f"root:x:0:0::/root:/bin/sh\ntester:x:{UID}:{GID}::{path}:/bin/bash\n",
+            "group": f"root:x:0:\ntester:x:{GID}:\n",
+            "shadow": "root:*:19000::::::\ntester:*:19000::::::\n",
+        }.items():
+            (path / "etc" / file).write_text(lines)
+        os.chown(path, UID, GID)
+        path.chmod(0o755)
+        yield path
+
+
+@pytest.fixture
+def as_user(home, start):
+    def run(script, pty=False):
+        sudoers = home / "etc/sudoers"
+        sudoers.write_text(SUDOERS.format(pty="use_pty" if pty else "!use_pty"))
+        sudoers.chmod(0o440)
+        enter = ENTER.format(
+            home=home,
+            conda=CACHE / "python",
+            micromamba=MICROMAMBA,
+            uid=UID,
+            gid=GID,
+            group=LOGIN_GROUP,
+        )
+        return start(["unshare", "--mount", "sh", "-c", enter, "sh", script])
+
+    return run
+
+
+def test_the_job_is_as_it_would_be_without_sudo(home, as_user):
+    prepare = (
+        "export CUDA_VISIBLE_DEVICES=1 LD_LIBRARY_PATH=/my/libs PYTHONPATH=/my/code 'ODD=a b=c';"
+        "umask 007; ulimit -Sn 777;"
+    )
+    stdout, stderr = as_user(
+        f"{prepare} python describe.py; sudo ./gputrace-bpf -- python describe.py;"
+        "sudo sh -c 'echo $PATH $CONDA_PREFIX'"
+    ).finish()
+    direct, traced, reset = stdout.splitlines()
+    direct, traced = json.loads(direct), json.loads(traced)
+
+    assert reset == "/usr/sbin:/usr/bin:/sbin:/bin"
+    assert direct["python"] == f"{home}/conda/bin/python"
+    assert direct["environment"]["CONDA_PREFIX"] == f"{home}/conda"
+    assert (direct["ids"], direct["groups"]) == ([UID] * 3 + [GID] * 3, [LOGIN_GROUP])
+    theirs, ours = direct.pop("environment"), traced.pop("environment")
+    assert traced == direct
+    assert {name for name in theirs if theirs[name] != ours.get(name)} <= {"_", "SHLVL"}
+    # PAM adds the system's own settings, such as its locale.
+    added = {name for name in ours.keys() - theirs.keys() if not name.startswith(("LANG", "LC_"))}
+    assert "CUDA_INJECTION64_PATH" in added
+    assert not {name for name in added if name.startswith("SUDO_")}
+    assert "before sudo" not in stderr
+
+
+def test_a_variable_given_to_sudo_wins(as_user):
+    script = "export CUDA_VISIBLE_DEVICES=1; sudo CUDA_VISIBLE_DEVICES=0 ./gputrace-bpf -- env"
+    assert "CUDA_VISIBLE_DEVICES=0" in as_user(f"{script}; true").finish()[0].splitlines()
+
+
+def test_the_outputs_are_the_users_who_reads_them_without_root(home, as_user):
+    stdout, _ = as_user(
+        "sudo ./gputrace-bpf -o run.gtrace -o run.json -- ./run python scenarios.py launches"
+        "&& ./gputrace-bpf report run.gtrace && ./gputrace-bpf export run.gtrace -o run.pftrace"
+    ).finish()
+    assert stdout.count("spin_step x20") == 2
+    assert read_report(home / "run.json")["processes"][0]["name"] == "python scenarios.py"
+    for name in ("run.gtrace", "run.json", "run.pftrace"):
+        status = (home / name).stat()
+        assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (UID, GID, 0o600)
+
+
+def test_a_link_cannot_turn_an_output_against_roots_file(home, as_user):
+    precious = home / "etc/precious"
+    precious.write_text("root's own")
+    script = "ln -s etc/precious out.json; sudo ./gputrace-bpf -o out.json -- touch ran"
+    _, stderr = as_user(script).finish(status=1)
+    assert "cannot write out.json: Permission denied" in stderr
+    assert precious.read_text() == "root's own"
+    assert not (home / "ran").exists()
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to sudo", "to the group"])
+def test_a_signal_through_sudo_reaches_the_job_once(as_user, send):
+    sudo = as_user("exec sudo ./gputrace-bpf -- ./run python scenarios.py counts_signals")
+    send(sudo.expect("ready").pid, signal.SIGINT)
+    sudo.expect("signalled")
+    time.sleep(0.6)
+    stdout, _ = sudo.finish()
+    assert "signals=1\n" in stdout
+    assert "spin_after_signal" in stdout
+
+
+def test_without_root_it_says_to_use_sudo_and_runs_nothing(home, as_user):
+    _, stderr = as_user("./gputrace-bpf -o x.json -- touch ran").finish(status=1)
+    assert stderr.count("\n") == 1
+    assert "needs root; run it with sudo" in stderr
+    assert not (home / "ran").exists()
+    assert not (home / "x.json").exists()
+
+
+def test_it_warns_when_the_users_environment_cannot_be_found(home, start):
+    # A pid namespace hides any sudo that this test run itself came through.
+    command = [
+        "unshare",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        home / "gputrace-bpf",
+        "--",
+        "id",
+        "-u",
+    ]
+    stdout, stderr = start(command, env={"SUDO_UID": UID, "SUDO_GID": GID}, cwd=home).finish()
+    assert stdout == f"{UID}\n"
+    assert "cannot find your environment from before sudo" in stderr

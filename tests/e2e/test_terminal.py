@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""The text report and the status line, in a real terminal and outside one."""
+
+import os
+import re
+import shlex
+import subprocess
+import unicodedata
+
+import pytest
+from harness.paths import GPUTRACE
+from harness.run import environment, gputrace, scenario, trace, wait_until
+
+TEMPLATED = (
+    "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_15CUDAFunctor_addIfEE"
+    "St5arrayIPcLm3EEEEviT0_T1_"
+)
+HOSTILE = os.fsdecode(b'spin_\x1b[2J\x1b]0;title\x07\n"\\\xff\xc2\x9b\xe2\x80\xae')
+WIDE = "spin_" + "\u6f22\u5b57" * 60
+
+
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory):
+    command = scenario("named", TEMPLATED, HOSTILE, WIDE, "spin_" + "long" * 100)
+    return trace(tmp_path_factory.mktemp("names"), command, env={"GPUSIM_KERNEL_NS": 90_000_000})
+
+
+@pytest.fixture
+def terminal(tmp_path):
+    """A tmux server of the test's own. Calling it runs a tmux command."""
+
+    def tmux(*arguments):
+        command = ["tmux", "-u", "-f", "/dev/null", "-S", tmp_path / "tmux", *arguments]
+        return subprocess.check_output(command, env=environment(), encoding="utf-8")
+
+    yield tmux
+    tmux("kill-server")
+
+
+def run_in(terminal, command, columns):
+    line = shlex.join(map(str, command))
+    script = f"trap : INT; {line}; echo status=$?; sleep 600"
+    terminal("new-session", "-d", "-x", str(columns), "-y", "60", "sh", "-c", script)
+
+
+def screen_with(terminal, pattern, *options):
+    wait_until(lambda: re.search(pattern, terminal("capture-pane", "-p")), pattern)
+    return terminal("capture-pane", "-p", *options)
+
+
+def width(line):
+    return sum(2 if unicodedata.east_asian_width(letter) == "W" else 1 for letter in line)
+
+
+def test_kernel_names_are_demangled_in_json_and_shortened_in_text(traced):
+    assert "vectorized_elementwise_kernel<CUDAFunctor_add>" in traced.stdout
+    assert traced.waits[0]["absorbed"][0]["name"].startswith(
+        "void at::native::vectorized_elementwise_kernel<4, at::native::CUDAFunctor_add<float>,"
+    )
+
+
+def test_a_hostile_name_stays_text(traced):
+    escaped = 'spin_\\x1b[2J\\x1b]0;title\\x07\\x0a"\\\\xff\\xc2\\x9b\\xe2\\x80\\xae'
+    assert traced.waits[0]["absorbed"][1]["name"] == escaped
+    assert "\x1b" not in traced.stdout
+
+
+@pytest.mark.parametrize("columns", [40, 80, 200])
+def test_the_report_fits_the_width(traced, columns):
+    text = gputrace("report", traced.recording, "--waits", env={"COLUMNS": columns}).stdout
+    assert columns - 4 <= max(map(width, text.splitlines())) <= columns
+
+
+def test_cut_rows_are_added_up(tmp_path):
+    text = trace(tmp_path, scenario("blocking_copies"), "--top", "2").stdout
+    shares = [int(share) for share in re.findall(r"^ +[\d.]+ \w+ +(\d+)%", text, re.M)]
+    assert len(shares) == 3
+    assert abs(sum(shares) - 100) <= 1
+    assert "3 other places" in text
+
+
+@pytest.mark.parametrize(("prefix", "coloured"), [([], True), (["env", "NO_COLOR=1"], False)])
+def test_a_terminal_gets_colour_and_no_wrapped_line(terminal, traced, prefix, coloured):
+    run_in(terminal, [*prefix, GPUTRACE, "report", traced.recording], 70)
+    screen = screen_with(terminal, "status=0", "-e")
+    assert ("\x1b[1m" in screen) == coloured
+    assert max(map(width, terminal("capture-pane", "-p", "-J").splitlines())) <= 70
+
+
+def test_the_status_line_runs_and_ctrl_c_reaches_the_job_once(terminal):
+    run_in(terminal, [GPUTRACE, "--", *scenario("counts_signals")], 100)
+    screen_with(terminal, "waiting for the first launch")
+    terminal("send-keys", "C-c")
+    screen_with(terminal, r"\d+ s: 2 calls, waited")
+    terminal("send-keys", "Enter")
+    screen = screen_with(terminal, "status=0")
+    assert "signals=1" in screen
+    assert "spin_after_signal" in screen
+    assert "calls, waited" not in screen.split("signals=1")[1].split("\n", 1)[1]
