@@ -47,13 +47,13 @@ def agent_wake_ups(pid):
         if (task / "comm").read_text() == "gputrace-agent\n":
             status = (task / "status").read_text()
             return int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
-    raise AssertionError("the agent has no thread")
+    return None
 
 
 def agent_sleeps(pid):
     before = agent_wake_ups(pid)
     time.sleep(0.35)
-    return agent_wake_ups(pid) == before
+    return before is not None and agent_wake_ups(pid) == before
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def agent_sleeps(pid):
 )
 def test_a_sleeping_agent_gives_device_times_again_and_again(tmp_path, start, options, env):
     job = start(scenario("steps_until_told"), env=WITH_AGENT | env).expect("ready")
-    assert agent_sleeps(job.pid)
+    wait_until(lambda: agent_sleeps(job.pid), "the agent to sleep")
     for _ in range(3):
         traced = trace_for(tmp_path, job, "400ms", *options)
         assert [line[:7] for line in traced.stderr.splitlines()] == ["Tracing"]

@@ -211,6 +211,7 @@ struct capture_status capture_status(const struct capture *capture)
 
 		status.processes++;
 		status.cuda_processes += target->maps_cuda;
+		status.drivers += target_has_driver(target);
 		status.agents_starting += target_agent_is(target, AGENT_ASLEEP);
 		status.agents_active += target_agent_is(target, AGENT_ACTIVE);
 		status.agents_refused += target_agent_is(target, AGENT_STOPPED);

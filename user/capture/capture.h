@@ -15,6 +15,7 @@ struct capture_options {
 struct capture_status {
 	size_t processes;      /* still running */
 	size_t cuda_processes; /* of those, with a CUDA library mapped */
+	size_t drivers;	       /* of those, with probes on libcuda */
 	size_t agents_starting;
 	size_t agents_active;
 	size_t agents_refused;

@@ -81,7 +81,7 @@ void target_init(struct target *target, const struct target_context *context, ui
 	target->wants_agent = start_ns;
 }
 
-static bool has_driver(const struct target *target)
+bool target_has_driver(const struct target *target)
 {
 	array_each(library, &target->libraries) {
 		if (!library->runtime)
@@ -217,8 +217,8 @@ bool target_check(struct target *target, uint64_t now_ns)
 		update_caveat(target);
 	}
 	target->next_check_ns =
-		now_ns +
-		(target->maps_cuda && has_driver(target) ? RECHECK_PERIOD_NS : CHECK_PERIOD_NS);
+		now_ns + (target->maps_cuda && target_has_driver(target) ? RECHECK_PERIOD_NS :
+									   CHECK_PERIOD_NS);
 	return true;
 }
 

@@ -53,6 +53,7 @@ void target_link_likely(struct target *target, const char *library_path);
  */
 bool target_check(struct target *target, uint64_t now_ns);
 
+bool target_has_driver(const struct target *target);
 bool target_is_gone(const struct target *target);
 
 void target_take_stack(struct target *target, const struct probe_stack *event);

@@ -34,6 +34,7 @@ struct trace_run {
 	uint64_t origin_ns; /* what -d and a job's --delay count from; 0 until it is known */
 	uint64_t next_status_ns, next_flush_ns;
 	bool announced;
+	bool saw_driver;
 	bool saw_calls;
 };
 
@@ -114,6 +115,7 @@ static struct capture_status tick(struct trace_run *run)
 
 	capture_poll(run->capture);
 	status = capture_status(run->capture);
+	run->saw_driver |= status.drivers > 0;
 	now_ns = clock_now_ns();
 	show_status(run, &status, now_ns);
 	if (now_ns >= run->next_flush_ns && run->announced) {
@@ -167,7 +169,7 @@ static void abandon_trace(struct trace_run *run)
 static void announce_running(struct trace_run *run, const struct capture_status *status)
 {
 	const struct options *options = run->options;
-	size_t timed = status->agents_active, count = status->cuda_processes;
+	size_t timed = status->agents_active, count = status->drivers ?: status->cuda_processes;
 	char *until = options->duration_ns ?
 			      alloc_printf(" for %s", units_duration(options->duration_ns).text) :
 			      alloc_string("");
@@ -229,6 +231,11 @@ static int trace_running(struct trace_run *run)
 		wait_for_tick(run);
 	while (!is_signalled(run) && clock_now_ns() < deadline_ns(run) && tick(run).processes);
 	complete = finish_trace(run);
+	if (!run->saw_calls && !run->saw_driver) {
+		log_error(
+			"the CUDA driver was never loaded; trace the program while it uses the GPU, or start it with -- COMMAND");
+		return EXIT_FAILURE;
+	}
 	if (!run->saw_calls)
 		log_warning(
 			"no CUDA calls were made during the trace; trace for longer, while the program uses the GPU");

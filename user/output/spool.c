@@ -40,7 +40,7 @@ static void write_block(struct spool *spool, struct spool_lane *lane)
 	     fflush(spool->file))) {
 		spool->error = errno;
 		log_error(
-			"cannot keep the list of waits in %s: %s; set TMPDIR to a directory with room",
+			"cannot write a temporary file in %s: %s; set TMPDIR to a directory with room",
 			temporary_directory(), strerror(errno));
 	}
 	array_push(&lane->blocks, spool->size);

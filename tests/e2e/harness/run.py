@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .paths import BUILD, GPUTRACE, PROGRAMS, SIM_RUN
 
-TIMEOUT_S = 120
+TIMEOUT_S = 60
 MS = 1_000_000
 PARTS = ("device_work_ns", "unexplained_ns", "other_work_ns", "queued_ns", "driver_ns")
 
