@@ -45,6 +45,7 @@ static void unfollow(struct capture *capture, struct followed *followed, uint64_
 {
 	capture->probes_failed |= followed->target.link_error != 0;
 	target_end(&followed->target, time_ns, exited);
+	source_lines_end_process(capture->context.source_lines, followed->target.pid, time_ns);
 	map_delete(&capture->followed, followed);
 }
 
@@ -116,8 +117,9 @@ void capture_start(struct capture *capture, struct sink *sink)
 {
 	raise_descriptor_limit();
 	capture->start_ns = clock_now_ns();
-	capture->context.join =
-		join_new(sink, capture->start_ns, read_thread, capture->context.probes);
+	capture->context.source_lines = source_lines_new(sink);
+	capture->context.join = join_new(source_lines_sink(capture->context.source_lines),
+					 capture->start_ns, read_thread, capture->context.probes);
 }
 
 static struct target *add(struct capture *capture, uint32_t pid, uint64_t start_ns)
@@ -259,6 +261,7 @@ void capture_free(struct capture *capture)
 	if (!capture)
 		return;
 	probes_free(capture->context.probes);
+	source_lines_free(capture->context.source_lines);
 	map_free(&capture->followed);
 	free(capture);
 }

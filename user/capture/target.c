@@ -57,6 +57,7 @@ static void describe(struct target *target)
 		rank = RANK_NONE;
 	if (name)
 		join_describe(target->joined, name, rank);
+	source_lines_add_process(target->context->source_lines, target->pid, target->proc_fd);
 	free(environment);
 	free(name);
 }

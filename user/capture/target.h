@@ -4,12 +4,14 @@
 
 #include "capture/join/join.h"
 #include "capture/probes.h"
+#include "capture/source_lines.h"
 #include "symbols/stacks.h"
 
 /* What all targets share. */
 struct target_context {
 	struct probes *probes;
 	struct join *join;
+	struct source_lines *source_lines;
 	const char *agent_path;
 	bool started_with_agent;
 	bool no_finalize;

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 #include "model/kernel_name.h"
-#include "model/plumbing.h"
 
 struct catalog_string {
 	char *text;
@@ -11,25 +10,11 @@ struct catalog_string {
 	const char *label;
 };
 
-/* How well a frame serves as a site. The innermost of the best rank is chosen. */
-enum site_rank {
-	RANK_USELESS,
-	RANK_PLUMBING,
-	RANK_OPERATOR,
-	RANK_RANGE,
-	RANK_CODE,
-};
-
-struct catalog_frame {
-	struct frame frame;
-	uint32_t best; /* the frame that is this stack's site */
-	uint32_t site; /* 0 until asked for */
-	enum site_rank best_rank;
-};
-
-struct known_site {
-	struct site key;
-	uint32_t id;
+struct known_source {
+	struct source_key {
+		uint32_t file, line;
+	} key;
+	char *text; /* NULL once two processes have disagreed on it */
 };
 
 struct known_thread {
@@ -48,34 +33,21 @@ static const char *const copy_names[COPY_DIRECTION_COUNT][2] = {
 	[COPY_PEER] = { "copy between GPUs", "copy between GPUs" },
 };
 
-static enum site_rank rank_of(const struct catalog *catalog, const struct frame *frame)
+static void add_source(struct catalog *catalog, const struct source_line *source)
 {
-	if (frame->kind == FRAME_OPERATOR)
-		return RANK_OPERATOR;
-	if (frame->kind == FRAME_RANGE)
-		return RANK_RANGE;
-	if (!frame->file)
-		return RANK_USELESS;
-	return plumbing_file(catalog_text(catalog, frame->file)) ? RANK_PLUMBING : RANK_CODE;
-}
+	struct source_key key = { source->file, source->line };
+	struct known_source *known = map_find(&catalog->sources, &key);
+	char *text = text_printable(source->text);
 
-static void add_frame(struct catalog *catalog, const struct frame *frame)
-{
-	struct catalog_frame added = { .frame = *frame,
-				       .best = frame->id,
-				       .best_rank = rank_of(catalog, frame) };
-
-	if (frame->caller) {
-		const struct catalog_frame *caller = &catalog->frames.items[frame->caller - 1];
-
-		/* Of nested operators the outermost is the one that the program called. */
-		if (caller->best_rank > added.best_rank ||
-		    (caller->best_rank == RANK_OPERATOR && added.best_rank == RANK_OPERATOR)) {
-			added.best = caller->best;
-			added.best_rank = caller->best_rank;
-		}
+	if (!known) {
+		map_obtain(&catalog->sources, &key, struct known_source)->text = text;
+		return;
 	}
-	array_push(&catalog->frames, added);
+	if (known->text && strcmp(known->text, text) != 0) {
+		free(known->text);
+		known->text = NULL;
+	}
+	free(text);
 }
 
 void catalog_put(struct catalog *catalog, const struct record *record)
@@ -91,9 +63,11 @@ void catalog_put(struct catalog *catalog, const struct record *record)
 			   (struct catalog_string){ .text = text_printable(record->string.text) });
 		break;
 	case RECORD_FRAME:
-		add_frame(catalog, &record->frame);
-		/* Ties sort by site id, which must not depend on the output that asks first. */
-		catalog_site_of(catalog, record->frame.id);
+		array_push(&catalog->frames, record->frame);
+		site_add_frame(catalog, &record->frame);
+		break;
+	case RECORD_SOURCE_LINE:
+		add_source(catalog, &record->source_line);
 		break;
 	case RECORD_PROCESS:
 		*array_at(&catalog->processes, record->process.id - 1) = record->process;
@@ -119,6 +93,11 @@ void catalog_put(struct catalog *catalog, const struct record *record)
 
 void catalog_free(struct catalog *catalog)
 {
+	struct known_source *source;
+
+	map_each(source, &catalog->sources)
+		free(source->text);
+	map_free(&catalog->sources);
 	array_each(string, &catalog->strings) {
 		free(string->text);
 		free(string->demangled);
@@ -129,7 +108,7 @@ void catalog_free(struct catalog *catalog)
 	array_free(&catalog->gpus);
 	array_free(&catalog->streams);
 	array_free(&catalog->sites);
-	map_free(&catalog->site_ids);
+	site_chooser_free(&catalog->chooser);
 	map_free(&catalog->threads);
 	string_pool_free(&catalog->labels);
 }
@@ -141,7 +120,7 @@ const char *catalog_text(const struct catalog *catalog, uint32_t string)
 
 const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id)
 {
-	return &catalog->frames.items[id - 1].frame;
+	return &catalog->frames.items[id - 1];
 }
 
 const char *catalog_thread_name(const struct catalog *catalog, uint32_t process, uint32_t tid)
@@ -152,27 +131,12 @@ const char *catalog_thread_name(const struct catalog *catalog, uint32_t process,
 	return thread && thread->name ? catalog_text(catalog, thread->name) : NULL;
 }
 
-uint32_t catalog_site_of(struct catalog *catalog, uint32_t stack)
+const char *catalog_source(const struct catalog *catalog, const struct site *site)
 {
-	struct catalog_frame *leaf;
-	const struct frame *best;
-	struct known_site *known;
-	struct site site;
+	struct source_key key = { site->file, site->line };
+	const struct known_source *known = map_find(&catalog->sources, &key);
 
-	if (!stack)
-		return 0;
-	leaf = &catalog->frames.items[stack - 1];
-	if (leaf->site || leaf->best_rank == RANK_USELESS)
-		return leaf->site;
-	best = catalog_frame(catalog, leaf->best);
-	site = (struct site){ best->function, best->file, best->line };
-	known = map_obtain(&catalog->site_ids, &site, struct known_site);
-	if (!known->id) {
-		array_push(&catalog->sites, site);
-		known->id = catalog->sites.count;
-	}
-	leaf->site = known->id;
-	return leaf->site;
+	return known ? known->text : NULL;
 }
 
 static const struct catalog_string *kernel_names(struct catalog *catalog, uint32_t id)

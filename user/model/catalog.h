@@ -9,25 +9,20 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "model/record.h"
+#include "model/site.h"
 #include "model/string_pool.h"
-
-/* The place in the program that a call is charged to. An operator or a range has no file. */
-struct site {
-	uint32_t function; /* string */
-	uint32_t file;	   /* string, or 0 */
-	uint32_t line;
-};
 
 struct catalog {
 	struct trace trace;
 	uint64_t end_ns; /* 0 until the END record */
 	ARRAY(struct catalog_string) strings;
-	ARRAY(struct catalog_frame) frames;
+	ARRAY(struct frame) frames;
 	ARRAY(struct process) processes;
 	ARRAY(struct gpu) gpus;
 	ARRAY(struct stream) streams;
 	ARRAY(struct site) sites;
-	struct map site_ids;
+	struct site_chooser chooser;
+	struct map sources;
 	struct map threads;
 	struct string_pool labels;
 };
@@ -41,8 +36,8 @@ const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id);
 /* NULL if the thread has no known name. */
 const char *catalog_thread_name(const struct catalog *catalog, uint32_t process, uint32_t tid);
 
-/* The id of a stack's site, or 0. Stacks that lead to the same place share it. */
-uint32_t catalog_site_of(struct catalog *catalog, uint32_t stack);
+/* The text of a site's line, if the trace holds it; else NULL. It holds until the next record. */
+const char *catalog_source(const struct catalog *catalog, const struct site *site);
 
 /* A kernel's demangled name, or what kind of copy or memset it is. */
 const char *catalog_op_name(struct catalog *catalog, const struct op *op);

@@ -131,13 +131,21 @@ static void forward(struct cut *cut, struct record record)
 		cut->next->put(cut->next, &record);
 }
 
+/* The text that a record only borrows, or NULL. */
+static const char **text_of(struct record *record)
+{
+	if (record->type == RECORD_SOURCE_LINE)
+		return &record->source_line.text;
+	return record->type == RECORD_STRING ? &record->string.text : NULL;
+}
+
 static void release_held(struct cut *cut)
 {
 	array_each(record, &cut->held) {
 		if (cut->anchored)
 			forward(cut, *record);
-		if (record->type == RECORD_STRING)
-			free((char *)record->string.text);
+		if (text_of(record))
+			free((char *)*text_of(record));
 	}
 	array_free(&cut->held);
 }
@@ -163,9 +171,12 @@ static void cut_put(struct sink *sink, const struct record *record)
 	if (cut->anchored) {
 		forward(cut, *record);
 	} else if (record->type < RECORD_CALL) {
+		const char **text;
+
 		array_push(&cut->held, *record);
-		if (record->type == RECORD_STRING)
-			array_last(&cut->held)->string.text = alloc_string(record->string.text);
+		text = text_of(array_last(&cut->held));
+		if (text)
+			*text = alloc_string(*text);
 	}
 }
 

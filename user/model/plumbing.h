@@ -1,7 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* What a source file's path says about whose code it is. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Whether a source file is the standard library's or a framework's, and so a poor call site. */
-bool plumbing_file(const char *path);
+enum code_owner {
+	CODE_PLUMBING, /* the standard library, a framework, generated code: a poor call site */
+	CODE_LIBRARY,  /* any other installed package */
+	CODE_OWN,
+};
+
+enum code_owner plumbing_owner(const char *path);
+
+/* Whether a file belongs to a package or module ("vllm.v1"), or lies at a path ("src/model"). */
+bool plumbing_in_package(const char *path, const char *package);
+
+/* The notebook cell that a file stands for, as a new string; or NULL. */
+char *plumbing_notebook_cell(const char *path);

@@ -60,6 +60,13 @@ struct frame {
 	uint32_t line;
 };
 
+/* What a frame's line said while it was traced. Optional; it may come for each process. */
+struct source_line {
+	uint32_t file; /* string */
+	uint32_t line;
+	const char *text; /* as a string's */
+};
+
 enum process_flag {
 	PROCESS_JOINED_LATE = 1 << 0, /* it may have queued work before start_ns */
 	PROCESS_DEVICE_TIMES = 1 << 1,
@@ -232,6 +239,7 @@ enum record_type {
 	RECORD_THREAD,
 	RECORD_GPU,
 	RECORD_STREAM,
+	RECORD_SOURCE_LINE,
 	RECORD_CALL,
 	RECORD_OP,
 	RECORD_LOSS,
@@ -252,6 +260,7 @@ struct record {
 		struct thread thread;
 		struct gpu gpu;
 		struct stream stream;
+		struct source_line source_line;
 		struct call call;
 		struct op op;
 		struct loss loss;

@@ -104,6 +104,8 @@ bool validator_accept(struct validator *validator, const struct record *record)
 		return accept_gpu(validator, &record->gpu);
 	case RECORD_STREAM:
 		return accept_stream(validator, &record->stream);
+	case RECORD_SOURCE_LINE:
+		return is_defined(record->source_line.file, validator->strings);
 	case RECORD_CALL:
 		return accept_call(validator, &record->call);
 	case RECORD_OP:

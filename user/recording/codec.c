@@ -130,23 +130,22 @@ SHARED void code_call(struct pass pass, struct call *call)
 	code_call_ops(pass, call);
 }
 
-SHARED void code_string(struct pass pass, struct string *string)
+SHARED void code_text(struct pass pass, const char **text)
 {
 	struct codec *codec = pass.codec;
 	struct column *shape = &codec->shape;
-	size_t length = pass.encoding ? strlen(string->text) : 0;
+	size_t length = pass.encoding ? strlen(*text) : 0;
 
-	SHAPE(string->id);
 	SHAPE(length);
 	if (pass.encoding) {
 		array_reserve(&shape->bytes, shape->bytes.count + length);
-		memcpy(shape->bytes.items + shape->bytes.count, string->text, length);
+		memcpy(shape->bytes.items + shape->bytes.count, *text, length);
 		shape->bytes.count += length;
 	} else if (length > STRING_MAX || length > shape->bytes.count - shape->read) {
 		codec->broken = true;
 	} else {
 		*array_at(&codec->text, length) = '\0';
-		string->text = memcpy(codec->text.items, shape->bytes.items + shape->read, length);
+		*text = memcpy(codec->text.items, shape->bytes.items + shape->read, length);
 		shape->read += length;
 	}
 }
@@ -204,7 +203,13 @@ SHARED void code_record(struct pass pass, struct record *record)
 		TIME(record->trace.start_unix_ns);
 		break;
 	case RECORD_STRING:
-		code_string(pass, &record->string);
+		SHAPE(record->string.id);
+		code_text(pass, &record->string.text);
+		break;
+	case RECORD_SOURCE_LINE:
+		SHAPE(record->source_line.file);
+		SHAPE(record->source_line.line);
+		code_text(pass, &record->source_line.text);
 		break;
 	case RECORD_FRAME:
 		code_frame(pass, &record->frame);

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Chooses the one frame of a stack that a call is charged to. Stacks are kept whole, so the choice
+ * is made anew by each report.
+ */
+#pragma once
+
+#include "base/array.h"
+#include "base/map.h"
+#include "model/record.h"
+
+/* The place in the program that a call is charged to. An operator or a range has no file. */
+struct site {
+	uint32_t function; /* string */
+	uint32_t file;	   /* string, or 0 */
+	uint32_t line;
+	uint32_t
+		caller; /* for a library's line, the site of its nearest caller in own code; or 0 */
+};
+
+/* A package whose frames are preferred to all others. */
+struct user_package {
+	const char *name;
+	bool seen;
+};
+
+/* All zero makes the default choice. */
+struct site_chooser {
+	ARRAY(struct user_package) user_code; /* set before the first frame */
+	ARRAY(struct stack_choice) stacks;
+	ARRAY(uint8_t) file_ranks; /* by string id */
+	struct map site_ids;
+};
+
+struct catalog;
+
+/* Follows the frame's own entry into the catalog. */
+void site_add_frame(struct catalog *catalog, const struct frame *frame);
+void site_chooser_free(struct site_chooser *chooser);
+
+/* The id of a stack's site, or 0. Stacks that lead to the same place share it. */
+uint32_t catalog_site_of(const struct catalog *catalog, uint32_t stack);
+/* The name of the innermost range around a stack, as a string id; or 0. */
+uint32_t catalog_range_of(const struct catalog *catalog, uint32_t stack);
