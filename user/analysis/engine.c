@@ -220,7 +220,8 @@ static void add_call(struct engine *engine, const struct call *call)
 	engine->observer->call(engine->observer, call, first_serial);
 	for (uint32_t i = 0; i < call->op_count; i++)
 		add_op(engine,
-		       &(struct activity){ first_serial + i, call->stack, call->api, call->ops[i] },
+		       &(struct activity){ first_serial + i, call->stack, call->api, call->ops[i],
+					   call->tid },
 		       call);
 
 	thread = map_obtain(&process->threads, &call->tid, struct engine_thread);

@@ -32,6 +32,7 @@ struct activity {
 	uint32_t stack;	 /* of its launch */
 	uint32_t api;	 /* string: what launched it; 0 if no launch was seen */
 	struct op op;
+	uint32_t tid; /* of its launch */
 };
 
 /* Otherwise only the API that launched it is known. */

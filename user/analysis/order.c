@@ -196,8 +196,9 @@ static void add_ops(struct order *order, struct order_stream *stream, const stru
 {
 	order->graph_nodes.count = 0;
 	for (uint32_t i = 0; i < call->op_count; i++)
-		array_push(&order->graph_nodes, (struct activity){ first_serial + i, call->stack,
-								   call->api, call->ops[i] });
+		array_push(&order->graph_nodes,
+			   (struct activity){ first_serial + i, call->stack, call->api,
+					      call->ops[i], call->tid });
 	array_sort(&order->graph_nodes, by_end);
 	array_each(node, &order->graph_nodes) {
 		if (!(node->op.flags & OP_UNTIMED)) {

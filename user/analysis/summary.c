@@ -54,6 +54,7 @@ static void count_op(struct observer *observer, const struct activity *activity,
 		process_of(summary, catalog_gpu(summary->catalog, activity->op.gpu)->process);
 
 	process->ops++;
+	process->gpu_ns += view_length_ns(summary->view, &activity->op);
 	process->ops_without_launch += !activity->api && !(activity->op.flags & OP_BEFORE_TRACE);
 }
 
@@ -120,6 +121,7 @@ static void count_wait(struct observer *observer, const struct wait *wait)
 	process->blocked_ns += duration_ns;
 	for (int part = 0; part < PART_COUNT; part++) {
 		place->part_ns[part] += wait->part_ns[part];
+		thread->part_ns[part] += wait->part_ns[part];
 		process->part_ns[part] += wait->part_ns[part];
 	}
 	for (size_t i = 0; i < wait->absorbed_count; i++) {

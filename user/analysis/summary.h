@@ -36,6 +36,7 @@ struct thread_total {
 	uint32_t tid;
 	bool feeds_gpu;
 	uint64_t blocked_ns;
+	uint64_t part_ns[PART_COUNT];
 	/* The operation that its last wait ended in, and that wait's place. */
 	uint64_t last_serial;
 	const struct place_total *last_place;
@@ -56,6 +57,7 @@ struct process_total {
 	uint32_t id;
 	uint64_t start_ns, end_ns;
 	uint64_t calls, failed_calls, ops, ops_without_launch;
+	uint64_t gpu_ns; /* its operations' lengths added up, even where they overlap */
 	uint64_t blocked_ns;
 	uint64_t part_ns[PART_COUNT];
 	uint64_t communication_ns; /* of the device work, in collectives' kernels */

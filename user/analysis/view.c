@@ -26,6 +26,11 @@ uint64_t view_to_ns(const struct view *view)
 		       view->catalog->trace.start_ns + view->selection.to_ns;
 }
 
+uint64_t view_length_ns(const struct view *view, const struct op *op)
+{
+	return time_since(MIN(op->end_ns, view_to_ns(view)), MAX(op->start_ns, view_from_ns(view)));
+}
+
 static bool shows_process(const struct view *view, uint32_t process)
 {
 	return !view->selection.pid ||

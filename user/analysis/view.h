@@ -25,5 +25,7 @@ void view_add_output(struct view *view, struct observer *output);
 /* The selected span on the trace's clock. */
 uint64_t view_from_ns(const struct view *view);
 uint64_t view_to_ns(const struct view *view);
+/* How much of an operation lies in that span. */
+uint64_t view_length_ns(const struct view *view, const struct op *op);
 
 void view_free(struct view *view);

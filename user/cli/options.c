@@ -26,6 +26,9 @@ enum option_key {
 	KEY_JSON,
 	KEY_WAITS,
 	KEY_TOP,
+	KEY_BY,
+	KEY_WEIGHT,
+	KEY_USER_CODE,
 	KEY_FROM,
 	KEY_TO,
 	KEY_AROUND_WORST,
@@ -35,6 +38,12 @@ enum option_key {
 	{                                                                                      \
 		"output", 'o', "FILE", 0,                                                      \
 			"Write FILE; repeatable. The ending picks the format: " OUTPUT_ENDINGS \
+	}
+
+#define WEIGHT_OPTION                                                                                                                         \
+	{                                                                                                                                     \
+		"weight", KEY_WEIGHT, "WHAT", 0,                                                                                              \
+			"What a profile shows: waited (waiting by sync site), caused (waiting by launch site; the default) or gpu (GPU time)" \
 	}
 
 #define INPUT_KINDS                                                                          \
@@ -49,6 +58,7 @@ static const struct argp_option trace_options[] = {
 	  "Skip start-up. With a COMMAND, both clocks start at its first launch" },
 	{ .doc = "Output:" },
 	OUTPUT_OPTION,
+	WEIGHT_OPTION,
 	{ .doc = "Probes and the agent:" },
 	{ "runtime-api", KEY_RUNTIME_API, NULL, 0,
 	  "Probe libcudart's launches too, for their names; costs two more traps each" },
@@ -64,10 +74,11 @@ static const struct argp_option trace_options[] = {
 	{ 0 },
 };
 
-static const struct argp_option export_options[] = { OUTPUT_OPTION, { 0 } };
+static const struct argp_option export_options[] = { OUTPUT_OPTION, WEIGHT_OPTION, { 0 } };
 
 static const struct argp_option report_options[] = {
 	{ "json", KEY_JSON, NULL, 0, "Print the report as JSON" },
+	{ "by", KEY_BY, "KEY", 0, "Add up waiting and GPU time by line, kernel, range or thread" },
 	{ "waits", KEY_WAITS, NULL, 0, "List every wait" },
 	{ "top", KEY_TOP, "N", 0, "Rows in each table; the rest are added up (8)" },
 	{ 0 },
@@ -82,6 +93,8 @@ static const struct argp_option filter_options[] = {
 };
 
 static const struct argp_option common_options[] = {
+	{ "user-code", KEY_USER_CODE, "PACKAGE", 0,
+	  "Charge calls to their innermost line in this package, module or directory; repeatable" },
 	{ "verbose", 'v', NULL, 0, "Say more on stderr" },
 	{ 0 },
 };
@@ -104,6 +117,27 @@ static uint64_t parse_count(struct argp_state *state, const char *text, const ch
 		argp_error(state, "'%s' is not %s; give a whole number from %lu to %lu", text, what,
 			   least, most);
 	return count;
+}
+
+/* The index of a word in a list, which may have gaps. */
+static int parse_word(struct argp_state *state, const char *text, const char *const *words,
+		      int count, const char *remedy)
+{
+	for (int i = 0; i < count; i++) {
+		if (words[i] && !strcmp(text, words[i]))
+			return i;
+	}
+	argp_error(state, "'%s' is not a choice; %s", text, remedy);
+	return 0;
+}
+
+static void parse_package(struct argp_state *state, struct options *options, const char *package)
+{
+	if (*package == '.' || !package[strspn(package, "/")])
+		argp_error(
+			state,
+			"give --user-code a package such as vllm.v1, or a directory's whole path");
+	array_push(&options->user_code, package);
 }
 
 static void parse_pids(struct argp_state *state, struct options *options, char *list)
@@ -209,6 +243,17 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case KEY_TOP:
 		options->top = parse_count(state, text, "a number of rows", 1, UINT32_MAX);
 		break;
+	case KEY_BY:
+		options->by = parse_word(state, text, grouping_keys, GROUPING_COUNT,
+					 "give --by line, kernel, range or thread");
+		break;
+	case KEY_WEIGHT:
+		options->weight = parse_word(state, text, measure_keys, MEASURE_COUNT,
+					     "give --weight waited, caused or gpu");
+		break;
+	case KEY_USER_CODE:
+		parse_package(state, options, text);
+		break;
 	case KEY_FROM:
 		options->selection.from_ns = parse_time(state, text);
 		break;
@@ -271,6 +316,7 @@ static const struct {
 		"Print the report for a trace. " INPUT_KINDS "\v"
 		"Examples:\n"
 		"  gputrace-bpf report run.gtrace --from 30s    leave out start-up\n"
+		"  gputrace-bpf report run.gtrace --by line     which lines cause the waiting\n"
 		"  gputrace-bpf report run.gtrace --json --waits\n"
 		"  gputrace-bpf report trace.json.gz            from torch.profiler\n"
 		"  gputrace-bpf report traces/                  one file per rank",
@@ -281,6 +327,7 @@ static const struct {
 		"Convert a trace, or a part of it. " INPUT_KINDS "\v"
 		"Examples:\n"
 		"  gputrace-bpf export run.gtrace -o run.pftrace\n"
+		"  gputrace-bpf export run.gtrace -o run.pb.gz  for go tool pprof\n"
 		"  gputrace-bpf export run.gtrace --around-worst -o worst.pftrace",
 		(const struct argp_child[]){ { &filter_group, 0, "Filters:" },
 					     { &common_group }, { 0 } } } },
@@ -290,6 +337,7 @@ static const struct {
 void options_parse(struct options *options, int argc, char **argv)
 {
 	*options = (struct options){ .top = TOP_DEFAULT,
+				     .weight = MEASURE_CAUSED,
 				     .ring_size = RING_MIB_DEFAULT << 20,
 				     .selection.to_ns = TIME_NEVER };
 	for (size_t i = COMMAND_TRACE + 1; i < LENGTH_OF(commands); i++) {
@@ -316,4 +364,5 @@ void options_free(struct options *options)
 	array_free(&options->pids);
 	array_free(&options->inputs);
 	array_free(&options->outputs);
+	array_free(&options->user_code);
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #pragma once
 
+#include "analysis/breakdown.h"
 #include "base/array.h"
 #include "model/cut.h"
 
@@ -32,6 +33,9 @@ struct options {
 	bool around_worst;
 
 	ARRAY(const char *) outputs;
+	ARRAY(const char *) user_code;
+	enum grouping by;
+	enum measure weight;
 	unsigned int top;
 	bool json;
 	bool list_waits;

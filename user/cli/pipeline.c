@@ -13,12 +13,15 @@ struct format {
 	const char *ending;
 	/* NULL for a recording, which takes records and not what the analysis makes of them. */
 	struct output *(*output_new)(const struct output_context *context, struct outfile *file);
+	bool needs_ledger;
 };
 
 static const struct format formats[] = {
 	{ ".gtrace", NULL },
 	{ ".pftrace", perfetto_new },
 	{ ".json", json_report_new },
+	{ ".pb.gz", pprof_new, true },
+	{ ".folded", folded_new, true },
 };
 
 struct target {
@@ -33,6 +36,7 @@ struct pipeline {
 	struct catalog catalog;
 	struct view view;
 	struct summary summary;
+	struct ledger ledger;
 	struct engine *engine;
 	ARRAY(struct target) targets;
 	ARRAY(struct sink *) sinks;
@@ -124,15 +128,32 @@ static const char *path_to_cut_from(const struct options *options)
 	return NULL;
 }
 
+static bool needs_ledger(const struct options *options)
+{
+	bool needed = options->by != BY_NOTHING;
+
+	array_each(path, &options->outputs)
+		needed |= format_of(*path)->needs_ledger;
+	return needed;
+}
+
 int pipeline_add_outputs(struct pipeline *pipeline, const struct options *options)
 {
 	struct output_context context = { .catalog = &pipeline->catalog,
 					  .view = &pipeline->view,
 					  .summary = &pipeline->summary,
+					  .ledger = &pipeline->ledger,
+					  .by = options->by,
+					  .weight = options->weight,
 					  .top = options->top,
 					  .list_waits = true,
 					  .input_path = path_to_cut_from(options) };
 
+	ledger_init(&pipeline->ledger, &pipeline->catalog, &pipeline->view);
+	if (needs_ledger(options))
+		view_add_output(&pipeline->view, &pipeline->ledger.observer);
+	array_each(package, &options->user_code)
+		array_push(&pipeline->catalog.chooser.user_code, (struct user_package){ *package });
 	array_each(path, &options->outputs) {
 		struct outfile *file = outfile_open(*path);
 
@@ -201,10 +222,22 @@ void pipeline_flush(struct pipeline *pipeline)
 	}
 }
 
+static void warn_of_unseen_packages(const struct pipeline *pipeline)
+{
+	array_each(package, &pipeline->catalog.chooser.user_code) {
+		if (!package->seen)
+			log_warning(
+				"no stack has a line of '%s', so --user-code changed nothing for it; name it as it is imported, or give its directory's whole path",
+				package->name);
+	}
+}
+
 int pipeline_close(struct pipeline *pipeline)
 {
 	int first_error = 0;
 
+	if (pipeline->ended && pipeline->targets.count)
+		warn_of_unseen_packages(pipeline);
 	array_each(target, &pipeline->targets) {
 		int error;
 
@@ -217,6 +250,7 @@ int pipeline_close(struct pipeline *pipeline)
 			first_error = error;
 	}
 	engine_free(pipeline->engine);
+	ledger_free(&pipeline->ledger);
 	summary_free(&pipeline->summary);
 	view_free(&pipeline->view);
 	catalog_free(&pipeline->catalog);

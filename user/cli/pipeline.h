@@ -5,7 +5,8 @@
 #include "analysis/summary.h"
 #include "cli/options.h"
 
-#define OUTPUT_ENDINGS ".gtrace (recording), .pftrace (Perfetto) or .json (report)"
+#define OUTPUT_ENDINGS \
+	".gtrace (recording), .pftrace (Perfetto), .json (report), .pb.gz (pprof) or .folded (flame graph)"
 
 struct pipeline;
 

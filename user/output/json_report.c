@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The JSON report, schema 1; docs/formats.md describes it. */
 #include "model/loss.h"
-#include "output/json.h"
+#include "output/json_breakdown.h"
+#include "output/json_site.h"
 #include "output/output.h"
 #include "output/spool.h"
 
@@ -26,22 +27,6 @@ static const char *text_or_null(const struct catalog *catalog, uint32_t string)
 	return string ? catalog_text(catalog, string) : NULL;
 }
 
-static void write_site(yajl_gen json, const struct catalog *catalog, uint32_t id)
-{
-	const struct site *site;
-
-	if (!id) {
-		json_null(json, "site");
-		return;
-	}
-	site = catalog_site(catalog, id);
-	json_open_object(json, "site");
-	json_text(json, "file", text_or_null(catalog, site->file));
-	json_number_or_null(json, "line", site->file && site->line, site->line);
-	json_text(json, "function", text_or_null(catalog, site->function));
-	yajl_gen_map_close(json);
-}
-
 static void write_parts(yajl_gen json, const uint64_t *part_ns)
 {
 	for (int part = 0; part < PART_COUNT; part++) {
@@ -60,7 +45,7 @@ static void write_absorbed(yajl_gen json, struct catalog *catalog, const struct 
 	json_text(json, "name", catalog_op_name(catalog, op));
 	json_number(json, "correlation_id", op->correlation);
 	json_number(json, "ns", absorbed->ns);
-	write_site(json, catalog, catalog_site_of(catalog, absorbed->activity->stack));
+	json_site(json, catalog, catalog_site_of(catalog, absorbed->activity->stack));
 	if (op->flags & OP_BEFORE_TRACE)
 		json_bool(json, "before_trace", true);
 	yajl_gen_map_close(json);
@@ -73,7 +58,7 @@ static void write_outstanding(yajl_gen json, struct catalog *catalog, const stru
 	json_text(json, "name",
 		  activity_has_name(launch) ? catalog_op_name(catalog, &launch->op) : NULL);
 	json_number_or_null(json, "correlation_id", launch->op.correlation, launch->op.correlation);
-	write_site(json, catalog, catalog_site_of(catalog, launch->stack));
+	json_site(json, catalog, catalog_site_of(catalog, launch->stack));
 	yajl_gen_map_close(json);
 }
 
@@ -105,7 +90,7 @@ static void spool_wait(struct observer *observer, const struct wait *wait)
 	json_number(json, "calls", wait->calls);
 	json_bool(json, "inferred", wait->inferred);
 	json_bool(json, "unfinished", wait->call_flags & CALL_UNFINISHED);
-	write_site(json, catalog, catalog_site_of(catalog, wait->place.stack));
+	json_site(json, catalog, catalog_site_of(catalog, wait->place.stack));
 	json_open_array(json, "absorbed");
 	for (size_t i = 0; i < wait->absorbed_count; i++)
 		write_absorbed(json, catalog, &wait->absorbed[i]);
@@ -154,7 +139,7 @@ static void write_sync_sites(yajl_gen json, const struct catalog *catalog,
 	json_open_array(json, "sync_sites");
 	for (size_t i = 0; i < map_count(&sites); i++) {
 		json_open_object(json, NULL);
-		write_site(json, catalog, sorted[i]->key.stack);
+		json_site_in_full(json, catalog, sorted[i]->key.stack);
 		json_text(json, "api", catalog_text(catalog, sorted[i]->key.api));
 		json_number(json, "count", sorted[i]->count);
 		json_number(json, "blocked_ns", sorted[i]->blocked_ns);
@@ -223,6 +208,7 @@ static void write_process(struct json_report *report, yajl_gen json,
 	json_number(json, "failed_calls", process->failed_calls);
 	json_number(json, "device_ops", process->ops);
 	json_number(json, "device_ops_without_launch", process->ops_without_launch);
+	json_number_or_null(json, "gpu_ns", device_times, process->gpu_ns);
 	json_open_object(json, "totals");
 	json_number(json, "blocked_ns", process->blocked_ns);
 	write_parts(json, process->part_ns);
@@ -231,6 +217,8 @@ static void write_process(struct json_report *report, yajl_gen json,
 	write_threads(json, catalog, process);
 	write_gpus(json, process);
 	write_sync_sites(json, catalog, process, device_times);
+	if (report->context.by)
+		json_breakdown_write(json, &report->context, process->id);
 	if (report->context.list_waits) {
 		json_open_array(json, "waits");
 		spool_copy(&report->waits, process->id, report->file);

@@ -2,6 +2,7 @@
 /* An output watches the analysis as it runs, and completes its file once the trace has ended. */
 #pragma once
 
+#include "analysis/breakdown.h"
 #include "analysis/summary.h"
 #include "base/outfile.h"
 
@@ -9,7 +10,10 @@ struct output_context {
 	struct catalog *catalog;
 	const struct view *view;
 	const struct summary *summary; /* complete only in finish() */
-	unsigned int top;	       /* rows in each table of the text report */
+	const struct ledger *ledger;   /* the same; empty unless an output needs it */
+	enum grouping by;
+	enum measure weight; /* of a profile */
+	unsigned int top;    /* rows in each table of the text report */
 	bool list_waits;
 	const char *input_path; /* a file that `export` could cut this trace from, or NULL */
 };
@@ -25,3 +29,5 @@ struct output {
 struct output *text_report_new(const struct output_context *context, struct outfile *file);
 struct output *json_report_new(const struct output_context *context, struct outfile *file);
 struct output *perfetto_new(const struct output_context *context, struct outfile *file);
+struct output *pprof_new(const struct output_context *context, struct outfile *file);
+struct output *folded_new(const struct output_context *context, struct outfile *file);

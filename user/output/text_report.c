@@ -9,6 +9,7 @@
 #include "model/loss.h"
 #include "output/output.h"
 #include "output/spool.h"
+#include "output/text_breakdown.h"
 #include "output/text_table.h"
 #include "output/wording.h"
 
@@ -125,6 +126,26 @@ static void describe_gpus(FILE *out, const struct process_total *process, bool c
 	free(gpus);
 }
 
+/* Waiting and GPU time are the same seconds seen from two sides, and people do add them. */
+static void describe_overlap(FILE *out, const struct process_total *process)
+{
+	uint64_t blocked_ns = 0, running_ns = 0, unexplained_ns = 0;
+	const struct thread_total *thread;
+
+	map_each(thread, &process->threads) {
+		if (!thread->feeds_gpu)
+			continue;
+		blocked_ns += thread->blocked_ns;
+		running_ns += thread->part_ns[PART_DEVICE_WORK] + thread->part_ns[PART_OTHER_WORK];
+		unexplained_ns += thread->part_ns[PART_UNEXPLAINED];
+	}
+	if (running_ns)
+		fprintf(out,
+			" These overlap, so do not add them: the GPU was working during %s%s of the waiting.",
+			unexplained_ns ? "at least " : "",
+			units_percent(running_ns, blocked_ns).text);
+}
+
 static void print_headline(struct text_report *report, const struct process_total *process)
 {
 	const struct catalog *catalog = report->context.catalog;
@@ -138,6 +159,7 @@ static void print_headline(struct text_report *report, const struct process_tota
 	describe_gpus(out, process,
 		      !summary_lost_total(report->context.summary) &&
 			      !catalog_process(catalog, process->id)->caveat);
+	describe_overlap(out, process);
 	if (process->communication_ns)
 		fprintf(out,
 			" %s of the waiting was for NCCL kernels, which also run while they wait for a slower rank.",
@@ -220,7 +242,8 @@ static void print_note_on_lines(struct text_report *report)
 
 	array_each(site, &catalog->sites)
 		has_lines |= site->file != 0;
-	if (!has_lines || catalog->trace.source != SOURCE_KINETO)
+	if (!has_lines || catalog->trace.source != SOURCE_KINETO ||
+	    (report->context.by && report->context.by != BY_LINE))
 		return;
 	page_end_line(&report->page);
 	page_paragraph(
@@ -242,8 +265,12 @@ static void text_report_finish(struct output *output)
 		if (first)
 			print_losses(report);
 		print_headline(report, *process);
-		print_table(report, *process, true);
-		print_table(report, *process, false);
+		if (report->context.by) {
+			text_breakdown_print(&report->page, &report->context, *process);
+		} else {
+			print_table(report, *process, true);
+			print_table(report, *process, false);
+		}
 		print_waits(report, (*process)->id);
 		first = false;
 	}

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "output/text_table.h"
 
-#include <stdio.h>
-
 #include "base/text.h"
 #include "base/units.h"
+#include "output/shares.h"
+#include "output/text_site.h"
 #include "output/wording.h"
 
 #define DETAIL_INDENT 6
+#define SITE_INDENT 16
+/* A kernel's name moves to a line of its own rather than be cut shorter than this. */
+#define NAME_LEAST_WIDTH 16
 /* A part gets a line of its own, with its meaning, from a twentieth of its place's time. */
 #define NOTABLE_SHARE 20
 /* A place with less than a hundredth of the table's time is not broken down. */
@@ -18,6 +21,9 @@ struct table {
 	const struct catalog *catalog;
 	unsigned int top;
 	uint64_t blocked_ns;
+	struct shares shares;
+	int name_column;      /* in the current place */
+	uint32_t last_caller; /* the site that was last shown as a caller */
 };
 
 /* The kernels launched from one site; or one kernel, where sites are not known. */
@@ -57,38 +63,47 @@ static int by_group(const void *a, const void *b)
 	return ORDER_OF(right->ns, left->ns) ?: by_work(left->largest, right->largest);
 }
 
-static void add_site(struct table *table, uint32_t site)
-{
-	struct page *page = table->page;
-	int column = 16 + (page->width - 16) * 2 / 5;
-	const struct site *where;
-	const char *file;
-	char line[16], *text;
-
-	if (!site)
-		return;
-	where = catalog_site(table->catalog, site);
-	file = text_file_name(catalog_text(table->catalog, where->file));
-	snprintf(line, sizeof(line), ":%u", where->line);
-	text = wording_site(table->catalog, site);
-	/* A line number cut short would read as another, so a long file name gives way to it. */
-	if (where->file &&
-	    text_width(file) + text_width(line) + (int)strlen(" ...") > column - 2 - page->column) {
-		page_add_cut(page, INK_PLAIN, page->width - column + 2 + text_width(line), file);
-		page_add(page, INK_PLAIN, "%s", line);
-	} else {
-		page_add_cut(page, INK_PLAIN, page->width - column + 2, text);
-	}
-	page_pad(page, column);
-	free(text);
-}
-
-/* Cuts the name, never the figures after it. Frees suffix. */
-static void end_with_name(struct page *page, enum ink ink, const char *name, char *suffix)
+/* Cuts the name, never the figures after it. */
+static void add_name(struct page *page, enum ink ink, const char *name, const char *suffix)
 {
 	page_add_cut(page, ink, MIN(text_width(suffix), (page->width - page->column) / 2), name);
 	page_add(page, INK_FAINT, "%s", suffix);
 	page_end_line(page);
+}
+
+/* Names stand in one column, unless that leaves the site or the name too little to be read. */
+static void add_site(struct table *table, uint32_t site, int least_name_width, int name_width)
+{
+	struct page *page = table->page;
+	int wanted = page->column + text_site_width(table->catalog, site) + 2;
+	int least = page->column + text_site_least_width(table->catalog, site) + 2;
+	int column = MAX(table->name_column, MIN(wanted, page->width - name_width));
+
+	column = MAX(least, MIN(column, page->width - least_name_width));
+	if (column + least_name_width <= page->width) {
+		text_site_add(page, table->catalog, site, page->width - column + 2);
+		page_pad(page, column);
+	} else {
+		text_site_add(page, table->catalog, site, 0);
+		page_end_line(page);
+		page_pad(page, SITE_INDENT + 2);
+	}
+}
+
+/* Ends a row with its site, if any, and a name. Frees suffix. */
+static void end_row(struct table *table, uint32_t site, enum ink ink, const char *name,
+		    char *suffix)
+{
+	uint32_t caller = site ? catalog_site(table->catalog, site)->caller : 0;
+	int name_width = text_width(name);
+	int least = ink == INK_BOLD ? name_width : MIN(name_width, NAME_LEAST_WIDTH);
+
+	if (site)
+		add_site(table, site, least + text_width(suffix), name_width + text_width(suffix));
+	add_name(table->page, ink, name, suffix);
+	if (caller != table->last_caller)
+		text_site_print_caller(table->page, table->catalog, site, SITE_INDENT + 2);
+	table->last_caller = caller;
 	free(suffix);
 }
 
@@ -106,10 +121,9 @@ static void print_group(struct table *table, const struct work_group *group)
 			     alloc_string("");
 
 	begin_detail(table->page, group->ns);
-	add_site(table, group->key.site);
-	end_with_name(table->page, INK_PLAIN, largest->key.label,
-		      alloc_printf(" x%lu%s%s", largest->count, more,
-				   group->key.before_trace ? ", launched before the trace" : ""));
+	end_row(table, group->key.site, INK_PLAIN, largest->key.label,
+		alloc_printf(" x%lu%s%s", largest->count, more,
+			     group->key.before_trace ? ", launched before the trace" : ""));
 	free(more);
 }
 
@@ -196,19 +210,19 @@ static void print_outstanding(struct table *table, const struct place_total *pla
 			continue;
 		}
 		page_pad(table->page, DETAIL_INDENT + 9);
-		add_site(table, sorted[i]->key.site);
-		end_with_name(table->page, INK_PLAIN, sorted[i]->key.label,
-			      alloc_printf(" x%lu", sorted[i]->count));
+		end_row(table, sorted[i]->key.site, INK_PLAIN, sorted[i]->key.label,
+			alloc_printf(" x%lu", sorted[i]->count));
 	}
 	if (others)
 		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT + 9, "%lu more", others);
 	free(sorted);
 }
 
-static void begin_row(struct table *table, uint64_t ns)
+static void begin_row(struct table *table, size_t row)
 {
-	page_add(table->page, INK_BOLD, "%9s %4s  ", units_duration(ns).text,
-		 units_percent(ns, table->blocked_ns).text);
+	page_add(table->page, INK_BOLD, "%9s %4s  ",
+		 units_duration(table->shares.rows.items[row].amount).text,
+		 shares_text(&table->shares, row).text);
 }
 
 static void print_heading(struct table *table, const struct place_total *place)
@@ -226,18 +240,41 @@ static void print_heading(struct table *table, const struct place_total *place)
 		remark = alloc_printf(" (%s, %lu calls)", cause, place->calls);
 	else
 		remark = cause ? alloc_printf(" (%s)", cause) : alloc_string("");
-	begin_row(table, place->blocked_ns);
-	add_site(table, key->stack);
 	/* The remark is the first thing to go where the page is narrow. */
-	if (table->page->column + text_width(calls) + text_width(remark) + 8 > table->page->width)
+	if (SITE_INDENT + 2 + text_width(calls) + text_width(remark) + 8 > table->page->width)
 		*remark = '\0';
-	end_with_name(table->page, INK_BOLD, calls, alloc_printf(" x%lu%s", place->count, remark));
+	table->last_caller = 0;
+	end_row(table, key->stack, INK_BOLD, calls, alloc_printf(" x%lu%s", place->count, remark));
 	free(calls);
 	free(remark);
 }
 
+static int widest_site(const struct catalog *catalog, const struct work_totals *totals)
+{
+	const struct work_total *work;
+	int width = 0;
+
+	map_each(work, &totals->by_key) {
+		if (work->key.site)
+			width = MAX(width, text_site_width(catalog, work->key.site));
+	}
+	return width;
+}
+
+static void choose_name_column(struct table *table, const struct place_total *place)
+{
+	int width = MAX(widest_site(table->catalog, &place->absorbed),
+			widest_site(table->catalog, &place->outstanding));
+
+	if (place->key.stack)
+		width = MAX(width, text_site_width(table->catalog, place->key.stack));
+	table->name_column =
+		SITE_INDENT + MIN(width + 2, (table->page->width - SITE_INDENT) * 9 / 20);
+}
+
 static void print_place(struct table *table, const struct place_total *place)
 {
+	choose_name_column(table, place);
 	print_heading(table, place);
 	if (place->key.tid) {
 		char *thread = wording_thread(table->catalog, place->key.process, place->key.tid);
@@ -298,15 +335,22 @@ void text_table_print(struct page *page, const struct catalog *catalog, const st
 	sorted = summary_sorted(&rows, place_total_compare);
 	for (size_t i = 0; i < count; i++) {
 		if (i < top)
-			print_place(&table, sorted[i]);
+			shares_add(&table.shares, sorted[i]->blocked_ns);
 		else
 			other_ns += sorted[i]->blocked_ns;
 	}
+	shares_add(&table.shares, other_ns);
+	shares_settle(&table.shares);
+	for (size_t i = 0; i < MIN(count, top); i++) {
+		begin_row(&table, i);
+		print_place(&table, sorted[i]);
+	}
 	if (count > top) {
-		begin_row(&table, other_ns);
+		begin_row(&table, top);
 		page_add(page, INK_FAINT, "%zu other place%s", count - top, plural(count - top));
 		page_end_line(page);
 	}
 	free(sorted);
+	shares_free(&table.shares);
 	place_totals_free(&rows);
 }

@@ -2,16 +2,43 @@
 #include "output/wording.h"
 
 #include "base/text.h"
+#include "model/plumbing.h"
+
+/* Every package has an __init__.py, so that name alone says nothing. */
+static const char *short_path(const char *path)
+{
+	const char *name = text_file_name(path), *slash;
+
+	if (name == path || !text_starts_with(name, "__") || !text_ends_with(name, "__.py"))
+		return name;
+	slash = memrchr(path, '/', name - 1 - path);
+	return slash ? slash + 1 : path;
+}
+
+char *wording_location(const struct catalog *catalog, const struct site *site)
+{
+	const char *path = catalog_text(catalog, site->file);
+	char *cell = plumbing_notebook_cell(path), *text;
+
+	if (cell)
+		text = alloc_printf("cell %s:%u", cell, site->line);
+	else if (site->line)
+		text = alloc_printf("%s:%u", short_path(path), site->line);
+	else
+		text = alloc_string(short_path(path));
+	free(cell);
+	return text;
+}
 
 char *wording_site(const struct catalog *catalog, uint32_t id)
 {
 	const struct site *site = catalog_site(catalog, id);
-	const char *function = catalog_text(catalog, site->function);
-	const char *file = text_file_name(catalog_text(catalog, site->file));
+	char *location = wording_location(catalog, site);
+	char *text = alloc_printf("%s%s%s", location, *location ? " " : "",
+				  catalog_text(catalog, site->function));
 
-	if (!site->file)
-		return alloc_string(function);
-	return alloc_printf("%s:%u %s", file, site->line, function);
+	free(location);
+	return text;
 }
 
 char *wording_process(const struct catalog *catalog, uint32_t id)
@@ -53,5 +80,26 @@ const char *wording_cause(const struct wait_place *place)
 		return "held up by running work";
 	default:
 		return NULL;
+	}
+}
+
+const char *wording_rest(enum grouping by, enum subject subject)
+{
+	static const char *const unnamed[GROUPING_COUNT] = {
+		[BY_LINE] = "no call site",
+		[BY_KERNEL] = "no name",
+		[BY_RANGE] = "outside any range",
+		[BY_THREAD] = "no thread",
+	};
+
+	switch (subject) {
+	case SUBJECT_WORK:
+		return unnamed[by];
+	case SUBJECT_WORK_BEFORE_TRACE:
+		return "launched before the trace";
+	case SUBJECT_WORK_WITHOUT_LAUNCH:
+		return "no launch was seen";
+	default:
+		return part_labels[subject];
 	}
 }

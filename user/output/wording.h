@@ -2,9 +2,10 @@
 /* Phrases that several outputs share. Each returns a new string. */
 #pragma once
 
-#include "analysis/observer.h"
-#include "model/catalog.h"
+#include "analysis/breakdown.h"
 
+/* "train.py:41" or "cell 7:3"; "" for an operator or a range. */
+char *wording_location(const struct catalog *catalog, const struct site *site);
 /* "train.py:41 main", or an operator's or a range's name. */
 char *wording_site(const struct catalog *catalog, uint32_t site);
 /* "python train.py (pid 4121, rank 3)". */
@@ -14,6 +15,8 @@ char *wording_thread(const struct catalog *catalog, uint32_t process, uint32_t t
 
 /* Why such a call waits, where its name does not say: "queue full". A constant, or NULL. */
 const char *wording_cause(const struct wait_place *place);
+/* What a row under --by holds that has no name of its own. A constant. */
+const char *wording_rest(enum grouping by, enum subject subject);
 
 static inline const char *plural(uint64_t count)
 {

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analysis/breakdown.h"
+
+const char *const grouping_keys[GROUPING_COUNT] = {
+	[BY_LINE] = "line",
+	[BY_KERNEL] = "kernel",
+	[BY_RANGE] = "range",
+	[BY_THREAD] = "thread",
+};
+
+static struct breakdown_key rest_key(enum subject subject)
+{
+	return (struct breakdown_key){ .is_rest = true,
+				       .subject =
+					       subject == SUBJECT_CALLS ? SUBJECT_WORK : subject };
+}
+
+static bool is_other_part(const struct ledger_key *entry)
+{
+	return entry->subject > PART_DEVICE_WORK && entry->subject < PART_COUNT;
+}
+
+static struct breakdown_key key_of(struct catalog *catalog, const struct ledger_key *entry,
+				   enum grouping by)
+{
+	struct breakdown_key key = { 0 };
+
+	if (by == BY_KERNEL)
+		key.label = entry->label;
+	else if (by == BY_RANGE && catalog_range_of(catalog, entry->stack))
+		key.label = catalog_text(catalog, catalog_range_of(catalog, entry->stack));
+	else if (by == BY_LINE)
+		key.id = catalog_site_of(catalog, entry->stack);
+	else if (by == BY_THREAD)
+		key.id = entry->tid;
+	if (key.label || key.id)
+		return key;
+	return rest_key(by != BY_KERNEL && is_other_part(entry) ? SUBJECT_WORK : entry->subject);
+}
+
+static void add_to_row(struct map *rows, struct breakdown_key key, const struct amounts *amounts)
+{
+	amounts_add(&map_obtain(rows, &key, struct breakdown_row)->amounts, amounts);
+}
+
+static void add_entry(struct map *rows, struct catalog *catalog, const struct ledger_entry *entry,
+		      enum grouping by)
+{
+	struct amounts amounts = entry->amounts;
+
+	/* The line that waited is not to blame for the launch latency, or for unknown work. */
+	if (is_other_part(&entry->key)) {
+		add_to_row(rows, rest_key(entry->key.subject),
+			   &(struct amounts){ .ns[MEASURE_CAUSED] = amounts.ns[MEASURE_CAUSED] });
+		amounts.ns[MEASURE_CAUSED] = 0;
+	}
+	add_to_row(rows, key_of(catalog, &entry->key, by), &amounts);
+}
+
+static uint64_t weight_of(const struct breakdown_row *row)
+{
+	const uint64_t *ns = row->amounts.ns;
+
+	return MAX(MAX(ns[MEASURE_WAITED], ns[MEASURE_CAUSED]), ns[MEASURE_GPU]);
+}
+
+static int by_weight(const void *a, const void *b)
+{
+	const struct breakdown_row *left = a, *right = b;
+	int order = ORDER_OF(left->key.is_rest, right->key.is_rest);
+
+	order = order ?: ORDER_OF(weight_of(right), weight_of(left));
+	order = order ?: ORDER_OF(right->amounts.launches, left->amounts.launches);
+	order = order ?: strcmp(left->key.label ?: "", right->key.label ?: "");
+	order = order ?: ORDER_OF(left->key.id, right->key.id);
+	return order ?: ORDER_OF(left->key.subject, right->key.subject);
+}
+
+void breakdown_make(struct breakdown *breakdown, const struct ledger *ledger, uint32_t process,
+		    enum grouping by)
+{
+	const struct breakdown_row *row;
+	struct map rows = { 0 };
+
+	*breakdown = (struct breakdown){ .by = by };
+	array_each(entry, &ledger->entries) {
+		/* Calls are counted whatever they ran, so they belong to no kernel. */
+		if ((*entry)->key.process != process ||
+		    (by == BY_KERNEL && (*entry)->key.subject == SUBJECT_CALLS))
+			continue;
+		add_entry(&rows, ledger->catalog, *entry, by);
+		amounts_add(&breakdown->total, &(*entry)->amounts);
+	}
+	map_each(row, &rows) {
+		array_push(&breakdown->rows, *row);
+		breakdown->named_count += !row->key.is_rest;
+	}
+	array_sort(&breakdown->rows, by_weight);
+	map_free(&rows);
+}
+
+void breakdown_free(struct breakdown *breakdown)
+{
+	array_free(&breakdown->rows);
+}

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "output/json_site.h"
+
+#include "model/plumbing.h"
+
+static void write_place(yajl_gen json, const char *key, const struct catalog *catalog,
+			const struct site *site)
+{
+	json_open_object(json, key);
+	json_text(json, "file", site->file ? catalog_text(catalog, site->file) : NULL);
+	json_number_or_null(json, "line", site->file && site->line, site->line);
+	json_text(json, "function", site->function ? catalog_text(catalog, site->function) : NULL);
+	yajl_gen_map_close(json);
+}
+
+void json_site(yajl_gen json, const struct catalog *catalog, uint32_t id)
+{
+	const struct site *site = id ? catalog_site(catalog, id) : NULL;
+
+	if (!site) {
+		json_null(json, "site");
+		return;
+	}
+	write_place(json, "site", catalog, site);
+	if (site->caller)
+		write_place(json, "caller", catalog, catalog_site(catalog, site->caller));
+}
+
+static void write_if_known(yajl_gen json, const char *key, const char *text)
+{
+	if (text)
+		json_text(json, key, text);
+}
+
+void json_site_in_full(yajl_gen json, const struct catalog *catalog, uint32_t id)
+{
+	const struct site *site;
+	char *cell;
+
+	json_site(json, catalog, id);
+	if (!id)
+		return;
+	site = catalog_site(catalog, id);
+	write_if_known(json, "source", catalog_source(catalog, site));
+	if (site->caller)
+		write_if_known(json, "caller_source",
+			       catalog_source(catalog, catalog_site(catalog, site->caller)));
+	cell = plumbing_notebook_cell(catalog_text(catalog, site->file));
+	write_if_known(json, "cell", cell);
+	free(cell);
+}

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#pragma once
+
+#include "model/catalog.h"
+#include "output/json.h"
+
+/* Writes "site", and for a library's line "caller". */
+void json_site(yajl_gen json, const struct catalog *catalog, uint32_t site);
+/* Also "source", "caller_source" and "cell" where they are known: for tables, not for each wait. */
+void json_site_in_full(yajl_gen json, const struct catalog *catalog, uint32_t site);

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "output/text_site.h"
+
+#include "base/text.h"
+#include "output/wording.h"
+
+#define GAP 2
+#define TEXT_LEAST_WIDTH 18
+#define FUNCTION_LEAST_WIDTH 8
+
+/* The line's text says more than its function's name. */
+static const char *detail_of(const struct catalog *catalog, const struct site *site)
+{
+	return catalog_source(catalog, site) ?: catalog_text(catalog, site->function);
+}
+
+static int width_with(const struct catalog *catalog, uint32_t id, int detail_most)
+{
+	const struct site *site = catalog_site(catalog, id);
+	char *location = wording_location(catalog, site);
+	int width = MIN(text_width(detail_of(catalog, site)), detail_most);
+
+	if (site->file)
+		width += text_width(location) + GAP;
+	free(location);
+	return width;
+}
+
+int text_site_width(const struct catalog *catalog, uint32_t site)
+{
+	return width_with(catalog, site, STRING_MAX);
+}
+
+int text_site_least_width(const struct catalog *catalog, uint32_t id)
+{
+	const struct site *site = catalog_site(catalog, id);
+
+	return width_with(catalog, id,
+			  site->file && !catalog_source(catalog, site) ? FUNCTION_LEAST_WIDTH :
+									 TEXT_LEAST_WIDTH);
+}
+
+/* A line number cut short would read as another, so a long file name gives way to it. */
+static void add_location(struct page *page, enum ink ink, char *location, int keep_free)
+{
+	char *colon = strrchr(location, ':');
+	char *number = alloc_string(colon && text_width(colon) <= 11 ? colon : "");
+
+	location[strlen(location) - strlen(number)] = '\0';
+	page_add_cut(page, ink, keep_free + text_width(number), location);
+	page_add_cut(page, ink, keep_free, number);
+	free(number);
+}
+
+static void add_site(struct page *page, enum ink ink, const struct catalog *catalog, uint32_t id,
+		     int keep_free)
+{
+	const struct site *site = catalog_site(catalog, id);
+
+	if (site->file) {
+		char *location = wording_location(catalog, site);
+
+		add_location(page, ink, location, keep_free);
+		free(location);
+		if (page->column + GAP + (int)strlen("x...") > page->width - keep_free)
+			return;
+		page_pad(page, page->column + GAP);
+	}
+	page_add_cut(page, ink, keep_free, detail_of(catalog, site));
+}
+
+void text_site_add(struct page *page, const struct catalog *catalog, uint32_t site, int keep_free)
+{
+	add_site(page, INK_PLAIN, catalog, site, keep_free);
+}
+
+void text_site_print_caller(struct page *page, const struct catalog *catalog, uint32_t site,
+			    int indent)
+{
+	uint32_t caller = site ? catalog_site(catalog, site)->caller : 0;
+
+	if (!caller)
+		return;
+	page_pad(page, indent);
+	page_add(page, INK_FAINT, "from ");
+	add_site(page, INK_FAINT, catalog, caller, 0);
+	page_end_line(page);
+}

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A site as the text tables show it: "train.py:41  total += loss.item()". */
+#pragma once
+
+#include "model/catalog.h"
+#include "output/page.h"
+
+/* The columns that a site takes when it is not cut. */
+int text_site_width(const struct catalog *catalog, uint32_t site);
+/* The fewest columns in which it can still be recognised. */
+int text_site_least_width(const struct catalog *catalog, uint32_t id);
+
+/* Adds a site to the line, cut so that keep_free columns stay free. */
+void text_site_add(struct page *page, const struct catalog *catalog, uint32_t site, int keep_free);
+/* A whole line for the caller of a library's site, if it has one. */
+void text_site_print_caller(struct page *page, const struct catalog *catalog, uint32_t site,
+			    int indent);
