@@ -6,6 +6,7 @@
  */
 #include "arguments.bpf.h"
 #include "lifecycle.bpf.h"
+#include "python.bpf.h"
 #include "stacks.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -40,6 +41,7 @@ static __noinline bool announce(struct thread_state *thread, __u32 kernel_tid)
 	};
 
 	bpf_get_current_comm(event.name, sizeof(event.name));
+	thread->runs_autograd = is_autograd_thread(event.name);
 	thread->pid = event.header.pid;
 	thread->tid = event.header.tid;
 	thread->announced = send(&event.header, sizeof(event), BPF_RB_NO_WAKEUP);
@@ -133,7 +135,7 @@ static __always_inline bool has_call_site(const struct call_spec *spec)
 /* Returns the stack's serial, or STACK_NONE. Each kind is tried if those before found no frame. */
 static __always_inline __u32 take_stack(struct pt_regs *regs, struct thread_state *thread)
 {
-	return STACK_NONE;
+	return python_take_stack(thread, regs->sp);
 }
 
 /*

@@ -77,6 +77,7 @@ struct probe_thread {
 
 enum stack_kind {
 	STACK_PYTHON,
+	STACK_PYTHON_EXCERPT,
 	STACK_NATIVE,
 };
 
@@ -106,7 +107,10 @@ struct thread_state {
 	__u32 phase;
 	__u32 announced;
 	__u32 stack_serial;
-	__u32 padding;
+	__u32 python_serial; /* of its last Python stack */
+	__u64 python_key;
+	__u64 python_state; /* its PyThreadState when last seen, or 0 */
+	__u64 runs_autograd;
 };
 
 _Static_assert(sizeof(struct probe_header) == 24, "no hidden padding");

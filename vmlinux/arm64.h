@@ -7,6 +7,15 @@ struct pt_regs {
 	unsigned long sp, pc, pstate;
 };
 
+struct thread_struct {
+	struct {
+		unsigned long tp_value;
+	} __attribute__((preserve_access_index)) uw;
+} __attribute__((preserve_access_index));
+
+#define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
+
+#define FIRST_ARG(regs) ((regs)->x[0])
 #define REGISTER_ARGS 8
 #define REGISTER_ARG_LIST(regs)                                                             \
 	(regs)->x[0], (regs)->x[1], (regs)->x[2], (regs)->x[3], (regs)->x[4], (regs)->x[5], \

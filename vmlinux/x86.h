@@ -7,6 +7,13 @@ struct pt_regs {
 	unsigned long orig_ax, ip, cs, flags, sp, ss;
 };
 
+struct thread_struct {
+	unsigned long fsbase;
+} __attribute__((preserve_access_index));
+
+#define THREAD_POINTER(task) ((task)->thread.fsbase)
+
+#define FIRST_ARG(regs) ((regs)->di)
 #define REGISTER_ARGS 6
 #define REGISTER_ARG_LIST(regs) \
 	(regs)->di, (regs)->si, (regs)->dx, (regs)->cx, (regs)->r8, (regs)->r9

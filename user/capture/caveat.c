@@ -83,5 +83,7 @@ char *caveat_describe(const struct caveat_facts *facts)
 	if (facts->no_return_probes)
 		append(&text, "",
 		       "Return probes are off, by request or because this kernel would let its seccomp filter kill it for them: only the agent times its waits, and polling is not seen as waiting.");
+	if (facts->python_trouble)
+		append(&text, "", facts->python_trouble);
 	return text;
 }

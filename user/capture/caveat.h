@@ -11,6 +11,7 @@ struct caveat_facts {
 	const struct agent_report *report;
 	bool missed_start; /* it began during the trace, and used CUDA before its probes were set */
 	bool no_return_probes;
+	const char *python_trouble; /* a sentence, or NULL */
 };
 
 /* A new string, or NULL if there is nothing to say. */

@@ -27,6 +27,7 @@ struct probes {
 	unsigned long drain_until;
 	probe_handler *handler;
 	void *context;
+	uint32_t python_programs;
 	bool uprobe_multi;
 	enum {
 		SECCOMP_UNTESTED,
@@ -88,6 +89,7 @@ static void configure(struct probes *probes)
 
 		bpf_program__set_expected_attach_type(bpf->progs.on_entry, type);
 		bpf_program__set_expected_attach_type(bpf->progs.on_return, type);
+		bpf_program__set_expected_attach_type(bpf->progs.on_code_freed, type);
 	}
 	log_debug("attaching through %s", probes->uprobe_multi ? "uprobe_multi" : "perf events");
 }
@@ -236,6 +238,42 @@ void probe_links_close(struct probe_links *links)
 {
 	close_in_background(links->fds.items, links->fds.count);
 	array_free(&links->fds);
+}
+
+bool probes_take_stacks(const struct probes *probes)
+{
+	return !probes->options.no_stacks;
+}
+
+int probes_link_python(struct probes *probes, uint32_t pid, int binary_fd, uint64_t offset,
+		       struct python_process process, struct probe_links *links)
+{
+	char *path = alloc_printf("/proc/self/fd/%d", binary_fd);
+	struct uprobe_multi_request request = {
+		.program_fd = bpf_program__fd(probes->bpf->progs.on_code_freed),
+		.path = path,
+		.offsets = &offset,
+		.cookies = &(uint64_t){ COOKIE(pid, 0) },
+		.count = 1,
+		.pid = (int)pid,
+	};
+	/* First, so that no code object is described whose end could go unseen. */
+	int error = link_sites(probes, &request, links);
+
+	free(path);
+	process.program = ++probes->python_programs;
+	if (!error)
+		error = bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.python_processes), &pid,
+					    &process, BPF_ANY);
+	if (error)
+		probe_links_close(links);
+	return error;
+}
+
+void probes_unlink_python(struct probes *probes, uint32_t pid, struct probe_links *links)
+{
+	bpf_map_delete_elem(bpf_map__fd(probes->bpf->maps.python_processes), &pid);
+	probe_links_close(links);
 }
 
 int probes_wake_fd(const struct probes *probes)

@@ -4,6 +4,7 @@
 
 #include "capture/probe_sites.h"
 #include "probe_events.h"
+#include "python_events.h"
 
 struct probe_options {
 	uint64_t ring_size;
@@ -35,6 +36,12 @@ bool probes_may_return(struct probes *probes, bool filtered);
 int probes_link(struct probes *probes, uint32_t pid, int library_fd,
 		const struct probe_sites *found, bool returns, struct probe_links *links);
 void probe_links_close(struct probe_links *links);
+
+bool probes_take_stacks(const struct probes *probes);
+/* Starts a process's Python stacks. The offset is that of the destructor of code objects. */
+int probes_link_python(struct probes *probes, uint32_t pid, int binary_fd, uint64_t offset,
+		       struct python_process process, struct probe_links *links);
+void probes_unlink_python(struct probes *probes, uint32_t pid, struct probe_links *links);
 
 /* Readable when the ring wants draining before the next tick. */
 int probes_wake_fd(const struct probes *probes);

@@ -37,6 +37,7 @@ static void update_caveat(struct target *target)
 		.report = &target->report,
 		.missed_start = target->newborn && target->late,
 		.no_return_probes = target->no_return_probes,
+		.python_trouble = target->interpreter.trouble,
 	});
 
 	join_set_late(target->joined, target->late);
@@ -177,6 +178,8 @@ static void link_mapped(struct target *target, bool filtered)
 	if (mapped.list.count) {
 		target->maps_cuda = true;
 		describe(target);
+		interpreter_find(&target->interpreter, target->context->probes, target->pid,
+				 target->proc_fd, target->stacks);
 	}
 	array_each(library, &mapped.list) {
 		int fd = procfs_open_regular(target->proc_fd, library->range, O_RDONLY);
@@ -279,6 +282,7 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 	read_agent(target, true, writers_gone);
 	agent_link_close(target->agent);
 	target->agent = NULL;
+	interpreter_forget(&target->interpreter, target->context->probes, target->pid);
 	stacks_free(target->stacks);
 	join_end_process(target->joined, time_ns);
 }
@@ -288,6 +292,7 @@ void target_unlink(struct target *target)
 	array_each(library, &target->libraries)
 		probe_links_close(&library->links);
 	array_free(&target->libraries);
+	interpreter_unlink(&target->interpreter, target->context->probes, target->pid);
 }
 
 void target_exec(struct target *target, uint64_t time_ns, bool new_leader)

@@ -2,6 +2,7 @@
 /* One traced process: its probes, its agent, and its place in the join. */
 #pragma once
 
+#include "capture/interpreter.h"
 #include "capture/join/join.h"
 #include "capture/probes.h"
 #include "capture/source_lines.h"
@@ -29,6 +30,7 @@ struct target {
 	const struct target_context *context;
 	struct join_process *joined;
 	struct stacks *stacks;
+	struct interpreter interpreter;
 	ARRAY(struct linked_library) libraries;
 	bool maps_cuda;
 	bool newborn; /* it began during the trace */

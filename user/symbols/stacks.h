@@ -4,11 +4,14 @@
 
 #include "model/definer.h"
 #include "probe_events.h"
+#include "symbols/python_code.h"
 
 struct stacks;
 
 /* proc_fd is the process's /proc directory, or negative; it stays the caller's. */
 struct stacks *stacks_new(struct definer *definer, int proc_fd);
+/* At most once. Takes the image's binary. */
+void stacks_add_python(struct stacks *stacks, struct python_image image);
 /* Returns the innermost frame, or 0. The process may be gone by now. */
 uint32_t stacks_resolve(struct stacks *stacks, const struct probe_stack *event);
 void stacks_free(struct stacks *stacks);

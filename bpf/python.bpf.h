@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * Python stacks. A call reads only frames, and sends a hash of their code addresses and
+ * instructions. The frames follow the first time that a hash is seen, and each code object's names
+ * and line table the first time that it is, so the loader needs nothing of a process that has gone.
+ *
+ * An address stands for one code object only until that is freed. A probe on the destructor
+ * forgets it then, and starts a new epoch of hashes.
+ */
+#pragma once
+
+#include "python_walk.bpf.h"
+#include "stacks.bpf.h"
+
+#define PYTHON_PROCESSES_MAX 4096
+#define PYTHON_SENT_MAX 32768
+/* A program can be preempted, so a CPU needs more than one. */
+#define PYTHON_WORKSPACES 6
+
+struct python_workspace {
+	__u64 users;
+	struct python_walk walk;
+	__u64 excerpt_from, excerpt_to;
+	__u64 parts[3];
+	struct probe_stack event;
+	struct python_excerpt excerpt;
+	__u8 bytes[PYTHON_PAGE];
+};
+
+struct python_code_key {
+	__u64 address;
+	__u64 program;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, PYTHON_PROCESSES_MAX);
+	__type(key, __u32);
+	__type(value, struct python_process);
+} python_processes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, PYTHON_WORKSPACES);
+	__type(key, __u32);
+	__type(value, struct python_workspace);
+} python_spaces SEC(".maps");
+
+/* What the loader has been sent. An entry that is evicted only costs sending it again. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, PYTHON_SENT_MAX);
+	__type(key, struct python_code_key);
+	__type(value, __u8);
+} python_codes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, PYTHON_SENT_MAX);
+	__type(key, __u64);
+	__type(value, __u8);
+} python_stacks SEC(".maps");
+
+static __always_inline bool send_excerpt(struct python_workspace *space,
+					 struct thread_state *thread, enum python_excerpt_role role,
+					 __u64 address, __u32 size)
+{
+	space->excerpt = (struct python_excerpt){ address, role };
+	return send_stack(thread, &space->event, STACK_PYTHON_EXCERPT,
+			  sizeof(space->excerpt) + size) != STACK_NONE;
+}
+
+/* Sends what lies in one page. Returns false if it was dropped. */
+__noinline int python_send_page(struct python_workspace *space, struct thread_state *thread)
+{
+	__u64 from, size;
+
+	if (!space || !thread)
+		return false;
+	from = space->excerpt_from;
+	size = PYTHON_PAGE - from % PYTHON_PAGE;
+	if (size > space->excerpt_to - from)
+		size = space->excerpt_to - from;
+	space->excerpt_from += size;
+	pin(size);
+	return size > PYTHON_PAGE || bpf_probe_read_user(space->bytes, size, (const void *)from) ||
+	       send_excerpt(space, thread, EXCERPT_PART, from, size);
+}
+
+/* Sends a str or a bytes object. Returns false if any of it was dropped. */
+__noinline int python_send_object(struct python_workspace *space, struct thread_state *thread,
+				  __u64 address, int is_text)
+{
+	__u64 size = read_word(address + PYTHON_OBJECT_LENGTH);
+
+	if (!space)
+		return false;
+	if (is_text)
+		size *= PYTHON_TEXT_WIDTH(read_word(address + PYTHON_TEXT_STATE));
+	if (size > PYTHON_OBJECT_MAX)
+		size = PYTHON_OBJECT_MAX;
+	space->excerpt_from = address;
+	space->excerpt_to = address + size + space->walk.process.layout.unicode_data;
+	for (int i = 0; i < PYTHON_OBJECT_MAX / PYTHON_PAGE + 2; i++) {
+		if (space->excerpt_from == space->excerpt_to)
+			break;
+		if (!python_send_page(space, thread))
+			return false;
+	}
+	return true;
+}
+
+/* Returns whether the loader knows the code of this frame, or now will. */
+__noinline int python_describe(struct python_workspace *space, struct thread_state *thread,
+			       __u32 index)
+{
+	const struct python_layout *layout;
+	struct python_code_key key;
+	__u8 present = 1, size;
+
+	if (!space || !thread)
+		return false;
+	layout = &space->walk.process.layout;
+	key = (struct python_code_key){ space->walk.frames[index % PYTHON_DEPTH_MAX].code,
+					space->walk.process.program };
+	if (bpf_map_lookup_elem(&python_codes, &key))
+		return true;
+	size = layout->code_size;
+	if (bpf_probe_read_user(space->bytes, size, (const void *)key.address) ||
+	    word_at(space->bytes, PYTHON_OBJECT_TYPE) != space->walk.process.code_type)
+		return false;
+	space->parts[0] = word_at(space->bytes, layout->code_file);
+	space->parts[1] = word_at(space->bytes, layout->code_name);
+	space->parts[2] = word_at(space->bytes, layout->code_lines);
+	if (!send_excerpt(space, thread, EXCERPT_CODE, key.address, size) ||
+	    !python_send_object(space, thread, space->parts[0], true) ||
+	    !python_send_object(space, thread, space->parts[1], true) ||
+	    !python_send_object(space, thread, space->parts[2], false) ||
+	    !send_excerpt(space, thread, EXCERPT_END, key.address, 0))
+		return false;
+	bpf_map_update_elem(&python_codes, &key, &present, BPF_ANY);
+	return true;
+}
+
+/* Sends the stack with its frames, up to the first that cannot be described. Returns its serial. */
+__noinline int python_send_frames(struct python_workspace *space, struct thread_state *thread)
+{
+	struct python_walk *walk;
+	__u32 count, serial;
+	__u8 present = 1;
+	__u64 size;
+
+	if (!space || !thread)
+		return STACK_NONE;
+	walk = &space->walk;
+	for (count = 0; count < PYTHON_DEPTH_MAX && count < walk->count; count++) {
+		if (!python_describe(space, thread, count))
+			break;
+	}
+	if (count < walk->count) {
+		walk->stack.key = PYTHON_KEY_NONE;
+		walk->stack.cut = true;
+	}
+	/* Through memory, so that the verifier sees one path from here on and not one per count. */
+	*(volatile __u32 *)&walk->count = count;
+	size = *(volatile __u32 *)&walk->count * sizeof(walk->frames[0]);
+	pin(size);
+	if (!size || size > sizeof(walk->frames))
+		return STACK_NONE;
+	serial = send_stack(thread, &walk->event, STACK_PYTHON, sizeof(walk->stack) + size);
+	if (serial != STACK_NONE && walk->stack.key != PYTHON_KEY_NONE)
+		bpf_map_update_elem(&python_stacks, &walk->stack.key, &present, BPF_ANY);
+	return serial;
+}
+
+static __always_inline void collect_frames(struct python_walk *walk, struct thread_state *thread)
+{
+	bool surveyed = false;
+
+	walk->next_state = walk->own_state = thread->python_state;
+	walk->own_frame = walk->own_state && python_read_thread(walk) ? walk->frame : 0;
+	if (!walk->own_frame || thread->runs_autograd)
+		surveyed = python_survey(walk);
+	thread->python_state = walk->own_frame ? walk->own_state : 0;
+	walk->frame = walk->own_frame;
+	if (walk->frame)
+		walk->stack.cut = !python_follow(walk);
+	if (thread->runs_autograd && surveyed && !walk->stack.cut)
+		python_add_waiter(walk);
+}
+
+static __always_inline __u32 send_python_stack(struct python_workspace *space,
+					       struct thread_state *thread)
+{
+	struct python_walk *walk = &space->walk;
+	__u32 serial;
+
+	if (!walk->count)
+		return STACK_NONE;
+	walk->stack.key = mix(walk->stack.key, walk->stack.cut) | 1;
+	if (walk->stack.key == thread->python_key && thread->python_serial == thread->stack_serial)
+		return thread->python_serial;
+	if (bpf_map_lookup_elem(&python_stacks, &walk->stack.key))
+		serial = send_stack(thread, &walk->event, STACK_PYTHON, sizeof(walk->stack));
+	else
+		serial = python_send_frames(space, thread);
+	thread->python_key = walk->stack.key;
+	thread->python_serial = serial;
+	return serial;
+}
+
+/* Only this CPU's programs compete, and none of them can have started during the add. */
+static __always_inline struct python_workspace *claim_workspace(void)
+{
+	for (__u32 i = 0; i < PYTHON_WORKSPACES; i++) {
+		__u32 index = i;
+		struct python_workspace *space = bpf_map_lookup_elem(&python_spaces, &index);
+
+		if (!space)
+			break;
+		__sync_fetch_and_add(&space->users, 1);
+		if (*(volatile __u64 *)&space->users == 1)
+			return space;
+		__sync_fetch_and_add(&space->users, -1);
+	}
+	return NULL;
+}
+
+/* Returns the stack's serial, or STACK_NONE. */
+__noinline int python_take_stack(struct thread_state *thread, __u64 stack_pointer)
+{
+	struct python_process *process;
+	struct python_workspace *space;
+	struct python_walk *walk;
+	__u32 pid, serial;
+
+	if (!thread)
+		return STACK_NONE;
+	pid = thread->pid;
+	process = bpf_map_lookup_elem(&python_processes, &pid);
+	space = process ? claim_workspace() : NULL;
+	if (!space)
+		return STACK_NONE;
+	walk = &space->walk;
+	walk->process = *process;
+	walk->thread_pointer = THREAD_POINTER(bpf_get_current_task_btf());
+	walk->c_stack = walk->process.layout.frame_owner ? stack_pointer : 0;
+	walk->skip_until = walk->count = 0;
+	walk->windows[0].frame_limit = walk->windows[1].frame_limit = 0;
+	walk->stack = (struct python_stack){
+		.key = mix(mix(0, walk->process.program), walk->process.epoch),
+		.epoch = walk->process.epoch,
+	};
+	collect_frames(walk, thread);
+	if (!process->backward_code && walk->process.backward_code)
+		process->backward_code = walk->process.backward_code;
+	serial = send_python_stack(space, thread);
+	__sync_fetch_and_add(&space->users, -1);
+	return serial;
+}
+
+static __always_inline bool is_autograd_thread(const char *name)
+{
+	const char prefix[] = "pt_autograd_";
+
+	for (unsigned int i = 0; i < sizeof(prefix) - 1; i++) {
+		if (name[i] != prefix[i])
+			return false;
+	}
+	return true;
+}
+
+SEC("uprobe")
+int on_code_freed(struct pt_regs *regs)
+{
+	__u32 pid = COOKIE_PID(bpf_get_attach_cookie(regs));
+	struct python_process *process = bpf_map_lookup_elem(&python_processes, &pid);
+	struct python_code_key key = { FIRST_ARG(regs) };
+
+	if (!process)
+		return 0;
+	key.program = process->program;
+	bpf_map_delete_elem(&python_codes, &key);
+	if (process->backward_code == key.address)
+		process->backward_code = 0;
+	__sync_fetch_and_add(&process->epoch, 1);
+	return 0;
+}

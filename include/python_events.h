@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* What the loader tells the probes about a CPython interpreter, and the stacks that they send. */
+#pragma once
+
+#include <linux/types.h>
+
+#define PYTHON_DEPTH_MAX 512
+/* Of a name or a line table. */
+#define PYTHON_OBJECT_MAX (256 << 10)
+/* Excerpts and bulk reads stop at multiples of this, where the next page may be missing. */
+#define PYTHON_PAGE 4096
+
+/* The same in every version. */
+#define PYTHON_OBJECT_TYPE 8
+#define PYTHON_OBJECT_LENGTH 16
+#define PYTHON_BYTES_DATA 32
+#define PYTHON_TEXT_STATE 32
+#define PYTHON_TEXT_WIDTH(state) ((state) >> 2 & 7)
+#define PYTHON_TEXT_IS_COMPACT(state) ((state) >> 5 & 1)
+#define PYTHON_TEXT_IS_ASCII(state) ((state) >> 6 & 1)
+/* Frames with this owner or a later one only mark where C called into the interpreter. */
+#define PYTHON_OWNER_ENTRY 3
+#define PYTHON_REFERENCE_TAGS 3ULL
+
+/* Byte offsets. Being eight bits wide, they need no bounds check to satisfy the verifier. */
+struct python_layout {
+	__u8 thread_next;
+	__u8 thread_id;
+	__u8 thread_frame; /* the innermost frame; with has_cframe, a _PyCFrame that points to it */
+	__u8 has_cframe;
+	__u8 cframe_frame;
+	__u8 frame_previous;
+	__u8 frame_code;
+	__u8 frame_instruction;
+	__u8 frame_owner; /* 0 where frames are heap objects, whose instruction is a 32-bit index */
+	__u8 frame_size;  /* as far as it is read */
+	__u8 code_file;
+	__u8 code_name;
+	__u8 code_lines;
+	__u8 code_size;
+	__u8 ascii_data;
+	__u8 unicode_data;
+};
+
+struct python_process {
+	__u64 interpreter_at; /* where the pointer to the main interpreter lies */
+	__u64 code_type;
+	__u64 backward_code; /* of the function in which PyTorch waits for autograd, once found */
+	__u32 program;	     /* a number that no other process or exec shares */
+	__u32 epoch;	     /* counts freed code objects */
+	__u64 first_thread;  /* the offset of its list of threads in an interpreter */
+	struct python_layout layout;
+};
+
+struct python_frame {
+	__u64 code;
+	__u64 instruction;
+};
+
+/* Of a stack that will not be referred to again. Other keys are odd. */
+#define PYTHON_KEY_NONE 0
+
+/* STACK_PYTHON. Its frames follow, innermost first, unless they were sent with this key before. */
+struct python_stack {
+	__u64 key;
+	__u32 epoch;
+	__u32 cut; /* there are more frames further out */
+};
+
+enum python_excerpt_role {
+	EXCERPT_CODE, /* the code object itself, which begins a description */
+	EXCERPT_PART,
+	EXCERPT_END,
+};
+
+/*
+ * STACK_PYTHON_EXCERPT, followed by bytes of the process's memory. A thread describes a code object
+ * by a run of these, before the first stack that holds it. Pages that are not present are left out.
+ */
+struct python_excerpt {
+	__u64 address;
+	__u64 role;
+};

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "symbols/python_binary.h"
+
+#include <gelf.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define TABLE_MAX (256 << 20)
+#define SEGMENTS_MAX 64
+#define RELEASE_CANDIDATE 0xc
+
+enum symbol {
+	SYMBOL_GET_VERSION, /* a function, so not one that a program copies from libpython */
+	SYMBOL_RUNTIME,
+	SYMBOL_CODE_TYPE,
+	SYMBOL_VERSION,
+	SYMBOL_SINCE_3_9,
+	SYMBOL_SINCE_3_10,
+	SYMBOL_COUNT,
+};
+
+static const char *const symbol_names[SYMBOL_COUNT] = {
+	"Py_GetVersion", "_PyRuntime", "PyCode_Type", "Py_Version", "PyCMethod_New", "Py_NewRef",
+};
+
+static Elf_Data *table_of(Elf_Scn *section, uint32_t type, GElf_Shdr *header)
+{
+	if (!gelf_getshdr(section, header) || header->sh_type != type ||
+	    header->sh_size > TABLE_MAX)
+		return NULL;
+	return elf_getdata(section, NULL);
+}
+
+static void find_symbols(Elf *elf, uint64_t *addresses)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		Elf_Data *table = table_of(section, SHT_DYNSYM, &header);
+		GElf_Sym symbol;
+
+		for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
+			const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
+
+			if (!name || symbol.st_shndx == SHN_UNDEF || (*name != 'P' && *name != '_'))
+				continue;
+			for (int wanted = 0; wanted < SYMBOL_COUNT; wanted++) {
+				if (!strcmp(name, symbol_names[wanted]))
+					addresses[wanted] = symbol.st_value;
+			}
+		}
+		if (table)
+			return;
+	}
+}
+
+static void find_segments(Elf *elf, struct python_binary *binary)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD)
+			array_push(&binary->segments,
+				   (struct python_segment){ segment.p_vaddr, segment.p_offset,
+							    segment.p_filesz,
+							    segment.p_flags & PF_X });
+	}
+}
+
+const struct python_segment *python_binary_segment(const struct python_binary *binary,
+						   uint64_t address)
+{
+	array_each(segment, &binary->segments) {
+		if (address - segment->address < segment->size)
+			return segment;
+	}
+	return NULL;
+}
+
+bool python_binary_read(const struct python_binary *binary, uint64_t address, void *to, size_t size)
+{
+	const struct python_segment *segment = python_binary_segment(binary, address);
+
+	return segment && size <= segment->size - (address - segment->address) &&
+	       pread(binary->fd, to, size, (off_t)(segment->offset + address - segment->address)) ==
+		       (ssize_t)size;
+}
+
+static uint64_t word_at(const struct python_binary *binary, uint64_t address)
+{
+	uint64_t word;
+
+	return python_binary_read(binary, address, &word, sizeof(word)) ? word : 0;
+}
+
+/* A pointer to something in the same file lies in its place, or else in a relocation. */
+static uint64_t pointer_at(Elf *elf, const struct python_binary *binary, uint64_t address)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		Elf_Data *table = table_of(section, SHT_RELA, &header);
+		GElf_Rela relocation;
+
+		for (int i = 0;
+		     table && (header.sh_flags & SHF_ALLOC) && gelf_getrela(table, i, &relocation);
+		     i++) {
+			if (relocation.r_offset == address)
+				return GELF_R_SYM(relocation.r_info) ? 0 : relocation.r_addend;
+		}
+	}
+	return word_at(binary, address);
+}
+
+/* As PY_VERSION_HEX. Before 3.11 only the functions that each release added tell it. */
+static uint32_t version_number(const struct python_binary *binary, const uint64_t *symbols)
+{
+	if (symbols[SYMBOL_VERSION])
+		return word_at(binary, symbols[SYMBOL_VERSION]);
+	if (symbols[SYMBOL_SINCE_3_10])
+		return 0x030a00f0;
+	return symbols[SYMBOL_SINCE_3_9] ? 0x030900f0 : 0;
+}
+
+static void identify(Elf *elf, struct python_binary *binary, const uint64_t *symbols)
+{
+	uint32_t number = version_number(binary, symbols);
+	uint8_t major = number >> 24, minor = number >> 16;
+	const struct python_version *version = major == 3 ? python_version_find(minor) : NULL;
+	uint64_t runtime = symbols[SYMBOL_RUNTIME];
+	const struct python_segment *text;
+	const char *kind = NULL;
+
+	binary->code_type = symbols[SYMBOL_CODE_TYPE];
+	binary->code_destructor =
+		pointer_at(elf, binary, binary->code_type + PYTHON_TYPE_DESTRUCTOR);
+	text = python_binary_segment(binary, binary->code_destructor);
+	if (!version)
+		kind = "";
+	else if ((number >> 4 & 15) < RELEASE_CANDIDATE)
+		kind = "a preview of ";
+	else if (!version->first_thread && word_at(binary, runtime + PYTHON_TOLD_FREE_THREADED))
+		kind = "free-threaded ";
+	else if (!runtime || !text || !text->executable ||
+		 word_at(binary, binary->code_type + PYTHON_TYPE_BASIC_SIZE) !=
+			 version->layout.code_size)
+		kind = "a modified ";
+	if (!number) {
+		snprintf(binary->unknown, sizeof(binary->unknown), "a Python older than 3.9");
+	} else if (kind) {
+		snprintf(binary->unknown, sizeof(binary->unknown), "%sPython %u.%u", kind, major,
+			 minor);
+	} else {
+		binary->version = version;
+		binary->first_thread = version->first_thread ?:
+					       word_at(binary, runtime + PYTHON_TOLD_FIRST_THREAD);
+		binary->interpreter_at =
+			runtime + (version->main_interpreter ?:
+					   word_at(binary, runtime + PYTHON_TOLD_INTERPRETERS) +
+						   sizeof(uint64_t));
+	}
+}
+
+struct python_binary *python_binary_open(int fd)
+{
+	struct python_binary *binary = alloc_new(struct python_binary);
+	uint64_t symbols[SYMBOL_COUNT] = { 0 };
+	GElf_Ehdr header;
+	Elf *elf;
+
+	binary->fd = fd;
+	elf_version(EV_CURRENT);
+	/* Read, not mapped: a file that shrinks under a mapping would raise SIGBUS. */
+	elf = elf_begin(fd, ELF_C_READ, NULL);
+	if (elf && gelf_getclass(elf) == ELFCLASS64)
+		find_symbols(elf, symbols);
+	if (symbols[SYMBOL_GET_VERSION]) {
+		binary->is_x86 = gelf_getehdr(elf, &header) && header.e_machine == EM_X86_64;
+		find_segments(elf, binary);
+		identify(elf, binary, symbols);
+	} else {
+		python_binary_close(binary);
+		binary = NULL;
+	}
+	elf_end(elf);
+	return binary;
+}
+
+void python_binary_close(struct python_binary *binary)
+{
+	if (!binary)
+		return;
+	close(binary->fd);
+	array_free(&binary->segments);
+	free(binary);
+}

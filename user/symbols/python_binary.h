@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What an ELF file says of the CPython interpreter in it. Stripping leaves all that is needed. */
+#pragma once
+
+#include "base/array.h"
+#include "symbols/python_version.h"
+
+struct python_segment {
+	uint64_t address, offset, size;
+	bool executable;
+};
+
+/* Addresses are the file's own, before loading. */
+struct python_binary {
+	int fd;
+	bool is_x86;
+	ARRAY(struct python_segment) segments;
+	const struct python_version *version; /* NULL if we cannot read this interpreter */
+	char unknown[48];		      /* then what it is */
+	uint64_t interpreter_at;
+	uint64_t first_thread;
+	uint64_t code_type;
+	uint64_t code_destructor;
+};
+
+/* Takes the descriptor. NULL if the file holds no interpreter. */
+struct python_binary *python_binary_open(int fd);
+/* The segment whose part of the file holds the address, or NULL. */
+const struct python_segment *python_binary_segment(const struct python_binary *binary,
+						   uint64_t address);
+/* Reads what the file puts at an address, without relocations. */
+bool python_binary_read(const struct python_binary *binary, uint64_t address, void *to,
+			size_t size);
+void python_binary_close(struct python_binary *binary);

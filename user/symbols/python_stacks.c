@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Events are read in the ring's order, and a code object cannot be freed while a thread is in a
+ * call under it. So the last description of an address is the right one for every stack after it.
+ */
+#include "symbols/python_stacks.h"
+
+/* Stands where a stack was cut, so that nobody takes its outermost frame for the first. */
+#define UNREAD_FRAMES "(outer frames not read)"
+#define KEYS_PRUNED_FROM 65536
+
+struct known_code {
+	uint64_t address;
+	struct python_code code; /* all zero if it could not be read */
+	uint32_t file, function;
+};
+
+struct known_stack {
+	uint64_t key;
+	uint32_t epoch;
+	uint32_t frame;
+};
+
+struct description {
+	uint32_t tid;
+	struct excerpts excerpts;
+};
+
+struct python_stacks {
+	struct definer *definer;
+	struct python_image image;
+	struct map descriptions; /* those that threads are in the middle of */
+	struct map codes;
+	struct map stacks;
+	size_t prune_at;
+};
+
+struct python_stacks *python_stacks_new(struct definer *definer, struct python_image image)
+{
+	struct python_stacks *stacks = alloc_new(struct python_stacks);
+
+	stacks->definer = definer;
+	stacks->image = image;
+	stacks->prune_at = KEYS_PRUNED_FROM;
+	return stacks;
+}
+
+static void learn_code(struct python_stacks *stacks, uint64_t address,
+		       const struct excerpts *excerpts)
+{
+	struct known_code *known = map_obtain(&stacks->codes, &address, struct known_code);
+
+	python_code_release(&known->code);
+	if (!python_code_read(&stacks->image, excerpts, &known->code)) {
+		python_code_release(&known->code);
+		return;
+	}
+	known->file = definer_string(stacks->definer, known->code.file);
+	known->function = definer_string(stacks->definer, known->code.function);
+}
+
+void python_stacks_take_excerpt(struct python_stacks *stacks, const struct probe_stack *event)
+{
+	const struct python_excerpt *excerpt = (const void *)(event + 1);
+	struct description *description =
+		map_obtain(&stacks->descriptions, &event->header.tid, struct description);
+
+	if (excerpt->role == EXCERPT_CODE)
+		excerpts_free(&description->excerpts);
+	if (excerpt->role != EXCERPT_END) {
+		excerpts_add(&description->excerpts, excerpt->address, excerpt + 1,
+			     event->size - sizeof(*excerpt));
+		return;
+	}
+	learn_code(stacks, excerpt->address, &description->excerpts);
+	excerpts_free(&description->excerpts);
+	map_delete(&stacks->descriptions, description);
+}
+
+/* In bytes; negative before the first instruction. */
+static int64_t instruction_offset(const struct python_version *version,
+				  const struct python_frame *frame)
+{
+	if (version->index_bytes)
+		return (int64_t)(int32_t)frame->instruction * version->index_bytes;
+	return (int64_t)(frame->instruction - frame->code - version->layout.code_size);
+}
+
+static uint32_t unread_frames(struct definer *definer)
+{
+	return definer_frame(definer,
+			     (struct frame){ .kind = FRAME_PYTHON,
+					     .function = definer_string(definer, UNREAD_FRAMES) });
+}
+
+/* A frame that cannot be named ends the stack: without it, its caller would pass for the site. */
+static uint32_t define_frames(struct python_stacks *stacks, const struct python_frame *frames,
+			      size_t count, bool cut)
+{
+	const struct known_code *codes[PYTHON_DEPTH_MAX];
+	size_t named = 0;
+	uint32_t caller;
+
+	while (named < MIN(count, PYTHON_DEPTH_MAX) &&
+	       (codes[named] = map_find(&stacks->codes, &frames[named].code)) &&
+	       codes[named]->code.file)
+		named++;
+	caller = named && (cut || named < count) ? unread_frames(stacks->definer) : 0;
+	while (named--) {
+		const struct known_code *known = codes[named];
+		int64_t offset = instruction_offset(stacks->image.binary->version, &frames[named]);
+
+		if (offset < (int64_t)known->code.first_traceable)
+			continue;
+		caller = definer_frame(stacks->definer,
+				       (struct frame){ 0, caller, FRAME_PYTHON, known->function,
+						       known->file,
+						       python_line(&known->code.lines, offset) });
+	}
+	return caller;
+}
+
+/* Keys of an old epoch do not come again, but for a call that was under way when it ended. */
+static void prune(struct python_stacks *stacks, uint32_t epoch)
+{
+	struct known_stack *known;
+
+	map_each(known, &stacks->stacks) {
+		if ((int32_t)(epoch - known->epoch) > 1)
+			map_delete(&stacks->stacks, known);
+	}
+	stacks->prune_at = MAX(KEYS_PRUNED_FROM, 2 * map_count(&stacks->stacks));
+}
+
+uint32_t python_stacks_resolve(struct python_stacks *stacks, const struct probe_stack *event)
+{
+	const struct python_stack *stack = (const void *)(event + 1);
+	size_t count = (event->size - sizeof(*stack)) / sizeof(struct python_frame);
+	struct known_stack *known;
+
+	if (!count) {
+		known = map_find(&stacks->stacks, &stack->key);
+		return known ? known->frame : 0;
+	}
+	if (map_count(&stacks->stacks) >= stacks->prune_at)
+		prune(stacks, stack->epoch);
+	known = map_obtain(&stacks->stacks, &stack->key, struct known_stack);
+	known->epoch = stack->epoch;
+	known->frame = define_frames(stacks, (const void *)(stack + 1), count, stack->cut);
+	return known->frame;
+}
+
+void python_stacks_free(struct python_stacks *stacks)
+{
+	struct description *description;
+	struct known_code *known;
+
+	if (!stacks)
+		return;
+	map_each(description, &stacks->descriptions)
+		excerpts_free(&description->excerpts);
+	map_each(known, &stacks->codes)
+		python_code_release(&known->code);
+	map_free(&stacks->descriptions);
+	map_free(&stacks->codes);
+	map_free(&stacks->stacks);
+	python_binary_close(stacks->image.binary);
+	free(stacks);
+}

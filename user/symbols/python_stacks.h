@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Turns the Python stack events of one interpreter into frames. */
+#pragma once
+
+#include "model/definer.h"
+#include "probe_events.h"
+#include "symbols/python_code.h"
+
+struct python_stacks;
+
+/* Takes the image's binary, which must be of a known version. */
+struct python_stacks *python_stacks_new(struct definer *definer, struct python_image image);
+void python_stacks_take_excerpt(struct python_stacks *stacks, const struct probe_stack *event);
+/* Returns the innermost frame, or 0. */
+uint32_t python_stacks_resolve(struct python_stacks *stacks, const struct probe_stack *event);
+void python_stacks_free(struct python_stacks *stacks);

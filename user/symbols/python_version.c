@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A test compiles this table against each release's own headers. Both architectures share it. */
+#include "symbols/python_version.h"
+
+#include "base/macros.h"
+
+/* clang-format off */
+static const struct python_version versions[] = {
+	{
+		.minor = 9, .line_format = LINES_LNOTAB, .index_bytes = 1,
+		.code_first_line = 40,
+		.main_interpreter = 40, .first_thread = 8,
+		.layout = {
+			.thread_next = 8, .thread_id = 176, .thread_frame = 24,
+			.frame_previous = 24, .frame_code = 32, .frame_instruction = 104,
+			.frame_size = 112,
+			.code_file = 104, .code_name = 112, .code_lines = 120, .code_size = 176,
+			.ascii_data = 48, .unicode_data = 72,
+		},
+	},
+	{
+		.minor = 10, .line_format = LINES_RANGES, .index_bytes = 2,
+		.code_first_line = 40,
+		.main_interpreter = 40, .first_thread = 8,
+		.layout = {
+			.thread_next = 8, .thread_id = 176, .thread_frame = 24,
+			.frame_previous = 24, .frame_code = 32, .frame_instruction = 96,
+			.frame_size = 104,
+			.code_file = 104, .code_name = 112, .code_lines = 120, .code_size = 176,
+			.ascii_data = 48, .unicode_data = 72,
+		},
+	},
+	{
+		.minor = 11, .line_format = LINES_LOCATIONS,
+		.code_first_line = 72, .code_first_traceable = 168,
+		.main_interpreter = 48, .first_thread = 16,
+		.layout = {
+			.thread_next = 8, .thread_id = 152, .thread_frame = 56,
+			.has_cframe = 1, .cframe_frame = 8,
+			.frame_previous = 48, .frame_code = 32, .frame_instruction = 56,
+			.frame_owner = 69, .frame_size = 72,
+			.code_file = 112, .code_name = 120, .code_lines = 136, .code_size = 184,
+			.ascii_data = 48, .unicode_data = 72,
+		},
+	},
+	{
+		.minor = 12, .line_format = LINES_LOCATIONS,
+		.code_first_line = 68, .code_first_traceable = 176,
+		.main_interpreter = 48, .first_thread = 72,
+		.layout = {
+			.thread_next = 8, .thread_id = 136, .thread_frame = 56,
+			.has_cframe = 1, .cframe_frame = 0,
+			.frame_previous = 8, .frame_code = 0, .frame_instruction = 56,
+			.frame_owner = 70, .frame_size = 72,
+			.code_file = 112, .code_name = 120, .code_lines = 136, .code_size = 192,
+			.ascii_data = 40, .unicode_data = 56,
+		},
+	},
+	{
+		.minor = 13, .line_format = LINES_LOCATIONS,
+		.code_first_line = 68, .code_first_traceable = 184,
+		.layout = {
+			.thread_next = 8, .thread_id = 152, .thread_frame = 72,
+			.frame_previous = 8, .frame_code = 0, .frame_instruction = 56,
+			.frame_owner = 70, .frame_size = 72,
+			.code_file = 112, .code_name = 120, .code_lines = 136, .code_size = 200,
+			.ascii_data = 40, .unicode_data = 56,
+		},
+	},
+	{
+		.minor = 14, .line_format = LINES_LOCATIONS,
+		.code_first_line = 68, .code_first_traceable = 192,
+		.layout = {
+			.thread_next = 8, .thread_id = 152, .thread_frame = 72,
+			.frame_previous = 8, .frame_code = 0, .frame_instruction = 56,
+			.frame_owner = 74, .frame_size = 80,
+			.code_file = 112, .code_name = 120, .code_lines = 136, .code_size = 208,
+			.ascii_data = 40, .unicode_data = 56,
+		},
+	},
+};
+/* clang-format on */
+
+const struct python_version *python_version_find(unsigned int minor)
+{
+	for (size_t i = 0; i < LENGTH_OF(versions); i++) {
+		if (versions[i].minor == minor)
+			return &versions[i];
+	}
+	return NULL;
+}

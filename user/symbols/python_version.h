@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What differs between the CPython releases that we can read. */
+#pragma once
+
+#include <stdint.h>
+
+#include "python_events.h"
+
+enum python_line_format {
+	LINES_LNOTAB,	 /* 3.9 */
+	LINES_RANGES,	 /* 3.10 */
+	LINES_LOCATIONS, /* from 3.11 */
+};
+
+/* Offsets are in bytes. Those of 0 are absent, or are told by the interpreter itself. */
+struct python_version {
+	uint8_t minor;
+	uint8_t line_format;
+	uint8_t index_bytes; /* what a frame's instruction counts; 0 if it is an address */
+	uint8_t code_first_line;
+	uint8_t code_first_traceable;
+	uint8_t main_interpreter; /* in _PyRuntime */
+	uint8_t first_thread;	  /* in an interpreter */
+	struct python_layout layout;
+};
+
+/* In a type object. */
+#define PYTHON_TYPE_BASIC_SIZE 32
+#define PYTHON_TYPE_DESTRUCTOR 48
+
+/* From 3.13, _PyRuntime begins with offsets, which can change within a release series. */
+#define PYTHON_TOLD_FREE_THREADED 16
+#define PYTHON_TOLD_INTERPRETERS 40 /* where the list's head lies; the main one follows it */
+#define PYTHON_TOLD_FIRST_THREAD 72
+
+#define PYTHON_VERSIONS_KNOWN "3.9 to 3.14"
+
+/* Of Python 3; NULL if unknown. */
+const struct python_version *python_version_find(unsigned int minor);
