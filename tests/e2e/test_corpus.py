@@ -17,7 +17,7 @@ from harness.run import gputrace, report_of
 CORPUS = Path(os.environ.get("GPUTRACE_CORPUS", ""))
 pytestmark = pytest.mark.skipif(
     not os.environ.get("GPUTRACE_CORPUS"),
-    reason="this machine lacks real traces: set GPUTRACE_CORPUS to their directory",
+    reason="no real traces: set GPUTRACE_CORPUS to their directory",
 )
 NAMES = sorted(path.name for path in CORPUS.glob("*.gz"))
 

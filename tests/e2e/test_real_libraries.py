@@ -12,7 +12,7 @@ from harness.perfetto import query
 from harness.run import environment, trace
 
 CALLS = 100_000
-NOT_INITIALIZED = 3
+ZEROS = 0x500000000000  # as in programs/many_calls.c
 BLOCK = 4096  # as in programs/call_each.py
 
 HEADERS = Path(subprocess.check_output([ROOT / "scripts/find-cuda-headers"], text=True).strip())
@@ -36,9 +36,9 @@ def real(driver, *more_directories):
     return {"LD_LIBRARY_PATH": ":".join(map(str, directories)), "CUDA_VISIBLE_DEVICES": ""}
 
 
-def expected_call(n):
+def expected_call(n, results):
     api = ["cuLaunchKernel", "cuLaunchKernelEx", "cuMemcpyDtoHAsync", "cuStreamSynchronize"][n % 4]
-    row = [api, 0x500000000000 + n % 97, 0x600000000000 + n, n + 7, NOT_INITIALIZED] + [None] * 6
+    row = [api, ZEROS + 8 * (n % 97), ZEROS + 8 * (n + 100), n + 7, results[n % 4]] + [None] * 6
     if api == "cuStreamSynchronize":
         row[2:4] = None, None
     if api.startswith("cuLaunch"):
@@ -56,14 +56,15 @@ def test_every_call_is_one_event_with_its_arguments(tmp_path, driver, options):
     # The ring holds the whole burst, so that a busy machine cannot lose any of it.
     traced = trace(tmp_path, command, "--ring-size=131072", *options, env=real(driver))
 
-    assert f"not_initialized={CALLS}" in untraced
+    results = [int(result) for result in untraced.split()]
+    assert all(results)
     assert traced.stdout.startswith(untraced)
     assert traced.report["lost"] == {}
     assert sum(traced.process["calls"].values()) == CALLS
     rows = query(traced.perfetto, CALL_ARGUMENTS)
     assert len(rows) == CALLS
     for n, row in enumerate(rows):
-        assert list(row.values()) == expected_call(n)
+        assert list(row.values()) == expected_call(n, results)
 
     # Only an agent that the real cuInit loaded, and that asked the real CUPTI, can say this.
     assert not traced.process["device_times"]

@@ -2,6 +2,7 @@
 """Holds a report against what the simulated device says really happened."""
 
 import json
+import subprocess
 from dataclasses import dataclass
 
 
@@ -14,6 +15,12 @@ class Truth:
 
 def read_truth(directory, pid):
     lines = [json.loads(line) for line in (directory / f"{pid}.jsonl").read_text().splitlines()]
+    mangled = [line for line in lines if (line.get("name") or "").startswith("_Z")]
+    if mangled:
+        listing = "\n".join(line["name"] for line in mangled)
+        plain = subprocess.check_output(["c++filt", "--no-verbose"], input=listing, text=True)
+        for line, name in zip(mangled, plain.splitlines(), strict=True):
+            line["demangled"] = name
     return Truth(
         ops={line["id"]: line for line in lines if line["type"] == "op"},
         waits=[line for line in lines if line["type"] == "wait"],
@@ -50,7 +57,7 @@ def check_wait(wait, true_wait, truth, slack_ns=0):
             op
             for op in awaited + just_ended
             if op["correlation_id"] == absorbed["correlation_id"]
-            and (op["name"] or absorbed["name"]) == absorbed["name"]
+            and (not op["name"] or absorbed["name"] in (op["name"], op.get("demangled")))
         ]
         assert same, f"{absorbed} was not awaited"
         assert absorbed["ns"] <= max(covered([op], start, end) for op in same) + slack_ns

@@ -12,4 +12,5 @@ memory = ctypes.create_string_buffer(BLOCK * 16)
 base = ctypes.addressof(memory)
 print(base)
 for symbol in sys.argv[2:]:
+    ctypes.memset(memory, 0, len(memory))
     getattr(library, symbol)(*(ctypes.c_void_p(base + BLOCK * n) for n in range(1, 13)))

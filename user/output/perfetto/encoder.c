@@ -196,14 +196,6 @@ void event_number(struct event *event, const char *key, uint64_t value)
 		annotation->number = value;
 }
 
-void event_pointer(struct event *event, const char *key, uint64_t value)
-{
-	Annotation *annotation = annotate(event, key, ANNOTATION__VALUE_POINTER);
-
-	if (annotation)
-		annotation->pointer = value;
-}
-
 void event_text(struct event *event, const char *key, const char *text)
 {
 	Annotation *annotation = text ? annotate(event, key, ANNOTATION__VALUE_TEXT_IID) : NULL;

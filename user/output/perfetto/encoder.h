@@ -54,7 +54,6 @@ void event_init(struct event *event, struct encoder *encoder, const char *catego
 /* Annotations. A false flag, a NULL text and whatever exceeds the limits above are left out. */
 void event_flag(struct event *event, const char *key, bool value);
 void event_number(struct event *event, const char *key, uint64_t value);
-void event_pointer(struct event *event, const char *key, uint64_t value);
 void event_text(struct event *event, const char *key, const char *text);
 void event_numbers(struct event *event, const char *key, const uint32_t *values, size_t count);
 void event_texts(struct event *event, const char *key, const char *const *texts, size_t count);

@@ -101,11 +101,12 @@ static void annotate_call(struct slices *slices, struct event *event,
 	event_text(event, "launched", slice->launched);
 	if (call->flags & CALL_CORRELATED)
 		event_number(event, "correlation_id", call->correlation);
+	/* As numbers: the Wasm build of Perfetto cuts a pointer annotation to 32 bits. */
 	if (call->stream)
-		event_pointer(event, "stream",
-			      catalog_stream(slices->catalog, call->stream)->handle);
+		event_number(event, "stream",
+			     catalog_stream(slices->catalog, call->stream)->handle);
 	if (call->object)
-		event_pointer(event, "object", call->object);
+		event_number(event, "object", call->object);
 	if (call->grid[0] || call->block[0]) {
 		event_numbers(event, "grid", call->grid, LENGTH_OF(call->grid));
 		event_numbers(event, "block", call->block, LENGTH_OF(call->block));
