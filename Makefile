@@ -55,7 +55,7 @@ $(BUILD)/gputrace-bpf: $(LOADER_OBJECTS)
 	$(call step,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 
-# It lives inside other people's programs: libc alone, one export, and never unloaded.
+# It lives inside other people's programs: libc alone, two exports, and never unloaded.
 $(BUILD)/libgputrace-agent.so: $(AGENT_OBJECTS)
 	$(call step,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs,-z,nodelete,-z,now -o $@ $^ -pthread -ldl

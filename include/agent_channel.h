@@ -11,7 +11,7 @@
 #define AGENT_MEMFD_NAME "gputrace-agent"
 #define AGENT_MAGIC 0x746e656761747067ULL
 /* Raise it when this file changes. The table of calls has a fingerprint of its own. */
-#define AGENT_PROTOCOL 1
+#define AGENT_PROTOCOL 2
 
 /* Names an abstract socket that exists while a tracer wants each cuInit held for it. */
 #define AGENT_BEACON_VARIABLE "GPUTRACE_BEACON"
@@ -20,6 +20,7 @@
 #define AGENT_NAME_SLOTS 4096
 #define AGENT_NAME_PIECE 48
 #define AGENT_NAME_MAX 8192
+#define AGENT_RANGE_NAME_MAX 240
 
 enum agent_state {
 	AGENT_ASLEEP,
@@ -42,6 +43,9 @@ enum agent_record_type {
 	AGENT_RECORD_OP,
 	AGENT_RECORD_NAME,
 	AGENT_RECORD_STREAM,
+	AGENT_RECORD_RANGE_NAME, /* a piece, as for a kernel, of the name of the next to open */
+	AGENT_RECORD_RANGE_OPEN,
+	AGENT_RECORD_RANGE_CLOSE,
 };
 
 /* One per driver call, written at its exit callback. */
@@ -92,6 +96,26 @@ struct agent_stream {
 	__u32 non_blocking;
 };
 
+/* In the id of a range that was started, not pushed. */
+#define AGENT_RANGE_STARTED (1ULL << 63)
+
+enum agent_range_flag {
+	AGENT_RANGE_OVERLAPS = 1 << 0,	 /* it was not its thread's innermost */
+	AGENT_RANGE_UNFINISHED = 1 << 1, /* its thread ended inside it */
+	AGENT_RANGE_GIVEN_UP = 1 << 2,	 /* too many were open */
+};
+
+/* A close has only id, time_ns and flags. */
+struct agent_range {
+	__u64 id;
+	__u64 start_ns;
+	__u64 time_ns; /* of this change; for a repeated open, of its thread's last */
+	__u32 tid;
+	__u32 generation;
+	__u32 name_length;
+	__u32 flags;
+};
+
 struct agent_record {
 	__u32 commit; /* its position + 1, stored last */
 	__u32 type;
@@ -100,6 +124,7 @@ struct agent_record {
 		struct agent_op op;
 		struct agent_name name;
 		struct agent_stream stream;
+		struct agent_range range;
 	};
 };
 
@@ -120,6 +145,8 @@ struct agent_channel {
 	/* Written by the tracer. The futex `request` counts up; an odd value asks for tracing. */
 	__u32 request;
 	__u32 no_finalize;
+	/* 0 for no NVTX ranges. A new value has each thread repeat those that it has open. */
+	__u32 range_generation;
 
 	/* Written by the agent. All of it is about the odd request in `answered`. */
 	__u32 answered;
@@ -135,6 +162,7 @@ struct agent_channel {
 
 	struct agent_ring calls;
 	struct agent_ring device;
+	struct agent_ring ranges; /* works without CUPTI too */
 };
 
 _Static_assert(sizeof(struct agent_record) == 64, "one cache line");

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "agent/channel.h"
+#include "agent/ranges.h"
 #include "agent/session.h"
 #include "base/clock.h"
 #include "probe_events.h"
@@ -31,6 +32,19 @@ static bool tracing;
 static bool asks_for_tracing(uint32_t request)
 {
 	return request % 2 == 1 && channel_has_lease();
+}
+
+/* Returns whether a tracer still takes ranges. One that died could not say that it had stopped. */
+static bool keep_ranges_on(void)
+{
+	__u32 generation = LOAD(channel->range_generation);
+
+	if (!generation || channel_has_lease())
+		return generation;
+	/* In case it lives, and only our descriptor is gone. */
+	__atomic_fetch_add(&channel->ranges.dropped, 1, __ATOMIC_RELEASE);
+	return !__atomic_compare_exchange_n(&channel->range_generation, &generation, 0, false,
+					    __ATOMIC_RELEASE, __ATOMIC_RELAXED);
 }
 
 static void *serve(void *unused)
@@ -49,7 +63,9 @@ static void *serve(void *unused)
 			last_request = request;
 			tracing = asks_for_tracing(request) && session_start(request, false);
 		} else {
-			channel_wait_for_request(request, tracing ? FLUSH_PERIOD_NS : TIME_NEVER);
+			bool awake = tracing || keep_ranges_on();
+
+			channel_wait_for_request(request, awake ? FLUSH_PERIOD_NS : TIME_NEVER);
 		}
 	}
 	return NULL;
@@ -100,6 +116,7 @@ static void hold_init(void)
 		channel_wait_for_request(0, HOLD_STEP_NS);
 	last_request = LOAD(channel->request);
 	tracing = asks_for_tracing(last_request) && session_start(last_request, true);
+	ranges_catch_up();
 }
 
 static void forget_in_child(void)

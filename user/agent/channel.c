@@ -62,7 +62,7 @@ bool channel_open(void)
 	shared->pid = getpid();
 	STORE(shared->magic, AGENT_MAGIC);
 	channel_fd = fd;
-	channel = shared;
+	STORE(channel, shared);
 	return true;
 }
 
@@ -88,7 +88,7 @@ void channel_forget_in_child(void)
 
 void channel_touch_rings(void)
 {
-	madvise(channel, sizeof(*channel), MADV_POPULATE_WRITE);
+	madvise(channel, offsetof(struct agent_channel, ranges), MADV_POPULATE_WRITE);
 }
 
 bool channel_has_lease(void)

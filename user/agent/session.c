@@ -9,6 +9,7 @@
 
 #include "agent/activity.h"
 #include "agent/channel.h"
+#include "agent/ranges.h"
 #include "base/clock.h"
 #include "model/cuda_call.h"
 
@@ -75,6 +76,7 @@ static void log_call(CUpti_CallbackId id, const CUpti_CallbackData *call)
 	if (call->callbackSite == CUPTI_API_ENTER) {
 		log->enter_ns = now_ns;
 		log->correlation = call->correlationId;
+		ranges_catch_up();
 		return;
 	}
 	if (!log->tid)

@@ -27,14 +27,16 @@ struct ring_reader {
 	uint64_t tail;
 	uint64_t mark;
 	uint64_t dropped;
+	uint32_t generation; /* ranges opened in any other are passed over */
 };
 
 struct agent_link {
 	int fd;
 	struct agent_channel *channel;
 	uint32_t request;
-	struct ring_reader calls, device;
+	struct ring_reader calls, device, ranges;
 	uint64_t cupti_dropped;
+	uint32_t asked_generation;
 };
 
 /* Unless it is sealed against shrinking, the process could make our reads raise SIGBUS. */
@@ -89,7 +91,8 @@ static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid
 	**link = (struct agent_link){ .fd = fd,
 				      .channel = channel,
 				      .calls.ring = &channel->calls,
-				      .device.ring = &channel->device };
+				      .device.ring = &channel->device,
+				      .ranges.ring = &channel->ranges };
 	return 0;
 }
 
@@ -119,10 +122,19 @@ static void skip_old_records(struct ring_reader *reader)
 	STORE(reader->ring->tail, reader->tail);
 }
 
+/* From the clock, so that it differs from an earlier tracer's too. */
+static void ask_for_ranges(struct agent_link *link)
+{
+	link->asked_generation = (uint32_t)clock_now_ns() | 1;
+	STORE(link->channel->range_generation, link->asked_generation);
+}
+
 void agent_link_start(struct agent_link *link, bool no_finalize)
 {
 	skip_old_records(&link->calls);
 	skip_old_records(&link->device);
+	skip_old_records(&link->ranges);
+	ask_for_ranges(link);
 	link->cupti_dropped = LOAD(link->channel->cupti_dropped);
 	STORE(link->channel->no_finalize, no_finalize);
 	link->request = (LOAD(link->channel->request) + 1) | 1;
@@ -131,6 +143,7 @@ void agent_link_start(struct agent_link *link, bool no_finalize)
 
 void agent_link_stop(struct agent_link *link)
 {
+	STORE(link->channel->range_generation, 0);
 	send_request(link, link->request + 1);
 }
 
@@ -142,14 +155,27 @@ static uint64_t increase(uint64_t *seen, uint64_t now)
 	return difference <= DROPS_PER_REPORT_MAX ? difference : 1;
 }
 
+static void mark_ranges(struct agent_link *link, struct agent_report *report)
+{
+	struct ring_reader *reader = &link->ranges;
+
+	report->ranges_dropped = increase(&reader->dropped, LOAD(reader->ring->dropped));
+	reader->mark = LOAD(reader->ring->head);
+	reader->generation = link->asked_generation;
+	if (report->ranges_dropped && LOAD(link->channel->request) == link->request)
+		ask_for_ranges(link);
+}
+
 /* In this order, whatever a value promises is among what is read after it. */
 void agent_link_report(struct agent_link *link, struct agent_report *report)
 {
 	struct agent_channel *channel = link->channel;
 
 	*report = (struct agent_report){ .taken_ns = clock_now_ns() };
-	if (LOAD(channel->answered) != link->request)
+	if (LOAD(channel->answered) != link->request) {
+		mark_ranges(link, report);
 		return;
+	}
 	report->state = MIN(LOAD(channel->state), AGENT_STOPPED);
 	report->trouble = LOAD(channel->trouble);
 	report->cupti_result = LOAD(channel->cupti_result);
@@ -163,6 +189,7 @@ void agent_link_report(struct agent_link *link, struct agent_report *report)
 			       increase(&link->device.dropped, LOAD(channel->device.dropped));
 	link->device.mark = LOAD(channel->device.head);
 	link->calls.mark = LOAD(channel->calls.head);
+	mark_ranges(link, report);
 }
 
 static bool read_ring(struct ring_reader *reader, bool writers_gone, agent_record_handler *handler,
@@ -181,7 +208,9 @@ static bool read_ring(struct ring_reader *reader, bool writers_gone, agent_recor
 			copy = *slot;
 			/* Or the compiler could read the slot again after a field was checked. */
 			__atomic_signal_fence(__ATOMIC_SEQ_CST);
-			handler(context, &copy);
+			if (copy.type != AGENT_RECORD_RANGE_OPEN ||
+			    copy.range.generation == reader->generation)
+				handler(context, &copy);
 		} else if (writers_gone) {
 			++*damaged;
 		} else {
@@ -196,7 +225,8 @@ bool agent_link_read(struct agent_link *link, bool writers_gone, agent_record_ha
 		     void *context, uint64_t *damaged)
 {
 	return read_ring(&link->calls, writers_gone, handler, context, damaged) &&
-	       read_ring(&link->device, writers_gone, handler, context, damaged);
+	       read_ring(&link->device, writers_gone, handler, context, damaged) &&
+	       read_ring(&link->ranges, writers_gone, handler, context, damaged);
 }
 
 void agent_link_close(struct agent_link *link)

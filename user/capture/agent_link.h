@@ -21,6 +21,7 @@ struct agent_report {
 	/* Since the report before. */
 	uint64_t ring_dropped;
 	uint64_t cupti_dropped;
+	uint64_t ranges_dropped;
 };
 
 struct agent_link;

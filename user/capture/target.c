@@ -262,6 +262,7 @@ static void read_agent(struct target *target, bool probes_complete, bool writers
 						      join_agent_record, target->joined, &damaged);
 	join_agent_report(target->joined, &target->report, complete, damaged);
 	target->report.ring_dropped = target->report.cupti_dropped = 0;
+	target->report.ranges_dropped = 0;
 }
 
 void target_read_agent(struct target *target, bool probes_complete)

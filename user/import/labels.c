@@ -2,11 +2,9 @@
 /* PyTorch puts counters and addresses into its labels, which would make each call a new site. */
 #include "base/text.h"
 #include "import/readers.h"
+#include "model/label.h"
 
 #define AUTOGRAD_PREFIX "autograd::engine::evaluate_function: "
-
-/* What emit_nvtx appends to an operator's name. */
-static const char *const operator_suffixes[] = { ", seq = ", ", op_id = ", ", sizes = " };
 
 static size_t length_before(const char *text, size_t length, const char *marker)
 {
@@ -29,11 +27,10 @@ void reading_add_label(struct reading *reading, struct table *table, struct tabl
 	if (span.kind == SPAN_PYTHON && text[0] == '<')
 		length = length_before(text, length, " of ");
 	if (span.kind == SPAN_RANGE) {
-		for (size_t i = 0; i < LENGTH_OF(operator_suffixes); i++)
-			length = length_before(text, length, operator_suffixes[i]);
-		/* emit_nvtx gives record_function labels the same suffixes. */
-		if (length < whole_length && (memmem(text, length, "::", 2) ||
-					      memmem(text, length, "Backward", strlen("Backward"))))
+		bool is_operator;
+
+		length = label_plain_length(text, &is_operator);
+		if (is_operator)
 			span.kind = SPAN_OPERATOR;
 	}
 	if (span.kind == SPAN_PYTHON && length < whole_length) {

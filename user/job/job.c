@@ -14,6 +14,7 @@
 #include "base/log.h"
 
 #define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
+#define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
 
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND 127
@@ -40,11 +41,16 @@ static void open_beacon(struct job *job)
 		identity_set_variable(&job->identity, AGENT_BEACON_VARIABLE, name);
 }
 
+static bool names_another_tool(const struct job *job, const char *variable)
+{
+	const char *other = identity_variable(&job->identity, variable);
+
+	return other && *other && !strstr(other, "libgputrace-agent");
+}
+
 static void offer_agent(struct job *job, const char *agent_path)
 {
-	const char *other = identity_variable(&job->identity, INJECTION_VARIABLE);
-
-	if (other && *other && !strstr(other, "libgputrace-agent")) {
+	if (names_another_tool(job, INJECTION_VARIABLE)) {
 		log_warning(
 			INJECTION_VARIABLE
 			" already names another tool, so there will be no device times; unset it to get them");
@@ -52,6 +58,12 @@ static void offer_agent(struct job *job, const char *agent_path)
 	}
 	identity_set_variable(&job->identity, INJECTION_VARIABLE, agent_path);
 	open_beacon(job);
+	if (names_another_tool(job, NVTX_VARIABLE))
+		log_warning(
+			NVTX_VARIABLE
+			" already names another tool, so there will be no NVTX ranges; unset it to get them");
+	else
+		identity_set_variable(&job->identity, NVTX_VARIABLE, agent_path);
 }
 
 static void run_child(struct job *job, char **argv, const sigset_t *mask, int gate_fd,

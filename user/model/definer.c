@@ -30,9 +30,15 @@ uint32_t definer_frame(struct definer *definer, struct frame frame)
 	known = map_obtain(&definer->frames, &frame, struct known_frame);
 	if (!known->id) {
 		frame.id = known->id = map_count(&definer->frames);
+		array_push(&definer->frames_by_id, &known->key);
 		sink_put(definer->sink, FRAME, .frame = frame);
 	}
 	return known->id;
+}
+
+struct frame definer_frame_at(const struct definer *definer, uint32_t id)
+{
+	return *definer->frames_by_id.items[id - 1];
 }
 
 uint32_t definer_gpu(struct definer *definer, uint32_t process, uint32_t ordinal)
@@ -65,5 +71,6 @@ void definer_free(struct definer *definer)
 {
 	string_pool_free(&definer->strings);
 	map_free(&definer->frames);
+	array_free(&definer->frames_by_id);
 	map_free(&definer->gpus);
 }

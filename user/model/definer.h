@@ -10,6 +10,7 @@ struct definer {
 	struct sink *sink;
 	struct string_pool strings;
 	struct map frames;
+	ARRAY(const struct frame *) frames_by_id;
 	struct map gpus;
 	uint32_t process_count;
 	uint32_t stream_count;
@@ -19,6 +20,8 @@ struct definer {
 uint32_t definer_string(struct definer *definer, const char *text);
 /* Ignores frame.id. */
 uint32_t definer_frame(struct definer *definer, struct frame frame);
+/* With id 0. */
+struct frame definer_frame_at(const struct definer *definer, uint32_t id);
 uint32_t definer_gpu(struct definer *definer, uint32_t process, uint32_t ordinal);
 
 /* These two give an id to one that has none, and otherwise send an update. */

@@ -101,6 +101,8 @@ static bool log_may_come(const struct entry *entry)
 	const struct join_process *process = entry->process;
 	const struct queued_call *queued = &entry->queued;
 
+	if (process->agent_expected_ns && ranges_may_come(&process->ranges, queued->probe_ns))
+		return true;
 	if (!process->agent_expected_ns || process->agent_gone)
 		return false;
 	/* Until a report from after the call, we do not even know if the agent had started. */
@@ -220,6 +222,8 @@ static void emit_call(struct entry *entry, bool ops_missing)
 	if (queued->stream_unreadable && !call->result)
 		emit_loss(process, LOSS_STREAM_UNREADABLE, call->start_ns);
 	call->api = api_name(process->join, queued->shown_api);
+	call->stack =
+		ranges_enclose(process, entry->thread->inner_tid, call->start_ns, call->stack);
 	call->ops = queued->ops.items;
 	call->op_count = queued->ops.count;
 	sink_put(definer->sink, CALL, .call = *call);
@@ -291,6 +295,7 @@ static void end_process(struct join_process *process, uint64_t end_ns)
 	}
 	LIST_REMOVE(process, link);
 	handles_free(&process->handles);
+	ranges_free(process);
 	map_free(&process->threads);
 	map_free(&process->threads_by_inner_tid);
 	free(process->name);
@@ -307,6 +312,9 @@ static bool advance(struct join *join, struct entry *entry, bool forced)
 	case ENTRY_LOSS:
 		entry->loss.process = entry->process ? entry->process->definition.id : 0;
 		sink_put(join->definer.sink, LOSS, .loss = entry->loss);
+		break;
+	case ENTRY_RANGE:
+		ranges_emit(entry->process, entry->range);
 		break;
 	case ENTRY_THREAD_END:
 		end_thread(entry->process, entry->thread);

@@ -15,7 +15,7 @@ struct join *join_new(struct sink *sink, uint64_t start_ns, thread_reader *read_
 	join->definer.sink = sink;
 	join->read_thread = read_thread;
 	join->reader_context = context;
-	join->latest_start_ns = start_ns;
+	join->start_ns = join->latest_start_ns = start_ns;
 	join->end_ns = TIME_NEVER;
 	STAILQ_INIT(&join->queue);
 	sink_put(sink, TRACE,
@@ -304,6 +304,7 @@ void join_end_process(struct join_process *process, uint64_t end_ns)
 	map_each(slot, &process->threads)
 		end_thread(process, slot, end_ns);
 	process->agent_gone = true;
+	ranges_end_process(process, end_ns);
 	entry_append(process->join, ENTRY_PROCESS_END, process)->end_ns = end_ns;
 }
 

@@ -195,7 +195,9 @@ void join_agent_record(void *context, const struct agent_record *record)
 	/* Reading the clock for every record would cost more than the rest of this. */
 	if (latest_ns > join->agent_time_limit_ns)
 		join->agent_time_limit_ns = clock_now_ns() + DEVICE_TIME_SLACK_NS;
-	if (!is_sound(record))
+	if (record->type >= AGENT_RECORD_RANGE_NAME && record->type <= AGENT_RECORD_RANGE_CLOSE)
+		ranges_take_record(process, record);
+	else if (!is_sound(record))
 		process->damaged++;
 	else if (record->type == AGENT_RECORD_CALL)
 		take_log(process, &record->call);
@@ -224,6 +226,7 @@ void join_agent_report(struct join_process *process, const struct agent_report *
 {
 	uint64_t now_ns = clock_now_ns();
 
+	ranges_take_report(process, report, complete, process->damaged + damaged);
 	note_loss(process, LOSS_AGENT_RING_FULL, report->ring_dropped, now_ns);
 	note_loss(process, LOSS_CUPTI_DROPPED, report->cupti_dropped, now_ns);
 	note_loss(process, LOSS_AGENT_RING_DAMAGED, process->damaged + damaged, now_ns);

@@ -8,11 +8,13 @@
 #include "base/heap.h"
 #include "capture/join/handles.h"
 #include "capture/join/join.h"
+#include "capture/join/ranges.h"
 #include "model/cuda_call.h"
 
 enum entry_type {
 	ENTRY_CALL,
 	ENTRY_LOSS,
+	ENTRY_RANGE,
 	ENTRY_THREAD_END,
 	ENTRY_PROCESS_END,
 };
@@ -49,6 +51,7 @@ struct entry {
 	union {
 		struct queued_call queued;
 		struct loss loss;
+		struct held_range *range;
 		uint64_t end_ns;
 	};
 };
@@ -92,6 +95,7 @@ struct join_process {
 	struct map threads, threads_by_inner_tid;
 	struct map correlations;
 	struct handles handles;
+	struct ranges ranges;
 
 	uint64_t agent_expected_ns; /* 0 if it has no agent */
 	uint64_t damaged;	    /* records from it that made no sense, not yet reported */
@@ -112,6 +116,7 @@ struct join {
 	size_t queued;
 	LIST_HEAD(, join_process) processes;
 	struct heap parked; /* by when they began */
+	uint64_t start_ns;
 	uint64_t latest_start_ns;
 	uint64_t progress_ns;
 	uint64_t agent_time_limit_ns; /* later times in an agent's record are wrong */

@@ -1,0 +1,343 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <ctype.h>
+
+#include "capture/join/state.h"
+#include "model/label.h"
+
+/* An honest agent has at most 128 pushed on each thread, and 1,024 started. */
+#define OPEN_MAX (1 << 17)
+#define ENCLOSING_MAX 128
+/* Each new name repeats every stack under it. From here on "step 17" is taken as "step #". */
+#define FRAMES_BEFORE_FOLDING (1 << 16)
+#define FRAMES_MAX (1 << 18)
+/* Times further than this outside the agent's session are on some other clock. */
+#define TIME_SLACK_NS NS_PER_S
+
+struct held_range {
+	struct range range;
+	enum frame_kind kind;
+	uint32_t frame_name;	     /* string; 0 until asked for */
+	uint64_t since_ns, until_ns; /* when it is known to have been open */
+	bool shown;
+	struct range_thread *thread; /* NULL once it can hold no more calls */
+	TAILQ_ENTRY(held_range) link;
+};
+
+struct range_thread {
+	uint32_t inner_tid;
+	uint64_t asked_ns;
+	TAILQ_HEAD(, held_range) ranges; /* by since_ns */
+};
+
+struct open_slot {
+	uint64_t id;
+	struct held_range *held;
+};
+
+struct rooted_stack {
+	struct rooted_key {
+		uint32_t root, stack;
+	} key;
+	uint32_t frame;
+};
+
+static bool take_name_piece(struct ranges *ranges, const struct agent_name *piece)
+{
+	size_t length = MIN(piece->length - piece->offset, AGENT_NAME_PIECE);
+
+	if (piece->length > AGENT_RANGE_NAME_MAX || piece->offset > piece->length ||
+	    (piece->offset && piece->offset != ranges->name_length))
+		return false;
+	memcpy(ranges->name + piece->offset, piece->piece, length);
+	ranges->name_length = piece->offset + length;
+	return true;
+}
+
+static bool is_on_our_clock(struct join_process *process, uint64_t time_ns)
+{
+	struct join *join = process->join;
+
+	if (time_ns > join->agent_time_limit_ns)
+		join->agent_time_limit_ns = clock_now_ns() + TIME_SLACK_NS;
+	return time_ns <= join->agent_time_limit_ns;
+}
+
+/* A thread that never calls CUDA is known only by the id that it has for itself. */
+static uint32_t outer_tid(const struct join_process *process, uint32_t inner_tid)
+{
+	const struct thread_slot *slot = map_find(&process->threads_by_inner_tid, &inner_tid);
+
+	return slot ? slot->thread->tid : inner_tid;
+}
+
+static bool take_open(struct join_process *process, const struct agent_range *record)
+{
+	struct ranges *ranges = &process->ranges;
+	struct held_range *held;
+	bool is_operator;
+
+	if ((record->name_length && record->name_length != ranges->name_length) ||
+	    record->start_ns > record->time_ns || !is_on_our_clock(process, record->time_ns) ||
+	    map_count(&ranges->open) == OPEN_MAX || map_find(&ranges->open, &record->id))
+		return false;
+	ranges->name[record->name_length] = '\0';
+	ranges->name[label_plain_length(ranges->name, &is_operator)] = '\0';
+	ranges->name_length = 0;
+	held = alloc_new(struct held_range);
+	*held = (struct held_range){
+		.range = { .start_ns = record->start_ns,
+			   .tid = record->tid,
+			   .name = definer_string(&process->join->definer, ranges->name),
+			   .flags = record->id & AGENT_RANGE_STARTED ? RANGE_OVERLAPS : 0 },
+		.kind = is_operator ? FRAME_OPERATOR : FRAME_RANGE,
+		.since_ns = record->time_ns,
+		.until_ns = TIME_NEVER,
+		.thread = map_obtain(&ranges->threads, &record->tid, struct range_thread),
+	};
+	if (TAILQ_EMPTY(&held->thread->ranges))
+		TAILQ_INIT(&held->thread->ranges);
+	TAILQ_INSERT_TAIL(&held->thread->ranges, held, link);
+	map_obtain(&ranges->open, &record->id, struct open_slot)->held = held;
+	return true;
+}
+
+static void end_range(struct join_process *process, struct open_slot *slot, uint64_t end_ns,
+		      bool shown)
+{
+	struct held_range *held = slot->held;
+
+	held->until_ns = held->range.end_ns = end_ns;
+	held->range.tid = outer_tid(process, held->range.tid);
+	held->shown = shown;
+	entry_append(process->join, ENTRY_RANGE, process)->range = held;
+	map_delete(&process->ranges.open, slot);
+}
+
+static bool take_close(struct join_process *process, const struct agent_range *record)
+{
+	struct open_slot *slot = map_find(&process->ranges.open, &record->id);
+
+	if (!is_on_our_clock(process, record->time_ns) ||
+	    record->time_ns < time_since(process->agent_expected_ns, TIME_SLACK_NS))
+		return false;
+	if (!slot)
+		return true;
+	slot->held->range.flags |= (record->flags & AGENT_RANGE_OVERLAPS ? RANGE_OVERLAPS : 0) |
+				   (record->flags & AGENT_RANGE_UNFINISHED ? RANGE_UNFINISHED : 0);
+	process->ranges.lost += !!(record->flags & AGENT_RANGE_GIVEN_UP);
+	end_range(process, slot, record->time_ns, !(record->flags & AGENT_RANGE_GIVEN_UP));
+	return true;
+}
+
+static bool take_record(struct join_process *process, const struct agent_record *record)
+{
+	if (record->type == AGENT_RECORD_RANGE_NAME)
+		return take_name_piece(&process->ranges, &record->name);
+	if (record->type == AGENT_RECORD_RANGE_OPEN)
+		return take_open(process, &record->range);
+	return take_close(process, &record->range);
+}
+
+void ranges_take_record(struct join_process *process, const struct agent_record *record)
+{
+	if (process->ranges.broken)
+		process->ranges.lost += record->type != AGENT_RECORD_RANGE_NAME;
+	else if (!take_record(process, record))
+		process->ranges.broken = ++process->damaged;
+}
+
+/* The loss came after the last complete report, and may have been any range's end. */
+static void distrust_all(struct join_process *process)
+{
+	struct ranges *ranges = &process->ranges;
+	struct range_thread *thread;
+	struct held_range *held;
+	struct open_slot *slot;
+
+	map_each(slot, &ranges->open)
+		end_range(process, slot, ranges->known_until_ns, false);
+	map_each(thread, &ranges->threads) {
+		TAILQ_FOREACH(held, &thread->ranges, link)
+		held->until_ns = MIN(held->until_ns, ranges->known_until_ns);
+	}
+}
+
+void ranges_take_report(struct join_process *process, const struct agent_report *report,
+			bool complete, bool damaged)
+{
+	struct ranges *ranges = &process->ranges;
+
+	ranges->broken |= damaged;
+	if (report->ranges_dropped || damaged)
+		distrust_all(process);
+	if (complete)
+		ranges->known_until_ns = report->taken_ns;
+	ranges->lost += report->ranges_dropped;
+	if (ranges->lost)
+		entry_append(process->join, ENTRY_LOSS, process)->loss =
+			(struct loss){ report->taken_ns, ranges->lost, LOSS_RANGE };
+	ranges->lost = 0;
+}
+
+static int by_start(const void *a, const void *b)
+{
+	return ORDER_OF((*(struct held_range *const *)a)->range.start_ns,
+			(*(struct held_range *const *)b)->range.start_ns);
+}
+
+void ranges_end_process(struct join_process *process, uint64_t end_ns)
+{
+	struct open_slot *slot;
+
+	process->ranges.ended = true;
+	map_each(slot, &process->ranges.open) {
+		slot->held->range.flags |= RANGE_UNFINISHED;
+		end_range(process, slot, end_ns, true);
+	}
+}
+
+static void unlist(struct held_range *held)
+{
+	struct range_thread *thread = held->thread;
+
+	held->thread = NULL;
+	if (thread)
+		TAILQ_REMOVE(&thread->ranges, held, link);
+}
+
+static uint32_t fold_numbers(struct definer *definer, uint32_t name)
+{
+	const char *text = string_pool_text(&definer->strings, name);
+	char folded[AGENT_RANGE_NAME_MAX + 1];
+	size_t length = 0;
+
+	for (; *text; text++) {
+		if (!isdigit((unsigned char)text[0]))
+			folded[length++] = *text;
+		else if (!isdigit((unsigned char)text[1]))
+			folded[length++] = '#';
+	}
+	folded[length] = '\0';
+	return definer_string(definer, folded);
+}
+
+static uint32_t frame_name_of(struct join_process *process, struct held_range *held)
+{
+	struct ranges *ranges = &process->ranges;
+
+	if (held->frame_name)
+		return held->frame_name;
+	if (map_count(&ranges->rooted) < FRAMES_BEFORE_FOLDING)
+		map_obtain(&ranges->names, &held->range.name, uint32_t);
+	held->frame_name = map_find(&ranges->names, &held->range.name) ?
+				   held->range.name :
+				   fold_numbers(&process->join->definer, held->range.name);
+	return held->frame_name;
+}
+
+/* The same frames with another outermost caller. */
+static uint32_t put_under(struct ranges *ranges, struct definer *definer, uint32_t root,
+			  uint32_t stack)
+{
+	struct rooted_key key = { root, stack };
+	const struct rooted_stack *known;
+	ARRAY(uint32_t) unrooted = { 0 };
+	uint32_t caller;
+
+	while (!(known = map_find(&ranges->rooted, &key)) && key.stack) {
+		array_push(&unrooted, key.stack);
+		key.stack = definer_frame_at(definer, key.stack).caller;
+	}
+	if (!known)
+		map_obtain(&ranges->rooted, &key, struct rooted_stack)->frame = root;
+	for (caller = known ? known->frame : root; unrooted.count;) {
+		struct frame frame;
+
+		key.stack = unrooted.items[--unrooted.count];
+		frame = definer_frame_at(definer, key.stack);
+		frame.caller = caller;
+		caller = definer_frame(definer, frame);
+		map_obtain(&ranges->rooted, &key, struct rooted_stack)->frame = caller;
+	}
+	array_free(&unrooted);
+	return caller;
+}
+
+static void find_enclosing(struct ranges *ranges, struct range_thread *thread, uint64_t time_ns)
+{
+	struct held_range *held = TAILQ_FIRST(&thread->ranges), *next;
+
+	ranges->enclosing.count = 0;
+	thread->asked_ns = time_ns;
+	for (; held && held->since_ns <= time_ns; held = next) {
+		next = TAILQ_NEXT(held, link);
+		if (held->until_ns <= time_ns)
+			unlist(held);
+		else
+			array_push(&ranges->enclosing, held);
+	}
+	array_sort(&ranges->enclosing, by_start);
+}
+
+uint32_t ranges_enclose(struct join_process *process, uint32_t inner_tid, uint64_t time_ns,
+			uint32_t stack)
+{
+	struct ranges *ranges = &process->ranges;
+	struct range_thread *thread = map_find(&ranges->threads, &inner_tid);
+	struct definer *definer = &process->join->definer;
+	uint32_t root = 0;
+	size_t count;
+
+	if (!thread || time_ns < thread->asked_ns || time_ns > ranges->known_until_ns)
+		return stack;
+	find_enclosing(ranges, thread, time_ns);
+	count = ranges->enclosing.count;
+	if (count && map_count(&ranges->rooted) >= FRAMES_MAX) {
+		ranges->lost++;
+		return stack;
+	}
+	for (size_t i = count - MIN(count, ENCLOSING_MAX); i < count; i++) {
+		struct held_range *held = ranges->enclosing.items[i];
+
+		root = definer_frame(definer,
+				     (struct frame){ .caller = root,
+						     .kind = held->kind,
+						     .function = frame_name_of(process, held) });
+	}
+	return root ? put_under(ranges, definer, root, stack) : stack;
+}
+
+void ranges_emit(struct join_process *process, struct held_range *held)
+{
+	struct range *range = &held->range;
+	struct range_thread *thread = held->thread;
+	struct join *join = process->join;
+
+	range->process = process->definition.id;
+	/* Those cut to one start would not come outermost first. */
+	range->flags |= (range->start_ns < join->start_ns ? RANGE_OVERLAPS : 0) |
+			(range->end_ns > join->end_ns ? RANGE_UNFINISHED : 0);
+	range->start_ns = MAX(range->start_ns, join->start_ns);
+	range->end_ns = MIN(range->end_ns, join->end_ns);
+	if (held->shown && range->process && range->start_ns <= range->end_ns)
+		sink_put(join->definer.sink, RANGE, .range = *range);
+	unlist(held);
+	if (thread && TAILQ_EMPTY(&thread->ranges))
+		map_delete(&process->ranges.threads, thread);
+	free(held);
+}
+
+void ranges_free(struct join_process *process)
+{
+	struct ranges *ranges = &process->ranges;
+
+	if (ranges->lost)
+		sink_put(process->join->definer.sink, LOSS,
+			 .loss = { ranges->known_until_ns, ranges->lost, LOSS_RANGE,
+				   process->definition.id });
+	map_free(&ranges->open);
+	map_free(&ranges->threads);
+	map_free(&ranges->names);
+	map_free(&ranges->rooted);
+	array_free(&ranges->enclosing);
+}

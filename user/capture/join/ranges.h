@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * One process's NVTX ranges. A range holds the calls that its thread began while it is known to
+ * have been open. After a lost record that is known of no range, until its thread repeats it.
+ */
+#pragma once
+
+#include "capture/agent_link.h"
+#include "model/definer.h"
+
+struct held_range;
+struct join_process;
+
+struct ranges {
+	struct map open;    /* by the agent's id */
+	struct map threads; /* by inner tid */
+	struct map names;   /* those that frames have */
+	struct map rooted;  /* stacks that were put under a range */
+	ARRAY(struct held_range *) enclosing;
+	uint64_t known_until_ns; /* every change before this has been read */
+	uint64_t lost;		 /* not yet reported */
+	bool ended;
+	bool broken; /* a record made no sense, so no later one is believed */
+	size_t name_length;
+	char name[AGENT_RANGE_NAME_MAX + 1];
+};
+
+void ranges_take_record(struct join_process *process, const struct agent_record *record);
+/* Follows the records that the report covers. */
+void ranges_take_report(struct join_process *process, const struct agent_report *report,
+			bool complete, bool damaged);
+/* Queues the ranges that are still open. */
+void ranges_end_process(struct join_process *process, uint64_t end_ns);
+
+static inline bool ranges_may_come(const struct ranges *ranges, uint64_t time_ns)
+{
+	return !ranges->ended && ranges->known_until_ns < time_ns;
+}
+
+/* A stack with the thread's ranges of that moment outside it. Times must not go back. */
+uint32_t ranges_enclose(struct join_process *process, uint32_t inner_tid, uint64_t time_ns,
+			uint32_t stack);
+
+/* For a range whose entry leaves the queue: every call that it could hold has gone before. */
+void ranges_emit(struct join_process *process, struct held_range *held);
+void ranges_free(struct join_process *process);

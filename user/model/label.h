@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* PyTorch's emit_nvtx puts counters into its ranges' names, which would make each one new. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The length of a range's name without them. *is_operator is whether it stands for an operator. */
+size_t label_plain_length(const char *text, bool *is_operator);
