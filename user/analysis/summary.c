@@ -46,6 +46,11 @@ static void count_call(struct observer *observer, const struct call *call, uint6
 		thread_of(process, call->tid)->feeds_gpu = true;
 }
 
+static bool is_collective(const char *label)
+{
+	return text_starts_with(label, "nccl");
+}
+
 static void count_op(struct observer *observer, const struct activity *activity,
 		     const struct call *launch)
 {
@@ -54,6 +59,10 @@ static void count_op(struct observer *observer, const struct activity *activity,
 		process_of(summary, catalog_gpu(summary->catalog, activity->op.gpu)->process);
 
 	process->ops++;
+	if (is_collective(catalog_op_label(summary->catalog, &activity->op))) {
+		process->collectives++;
+		process->collective_ns += activity->op.end_ns - activity->op.start_ns;
+	}
 	process->gpu_ns += view_length_ns(summary->view, &activity->op);
 	process->ops_without_launch += !activity->api && !(activity->op.flags & OP_BEFORE_TRACE);
 }
@@ -129,7 +138,7 @@ static void count_wait(struct observer *observer, const struct wait *wait)
 
 		add_work(&place->absorbed, &key, wait->absorbed[i].ns,
 			 wait->absorbed[i].activity->serial != counted);
-		if (text_starts_with(key.label, "nccl"))
+		if (is_collective(key.label))
 			process->communication_ns += wait->absorbed[i].ns;
 	}
 	for (size_t i = 0; i < wait->outstanding_count; i++) {
@@ -162,7 +171,13 @@ static void count_gpu_span(struct observer *observer, const struct gpu_span *spa
 
 static void count_loss(struct observer *observer, const struct loss *loss)
 {
-	summary_of(observer)->lost[loss->cause] += loss->count;
+	struct summary *summary = summary_of(observer);
+
+	summary->lost[loss->cause] += loss->count;
+	if (loss->process)
+		process_of(summary, loss->process)->lost += loss->count;
+	else
+		summary->lost_by_any += loss->count;
 }
 
 void summary_init(struct summary *summary, struct catalog *catalog, const struct view *view)

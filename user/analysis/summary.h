@@ -61,6 +61,9 @@ struct process_total {
 	uint64_t blocked_ns;
 	uint64_t part_ns[PART_COUNT];
 	uint64_t communication_ns; /* of the device work, in collectives' kernels */
+	uint64_t collectives;	   /* those kernels, awaited or not, and their lengths added up */
+	uint64_t collective_ns;
+	uint64_t lost; /* records known to be its own */
 	struct map apis;
 	struct map threads;
 	struct map places;
@@ -73,6 +76,7 @@ struct summary {
 	const struct view *view;
 	ARRAY(struct process_total *) processes; /* by id; NULL for one with no CUDA calls */
 	uint64_t lost[LOSS_CAUSE_COUNT];
+	uint64_t lost_by_any;		       /* records that may have been any process's */
 	uint64_t worst_start_ns, worst_end_ns; /* the longest wait of a thread that feeds the GPU */
 	bool worst_feeds_gpu;
 };

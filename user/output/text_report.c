@@ -10,6 +10,7 @@
 #include "output/output.h"
 #include "output/spool.h"
 #include "output/text_breakdown.h"
+#include "output/text_ranks.h"
 #include "output/text_table.h"
 #include "output/wording.h"
 
@@ -18,6 +19,7 @@ struct text_report {
 	struct output_context context;
 	struct outfile *file;
 	struct page page;
+	size_t sections;
 	struct spool waits; /* a lane per process */
 };
 
@@ -27,20 +29,40 @@ static const char *const time_sources[SOURCE_COUNT] = {
 	[SOURCE_NSIGHT] = "device times from Nsight Systems",
 };
 
-static void print_title(struct text_report *report, const struct process_total *process)
+static char *name_group(const struct catalog *catalog, const struct rank_group *group)
+{
+	uint32_t id = group->members.items[0]->id;
+	const struct process *first = catalog_process(catalog, id);
+
+	if (group->members.count == 1)
+		return wording_process(catalog, id);
+	return alloc_printf("%s (%zu %s)", catalog_text(catalog, first->name), group->members.count,
+			    first->rank == RANK_NONE ? "processes" : "ranks");
+}
+
+static uint64_t duration_of(const struct process_total *member, const void *unused)
+{
+	return member->end_ns - member->start_ns;
+}
+
+static void print_title(struct text_report *report, const struct rank_group *group)
 {
 	const struct catalog *catalog = report->context.catalog;
-	const struct process *definition = catalog_process(catalog, process->id);
-	uint64_t lost = summary_lost_total(report->context.summary);
-	char *name = wording_process(catalog, process->id);
-	char *losses = lost ? alloc_printf("%lu record%s lost", lost, plural(lost)) :
-			      alloc_string("nothing lost");
-	char *facts = alloc_printf(
-		"%s, %s, %s", units_duration(process->end_ns - process->start_ns).text,
+	const struct process *definition = catalog_process(catalog, group->members.items[0]->id);
+	uint64_t lost = report->context.summary->lost_by_any;
+	char *name = name_group(catalog, group);
+	struct page *page = &report->page;
+	char *losses, *facts;
+
+	array_each(member, &group->members)
+		lost += (*member)->lost;
+	losses = lost ? alloc_printf("%lu record%s lost", lost, plural(lost)) :
+			alloc_string("nothing lost");
+	facts = alloc_printf(
+		"%s, %s, %s", units_duration(rank_group_spread(group, duration_of, NULL).most).text,
 		definition->flags & PROCESS_DEVICE_TIMES ? time_sources[catalog->trace.source] :
 							   "no device times",
 		losses);
-	struct page *page = &report->page;
 
 	page_add(page, INK_BOLD, "%s", name);
 	if (page->column + 3 + text_width(facts) <= page->width) {
@@ -50,9 +72,7 @@ static void print_title(struct text_report *report, const struct process_total *
 		page_end_line(page);
 		page_paragraph(page, INK_PLAIN, 0, "%s", facts);
 	}
-	if (definition->caveat)
-		page_paragraph(page, INK_WARNING, 0, "%s",
-			       catalog_text(catalog, definition->caveat));
+	text_ranks_print_caveats(page, catalog, group);
 	free(name);
 	free(losses);
 	free(facts);
@@ -146,8 +166,31 @@ static void describe_overlap(FILE *out, const struct process_total *process)
 			units_percent(running_ns, blocked_ns).text);
 }
 
-static void print_headline(struct text_report *report, const struct process_total *process)
+static void describe_remarks(FILE *out, const struct rank_group *group)
 {
+	struct process_total all = { 0 };
+
+	array_each(member, &group->members) {
+		all.communication_ns += (*member)->communication_ns;
+		all.ops += (*member)->ops;
+		all.ops_without_launch += (*member)->ops_without_launch;
+		all.calls += (*member)->calls;
+		all.failed_calls += (*member)->failed_calls;
+	}
+	if (all.communication_ns)
+		fprintf(out,
+			" %s of the waiting was for NCCL kernels, which also run while they wait for a slower rank.",
+			units_duration(all.communication_ns).text);
+	if (all.ops_without_launch)
+		fprintf(out, " No launch was seen for %lu of %lu device operations.",
+			all.ops_without_launch, all.ops);
+	if (all.failed_calls)
+		fprintf(out, " %lu of %lu calls returned an error.", all.failed_calls, all.calls);
+}
+
+static void print_headline(struct text_report *report, const struct rank_group *group)
+{
+	const struct process_total *process = group->members.items[0];
 	const struct catalog *catalog = report->context.catalog;
 	char *text = NULL;
 	size_t size;
@@ -155,41 +198,41 @@ static void print_headline(struct text_report *report, const struct process_tota
 
 	if (!out)
 		return;
-	describe_waiting(out, catalog, process);
-	describe_gpus(out, process,
-		      !summary_lost_total(report->context.summary) &&
-			      !catalog_process(catalog, process->id)->caveat);
-	describe_overlap(out, process);
-	if (process->communication_ns)
-		fprintf(out,
-			" %s of the waiting was for NCCL kernels, which also run while they wait for a slower rank.",
-			units_duration(process->communication_ns).text);
-	if (process->ops_without_launch)
-		fprintf(out, " No launch was seen for %lu of %lu device operations.",
-			process->ops_without_launch, process->ops);
-	if (process->failed_calls)
-		fprintf(out, " %lu of %lu calls returned an error.", process->failed_calls,
-			process->calls);
+	if (group->members.count == 1) {
+		describe_waiting(out, catalog, process);
+		describe_gpus(out, process,
+			      !report->context.summary->lost_by_any && !process->lost &&
+				      !catalog_process(catalog, process->id)->caveat);
+		describe_overlap(out, process);
+	} else {
+		char *spread =
+			text_ranks_spread(catalog, rank_group_spread(group, rank_blocked_ns, NULL));
+
+		fprintf(out, "They waited for the GPU: %s.", spread);
+		free(spread);
+	}
+	describe_remarks(out, group);
 	fclose(out);
 	page_paragraph(&report->page, INK_PLAIN, 0, "%s", text);
 	free(text);
 }
 
-static void print_table(struct text_report *report, const struct process_total *process,
-			bool feeders)
+static void print_table(struct text_report *report, const struct rank_group *group, bool feeders)
 {
 	const struct place_total *place;
 	bool any = false;
 
-	map_each(place, &process->places)
-		any |= !place->key.tid == feeders;
+	array_each(member, &group->members) {
+		map_each(place, &(*member)->places)
+			any |= !place->key.tid == feeders;
+	}
 	if (!any)
 		return;
 	page_end_line(&report->page);
 	if (!feeders)
 		page_paragraph(&report->page, INK_PLAIN, 0,
 			       "Threads that only wait, and are not in the figures above:");
-	text_table_print(&report->page, report->context.catalog, &process->places, feeders,
+	text_table_print(&report->page, report->context.catalog, group, feeders,
 			 report->context.top);
 }
 
@@ -251,30 +294,45 @@ static void print_note_on_lines(struct text_report *report)
 		"The PyTorch profiler gives a line of each function, mostly its first, and not the line of the call.");
 }
 
+static void print_section(struct text_report *report, const struct rank_group *group)
+{
+	const struct process_total *first = group->members.items[0];
+
+	if (report->sections)
+		page_end_line(&report->page);
+	print_title(report, group);
+	if (!report->sections++)
+		print_losses(report);
+	print_headline(report, group);
+	if (group->members.count > 1)
+		text_ranks_print_comparison(&report->page, report->context.catalog, group,
+					    report->context.top);
+	if (report->context.by) {
+		text_breakdown_print(&report->page, &report->context, first);
+	} else {
+		print_table(report, group, true);
+		print_table(report, group, false);
+	}
+	print_waits(report, first->id);
+}
+
 static void text_report_finish(struct output *output)
 {
 	struct text_report *report = container_of(output, struct text_report, output);
-	bool first = true;
+	struct rank_groups found = { 0 };
 
-	array_each(process, &report->context.summary->processes) {
-		if (!*process)
+	rank_groups_find(&found, report->context.summary);
+	array_each(group, &found.groups) {
+		if (!report->context.by && !report->context.list_waits) {
+			print_section(report, group);
 			continue;
-		if (!first)
-			page_end_line(&report->page);
-		print_title(report, *process);
-		if (first)
-			print_losses(report);
-		print_headline(report, *process);
-		if (report->context.by) {
-			text_breakdown_print(&report->page, &report->context, *process);
-		} else {
-			print_table(report, *process, true);
-			print_table(report, *process, false);
 		}
-		print_waits(report, (*process)->id);
-		first = false;
+		/* These listings are of one process each. */
+		array_each(member, &group->members)
+			print_section(report, &(struct rank_group){ .members = { member, 1 } });
 	}
-	if (first)
+	rank_groups_free(&found);
+	if (!report->sections)
 		print_losses(report);
 	print_note_on_lines(report);
 	page_flush(&report->page, report->file);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/shares.h"
+#include "output/text_ranks.h"
 #include "output/text_site.h"
 #include "output/wording.h"
 
@@ -20,6 +21,7 @@ struct table {
 	struct page *page;
 	const struct catalog *catalog;
 	unsigned int top;
+	const struct rank_group *group;
 	uint64_t blocked_ns;
 	struct shares shares;
 	int name_column;      /* in the current place */
@@ -272,6 +274,41 @@ static void choose_name_column(struct table *table, const struct place_total *pl
 		SITE_INDENT + MIN(width + 2, (table->page->width - SITE_INDENT) * 9 / 20);
 }
 
+/* A copy and the sync that follows it read as one wait, and so do like waits of several ranks. */
+static struct wait_place row_key(struct wait_place key)
+{
+	if (wait_place_is_paired(&key)) {
+		key.api = 0;
+		key.cause = WAIT_COPY;
+	}
+	if (!key.tid)
+		key.process = 0;
+	return key;
+}
+
+static uint64_t blocked_in_row(const struct process_total *member, const void *row)
+{
+	const struct place_total *place;
+	uint64_t blocked_ns = 0;
+
+	map_each(place, &member->places) {
+		struct wait_place key = row_key(place->key);
+
+		if (!memcmp(&key, row, sizeof(key)))
+			blocked_ns += place->blocked_ns;
+	}
+	return blocked_ns;
+}
+
+static void print_spread(struct table *table, const struct place_total *row)
+{
+	char *text = text_ranks_spread(table->catalog,
+				       rank_group_spread(table->group, blocked_in_row, &row->key));
+
+	page_paragraph(table->page, INK_PLAIN, DETAIL_INDENT, "Per rank: %s.", text);
+	free(text);
+}
+
 static void print_place(struct table *table, const struct place_total *place)
 {
 	choose_name_column(table, place);
@@ -281,6 +318,8 @@ static void print_place(struct table *table, const struct place_total *place)
 
 		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT, "On %s.", thread);
 		free(thread);
+	} else if (table->group->members.count > 1) {
+		print_spread(table, place);
 	}
 	if (place->blocked_ns >= table->blocked_ns / DETAILED_SHARE) {
 		print_absorbed(table, place);
@@ -299,37 +338,36 @@ static void print_place(struct table *table, const struct place_total *place)
 			       units_duration(place->idle_after_ns).text);
 }
 
-/* A copy and the sync that follows it read as one wait, counted by the sync. */
+/* A copy with its sync is counted by the sync. */
 static void add_row(struct table *table, struct map *rows, const struct place_total *place)
 {
 	struct place_total row = *place;
 
-	if (wait_place_is_paired(&row.key)) {
-		if (row.key.cause == WAIT_COPY) {
-			row.count = 0;
-			/* Such a copy proves nothing done, so the sync lists the same launches. */
-			if (strstr(catalog_text(table->catalog, row.key.api), "Async"))
-				row.outstanding = (struct work_totals){ 0 };
-		}
-		row.key.api = 0;
-		row.key.cause = WAIT_COPY;
+	if (wait_place_is_paired(&row.key) && row.key.cause == WAIT_COPY) {
+		row.count = 0;
+		/* Such a copy proves nothing done, so the sync lists the same launches. */
+		if (strstr(catalog_text(table->catalog, row.key.api), "Async"))
+			row.outstanding = (struct work_totals){ 0 };
 	}
+	row.key = row_key(row.key);
 	place_total_merge(map_obtain(rows, &row.key, struct place_total), &row);
 	table->blocked_ns += row.blocked_ns;
 }
 
-void text_table_print(struct page *page, const struct catalog *catalog, const struct map *places,
-		      bool feeders, unsigned int top)
+void text_table_print(struct page *page, const struct catalog *catalog,
+		      const struct rank_group *group, bool feeders, unsigned int top)
 {
-	struct table table = { page, catalog, top };
+	struct table table = { page, catalog, top, group };
 	const struct place_total *place, **sorted;
 	struct map rows = { 0 };
 	uint64_t other_ns = 0;
 	size_t count;
 
-	map_each(place, places) {
-		if (!place->key.tid == feeders)
-			add_row(&table, &rows, place);
+	array_each(member, &group->members) {
+		map_each(place, &(*member)->places) {
+			if (!place->key.tid == feeders)
+				add_row(&table, &rows, place);
+		}
 	}
 	count = map_count(&rows);
 	sorted = summary_sorted(&rows, place_total_compare);

@@ -2,9 +2,9 @@
 /* The text report's table: places that waited, and under each what it absorbed. */
 #pragma once
 
-#include "analysis/summary.h"
+#include "analysis/ranks.h"
 #include "output/page.h"
 
 /* Prints the places of the threads that feed the GPU, or else of those that only wait. */
-void text_table_print(struct page *page, const struct catalog *catalog, const struct map *places,
-		      bool feeders, unsigned int top);
+void text_table_print(struct page *page, const struct catalog *catalog,
+		      const struct rank_group *group, bool feeders, unsigned int top);

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analysis/ranks.h"
+
+/* A rank stands out from a tenth beyond the others, if that is a hundredth of the run. */
+#define CLEAR_MARGIN 10
+#define WORTHWHILE_SHARE 100
+
+struct measured {
+	uint64_t value;
+	const struct process_total *member;
+};
+
+/* Imported files were given as one job's, whatever each calls its program. */
+static bool are_alike(const struct catalog *catalog, const struct process *a,
+		      const struct process *b)
+{
+	bool imported_ranks = catalog->trace.source != SOURCE_LIVE && a->rank != RANK_NONE &&
+			      b->rank != RANK_NONE;
+
+	if ((a->flags ^ b->flags) & PROCESS_DEVICE_TIMES)
+		return false;
+	if (imported_ranks)
+		return true;
+	/* A launcher is not one of its workers, and a program that execs itself is not two ranks.
+	 */
+	return a->name == b->name && (a->rank == RANK_NONE) == (b->rank == RANK_NONE) &&
+	       a->start_ns < (b->end_ns ?: TIME_NEVER) && b->start_ns < (a->end_ns ?: TIME_NEVER);
+}
+
+static void add_member(struct rank_groups *found, const struct catalog *catalog,
+		       const struct process_total *process)
+{
+	const struct process *definition = catalog_process(catalog, process->id);
+	struct rank_group *home = NULL;
+	size_t at;
+
+	array_each(group, &found->groups) {
+		if (!home &&
+		    are_alike(catalog, catalog_process(catalog, group->members.items[0]->id),
+			      definition))
+			home = group;
+	}
+	if (!home)
+		home = array_at(&found->groups, found->groups.count);
+	array_push(&home->members, process);
+	for (at = home->members.count - 1;
+	     at &&
+	     catalog_process(catalog, home->members.items[at - 1]->id)->rank > definition->rank;
+	     at--)
+		home->members.items[at] = home->members.items[at - 1];
+	home->members.items[at] = process;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	const struct measured *left = a, *right = b;
+
+	return ORDER_OF(left->value, right->value) ?: ORDER_OF(left->member->id, right->member->id);
+}
+
+static struct measured *measure_sorted(const struct rank_group *group, rank_measure *measure,
+				       const void *context)
+{
+	struct measured *all = alloc_resize(NULL, group->members.count, sizeof(*all));
+
+	for (size_t i = 0; i < group->members.count; i++)
+		all[i] = (struct measured){ measure(group->members.items[i], context),
+					    group->members.items[i] };
+	qsort(all, group->members.count, sizeof(*all), by_value);
+	return all;
+}
+
+static uint64_t median_of(const struct measured *sorted, size_t count)
+{
+	return (sorted[(count - 1) / 2].value + sorted[count / 2].value) / 2;
+}
+
+struct spread rank_group_spread(const struct rank_group *group, rank_measure *measure,
+				const void *context)
+{
+	struct measured *sorted = measure_sorted(group, measure, context);
+	size_t last = group->members.count - 1;
+	struct spread spread = { sorted[0].value, median_of(sorted, last + 1), sorted[last].value,
+				 sorted[0].member, sorted[last].member };
+
+	free(sorted);
+	return spread;
+}
+
+uint64_t rank_blocked_ns(const struct process_total *member, const void *unused)
+{
+	const struct thread_total *thread;
+	uint64_t blocked_ns = 0;
+
+	map_each(thread, &member->threads)
+		blocked_ns += thread->feeds_gpu ? thread->blocked_ns : 0;
+	return blocked_ns;
+}
+
+static uint64_t collective_count(const struct process_total *member, const void *unused)
+{
+	return member->collectives;
+}
+
+static uint64_t mean_collective_ns(const struct process_total *member, const void *unused)
+{
+	return member->collective_ns / member->collectives;
+}
+
+static uint64_t gpu_ns(const struct process_total *member, const void *unused)
+{
+	return member->gpu_ns;
+}
+
+static bool stands_out(const struct process_total *member, uint64_t lower, uint64_t higher,
+		       uint64_t times)
+{
+	return higher - lower > lower / CLEAR_MARGIN &&
+	       higher - lower > (member->end_ns - member->start_ns) / WORTHWHILE_SHARE / times;
+}
+
+static void find_slowest(struct rank_group *group)
+{
+	struct spread counts = rank_group_spread(group, collective_count, NULL);
+	size_t others = group->members.count - 1;
+	struct measured *sorted, *outlier;
+	bool clear;
+
+	/* Ranks that did not run the same collectives cannot be compared by them. */
+	if (counts.most - counts.least > counts.least / CLEAR_MARGIN)
+		return;
+	sorted = measure_sorted(group, counts.least ? mean_collective_ns : gpu_ns, NULL);
+	outlier = counts.least ? &sorted[0] : &sorted[others];
+	/* Against its nearest rival, so that of two equally slow ranks neither takes all the blame.
+	 */
+	clear = counts.least ?
+			stands_out(outlier->member, outlier->value, sorted[1].value, counts.least) :
+			stands_out(outlier->member, sorted[others - 1].value, outlier->value, 1);
+	if (clear) {
+		group->evidence = counts.least ? LAG_COLLECTIVES : LAG_GPU_TIME;
+		group->slowest = outlier->member;
+		group->slowest_ns = outlier->value;
+		group->others_ns = median_of(counts.least ? sorted + 1 : sorted, others);
+	}
+	free(sorted);
+}
+
+void rank_groups_find(struct rank_groups *found, const struct summary *summary)
+{
+	array_each(process, &summary->processes) {
+		if (*process)
+			add_member(found, summary->catalog, *process);
+	}
+	array_each(group, &found->groups) {
+		if (group->members.count > 1)
+			find_slowest(group);
+	}
+}
+
+void rank_groups_free(struct rank_groups *found)
+{
+	array_each(group, &found->groups)
+		array_free(&group->members);
+	array_free(&found->groups);
+}
