@@ -41,7 +41,7 @@ def run(command, env):
 
 
 def one_round(loop, env, options, recording):
-    """Returns the nanoseconds added per launch, and the bytes recorded per call or operation."""
+    """Returns the nanoseconds added per launch."""
     *_, core = sorted(os.sched_getaffinity(0))
     job = ["taskset", "-c", str(core), *loop]
     plain_ns, _ = run(job, env)
@@ -51,8 +51,7 @@ def one_round(loop, env, options, recording):
     (process,) = report["processes"]
     if report["lost"] or process["calls"]["cuLaunchKernel"] != launches:
         sys.exit(f"the trace is incomplete, so its cost means nothing: {report['lost']}")
-    records = sum(process["calls"].values()) + process["device_ops"]
-    return traced_ns - plain_ns, recording.stat().st_size / records
+    return traced_ns - plain_ns
 
 
 def main():
@@ -61,11 +60,11 @@ def main():
         for _ in range(ROUNDS):
             for name, *case in CASES:
                 results[name].append(one_round(*case, Path(directory) / "bench.gtrace"))
-    print(f"{'':38} added per launch (least to most of {ROUNDS})   bytes per record")
+    print(f"{'':38} added per launch (least to most of {ROUNDS} rounds)")
     for name, rounds in results.items():
-        added = sorted(ns / 1000 for ns, _ in rounds)
+        added = sorted(ns / 1000 for ns in rounds)
         spread = f"{statistics.median(added):.2f} us ({added[0]:.2f} to {added[-1]:.2f})"
-        print(f"{name:38} {spread:40} {statistics.median(size for _, size in rounds):.1f}")
+        print(f"{name:38} {spread}")
 
 
 if __name__ == "__main__":
