@@ -22,7 +22,12 @@ WIDE = "spin_" + "\u6f22\u5b57" * 60
 @pytest.fixture(scope="module")
 def traced(tmp_path_factory):
     command = scenario("named", TEMPLATED, HOSTILE, WIDE, "spin_" + "long" * 100)
-    return trace(tmp_path_factory.mktemp("names"), command, env={"GPUSIM_KERNEL_NS": 90_000_000})
+    return trace(
+        tmp_path_factory.mktemp("names"),
+        command,
+        "--no-stacks",
+        env={"GPUSIM_KERNEL_NS": 90_000_000},
+    )
 
 
 @pytest.fixture

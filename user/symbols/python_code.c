@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * A probe cannot fault a page in, so the excerpts may have holes. One in the interpreter's own
- * data, where its frozen modules lie, is a page that was never written, and is filled from the
- * file. Any other is swapped out or being migrated, and is read from the process, if the code
- * object is still there afterwards.
+ * data is part of a constant, such as a frozen module's, and is filled from the file. Any other is
+ * swapped out or being migrated, and is read from the process, if the code object is still there
+ * afterwards.
  */
 #include "symbols/python_code.h"
 

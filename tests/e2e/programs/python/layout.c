@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Built against one CPython's headers; prints each entry of our table that differs from them. */
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <frameobject.h>
+#include <stddef.h>
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe.h>
+#elif PY_MINOR_VERSION >= 11
+#include <internal/pycore_frame.h>
+#endif
+
+#include "symbols/python_version.h"
+
+#define SAME(ours, theirs) compare(#ours, ours, theirs)
+#define AT(ours, type, field) SAME(ours, offsetof(type, field))
+
+static int compared;
+
+static void compare(const char *name, size_t ours, size_t theirs)
+{
+	compared++;
+	if (ours != theirs)
+		printf("%s is %zu, not %zu\n", name, theirs, ours);
+}
+
+static void check_objects(const struct python_layout *layout)
+{
+	PyASCIIObject text = { .state = { .kind = 4, .ascii = 1 } };
+	const unsigned char *state = (const unsigned char *)&text.state;
+
+	AT(PYTHON_OBJECT_TYPE, PyObject, ob_type);
+	AT(PYTHON_OBJECT_LENGTH, PyVarObject, ob_size);
+	AT(PYTHON_OBJECT_LENGTH, PyASCIIObject, length);
+	AT(PYTHON_BYTES_DATA, PyBytesObject, ob_sval);
+	AT(PYTHON_TEXT_STATE, PyASCIIObject, state);
+	AT(PYTHON_TYPE_BASIC_SIZE, PyTypeObject, tp_basicsize);
+	AT(PYTHON_TYPE_DESTRUCTOR, PyTypeObject, tp_dealloc);
+	SAME(layout->ascii_data, sizeof(PyASCIIObject));
+	SAME(layout->unicode_data, sizeof(PyCompactUnicodeObject));
+	SAME(PYTHON_TEXT_WIDTH(*state), 4);
+	SAME(PYTHON_TEXT_IS_ASCII(*state), 1);
+	SAME(PYTHON_TEXT_IS_COMPACT(*state), 0);
+	text.state.compact = 1;
+	SAME(PYTHON_TEXT_IS_COMPACT(*state), 1);
+}
+
+static void check_code(const struct python_version *version, const struct python_layout *layout)
+{
+	AT(version->code_first_line, PyCodeObject, co_firstlineno);
+	AT(layout->code_file, PyCodeObject, co_filename);
+	AT(layout->code_name, PyCodeObject, co_name);
+#if PY_MINOR_VERSION >= 10
+	AT(layout->code_lines, PyCodeObject, co_linetable);
+#else
+	AT(layout->code_lines, PyCodeObject, co_lnotab);
+#endif
+#if PY_MINOR_VERSION >= 11
+	AT(layout->code_size, PyCodeObject, co_code_adaptive);
+	AT(version->code_first_traceable, PyCodeObject, _co_firsttraceable);
+#else
+	SAME(layout->code_size, sizeof(PyCodeObject));
+#endif
+}
+
+static void check_frames(const struct python_layout *layout)
+{
+#if PY_MINOR_VERSION >= 13
+	AT(layout->frame_code, _PyInterpreterFrame, f_executable);
+	AT(layout->frame_instruction, _PyInterpreterFrame, instr_ptr);
+#elif PY_MINOR_VERSION >= 11
+	AT(layout->frame_code, _PyInterpreterFrame, f_code);
+	AT(layout->frame_instruction, _PyInterpreterFrame, prev_instr);
+#endif
+#if PY_MINOR_VERSION >= 11
+	AT(layout->frame_previous, _PyInterpreterFrame, previous);
+	AT(layout->frame_owner, _PyInterpreterFrame, owner);
+	AT(layout->frame_size, _PyInterpreterFrame, localsplus);
+	SAME(PYTHON_OWNER_ENTRY, FRAME_OWNED_BY_FRAME_OBJECT + 1);
+#else
+	AT(layout->frame_previous, PyFrameObject, f_back);
+	AT(layout->frame_code, PyFrameObject, f_code);
+	AT(layout->frame_instruction, PyFrameObject, f_lasti);
+	SAME(layout->frame_owner, 0);
+	SAME(layout->frame_size, offsetof(PyFrameObject, f_lasti) + sizeof(uint64_t));
+#endif
+#if PY_MINOR_VERSION >= 14
+	SAME(PYTHON_REFERENCE_TAGS, Py_TAG_BITS);
+#endif
+}
+
+static void check_threads(const struct python_version *version, const struct python_layout *layout)
+{
+	AT(layout->thread_next, PyThreadState, next);
+	AT(layout->thread_id, PyThreadState, thread_id);
+	SAME(layout->has_cframe, PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12);
+#if PY_MINOR_VERSION >= 13
+	AT(layout->thread_frame, PyThreadState, current_frame);
+	AT(PYTHON_TOLD_FREE_THREADED, _PyRuntimeState, debug_offsets.free_threaded);
+	AT(PYTHON_TOLD_INTERPRETERS, _PyRuntimeState,
+	   debug_offsets.runtime_state.interpreters_head);
+	AT(PYTHON_TOLD_FIRST_THREAD, _PyRuntimeState, debug_offsets.interpreter_state.threads_head);
+	AT(offsetof(_PyRuntimeState, interpreters.head) + 8, _PyRuntimeState, interpreters.main);
+	SAME(version->main_interpreter + version->first_thread, 0);
+#elif PY_MINOR_VERSION >= 11
+	AT(layout->thread_frame, PyThreadState, cframe);
+	AT(layout->cframe_frame, _PyCFrame, current_frame);
+	AT(version->main_interpreter, _PyRuntimeState, interpreters.main);
+	AT(version->first_thread, PyInterpreterState, threads.head);
+#else
+	AT(layout->thread_frame, PyThreadState, frame);
+	AT(version->main_interpreter, _PyRuntimeState, interpreters.main);
+	AT(version->first_thread, PyInterpreterState, tstate_head);
+#endif
+}
+
+int main(void)
+{
+	const struct python_version *version = python_version_find(PY_MINOR_VERSION);
+
+	check_objects(&version->layout);
+	check_code(version, &version->layout);
+	check_frames(&version->layout);
+	check_threads(version, &version->layout);
+	printf("compared %d for 3.%d\n", compared, version->minor);
+	return 0;
+}

@@ -1,0 +1,200 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Python stacks taken by the probes, against what each interpreter says of its own frames."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness.paths import BUILD, CACHE, GPUTRACE, PROGRAMS, ROOT, SIM_RUN
+from harness.run import gputrace, read_report, report_of, trace, wait_until
+
+VERSIONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
+SOURCES = PROGRAMS / "python"
+SYSTEM_PYTHON = "/usr/bin/python3"
+SCENARIOS = ("calls", "generators", "coroutines", "reused_code", "names", "depth", "threads")
+DEPTH_MAX = 512
+CUT = "(outer frames not read)"
+
+
+def prefix_of(version):
+    prefix = CACHE / f"python-{version}"
+    if not (prefix / ".complete").exists():
+        pytest.skip(f"Python {version} is not installed; run `make test`")
+    return prefix
+
+
+def python(version):
+    return SYSTEM_PYTHON if version == "system" else prefix_of(version) / "bin/python"
+
+
+def build(output, *arguments):
+    includes = (f"-I{ROOT}/include", f"-I{ROOT}/user")
+    subprocess.run(["gcc", *includes, "-o", output, *arguments], check=True)
+    return output
+
+
+def output_of(*command):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def stacks_by_kernel(recording):
+    """Each kernel's Python frames, outermost first, as the flame graph has them."""
+    folded = recording.with_suffix(".folded")
+    gputrace("export", recording, "--weight", "gpu", "-o", folded)
+    stacks = {}
+    for line in folded.read_text(encoding="utf-8").splitlines():
+        _process, *frames, kernel = line.rpartition(" ")[0].split(";")
+        assert kernel not in stacks
+        stacks[kernel] = frames[:-1]  # the last is the API's
+    return stacks
+
+
+def as_folded(stack):
+    return [f"{function} ({file}:{line})" for function, file, line in stack]
+
+
+def check_stacks(directory, interpreter, scenarios, env=None):
+    """Every launch has the very stack that the program noted: no frame more, and none less."""
+    notes = directory / "notes.json"
+    traced = trace(
+        directory, [SIM_RUN, interpreter, SOURCES / "stacks.py", notes, *scenarios], env=env
+    )
+    assert traced.report["lost"] == {}
+    assert traced.process["caveat"] is None
+    taken, noted = stacks_by_kernel(traced.recording), json.loads(notes.read_text())
+    assert taken.keys() == noted.keys()
+    for kernel, stack in noted.items():
+        frames = as_folded(stack)
+        if not frames:
+            assert not [frame for frame in taken[kernel] if ".py:" in frame], kernel
+        elif len(frames) > DEPTH_MAX:
+            assert taken[kernel] == [CUT, *frames[-DEPTH_MAX:]], kernel
+        else:
+            assert taken[kernel] == frames, kernel
+    return {re.sub(r"^spin_|_\d+$", "", kernel) for kernel in noted}
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_offsets_are_those_of_the_real_headers(tmp_path, version):
+    headers = prefix_of(version) / f"include/python{version}"
+    table = ROOT / "user/symbols/python_version.c"
+    program = build(tmp_path / "layout", f"-I{headers}", SOURCES / "layout.c", table)
+    assert re.fullmatch(rf"compared \d\d for {version}\n", output_of(program))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_line_tables_are_read_as_the_interpreter_reads_them(tmp_path, version):
+    source = ROOT / "user/symbols/python_lines.c"
+    library = build(tmp_path / "lines.so", "-O2", "-shared", "-fPIC", source)
+    assert int(output_of(python(version), SOURCES / "line_tables.py", library)) > 10_000
+
+
+@pytest.fixture(scope="module")
+def worker(tmp_path_factory):
+    library = tmp_path_factory.mktemp("worker") / "worker.so"
+    return build(library, "-shared", "-fPIC", SOURCES / "worker.c", f"-L{BUILD}/sim", "-lcuda")
+
+
+@pytest.mark.parametrize("version", [*VERSIONS, "system"])
+def test_every_frame_and_line_is_right(tmp_path, version):
+    labels = check_stacks(tmp_path, python(version), SCENARIOS)
+    assert labels >= {"modules", "closing", "coroutine", "reused", "names", "too_deep", "thread"}
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_stripped_shared_libpython_is_found(tmp_path, version):
+    prefix, name = prefix_of(version), f"libpython{version}.so.1.0"
+    subprocess.run(["strip", "-o", tmp_path / name, prefix / "lib" / name], check=True)
+    program = build(
+        tmp_path / "server", SOURCES / "embedder.c", tmp_path / name, f"-Wl,-rpath,{tmp_path}"
+    )
+    assert check_stacks(tmp_path, program, ["calls", "reused_code"], env={"PYTHONHOME": prefix})
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_autograd_threads_get_the_one_backward_that_waits(tmp_path, worker, version):
+    labels = check_stacks(tmp_path, python(version), ["autograd"], env={"WORKER": worker})
+    assert labels >= {"backward", "custom_function", "beside_second_backward"}
+
+
+def test_a_free_threaded_python_is_named_as_unknown(tmp_path):
+    command = [SIM_RUN, python("3.14t"), SOURCES / "stacks.py", tmp_path / "notes", "generators"]
+    traced = trace(tmp_path, command)
+    assert "No Python lines: this is free-threaded Python 3.14" in traced.text
+    stacks = stacks_by_kernel(traced.recording)
+    assert stacks
+    assert not [frame for stack in stacks.values() for frame in stack if ".py:" in frame]
+
+
+def test_no_stacks_takes_none(tmp_path):
+    command = [SIM_RUN, SYSTEM_PYTHON, SOURCES / "stacks.py", tmp_path / "notes", "generators"]
+    traced = trace(tmp_path, command, "--no-stacks")
+    assert [wait["site"] for wait in traced.waits] == [None]
+    assert set(map(tuple, stacks_by_kernel(traced.recording).values())) == {()}
+
+
+def stop(tracer):
+    os.kill(tracer.pid, signal.SIGSTOP)
+    wait_until(lambda: ") T " in Path(f"/proc/{tracer.pid}/stat").read_text(), "the stop")
+
+
+def test_a_full_ring_costs_stacks_but_never_swaps_them(tmp_path, start):
+    recording, notes = tmp_path / "trace.gtrace", tmp_path / "notes.json"
+    command = [SIM_RUN, SYSTEM_PYTHON, SOURCES / "stacks.py", notes, "overflow"]
+    tracer = start([GPUTRACE, "--ring-size", 64, "-o", recording, "--", *command])
+    stop(tracer.expect("before crowded"))
+    tracer.proceed()
+    tracer.expect("before afterwards")
+    os.kill(tracer.pid, signal.SIGCONT)
+    tracer.proceed()
+    tracer.finish()
+    assert report_of(recording)["lost"]["probe_ring_full"] > 0
+    noted = json.loads(notes.read_text())
+    taken = {k: v for k, v in stacks_by_kernel(recording).items() if ".py:" in str(v)}
+    assert taken == {kernel: as_folded(noted[kernel]) for kernel in taken}
+    crowded = [kernel for kernel in taken if "crowded" in kernel]
+    assert 0 < len(crowded) < 100
+    assert len(taken) > len(crowded)
+
+
+def last_site(report):
+    (process,) = read_report(report)["processes"]
+    return max(process["waits"], key=lambda wait: wait["start_ns"])["site"]
+
+
+def run_while_the_tracer_is_stopped(tmp_path, start, attach, version, scenario, status):
+    """So nothing can be read from the process. Returns its last wait's site, and its output."""
+    job = start([SIM_RUN, python(version), SOURCES / "absent_pages.py", scenario]).expect("ready")
+    tracer = attach(job, "-o", tmp_path / "report.json")
+    stop(tracer)
+    stdout, _ = job.finish(status)
+    os.kill(tracer.pid, signal.SIGCONT)
+    tracer.finish()
+    return last_site(tmp_path / "report.json"), stdout
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.14"])
+def test_a_process_that_dies_at_once_keeps_its_line(tmp_path, start, attach, version):
+    site, _ = run_while_the_tracer_is_stopped(tmp_path, start, attach, version, "killed", -9)
+    assert site == {"file": "/made/up/last.py", "line": 3, "function": "<module>"}
+
+
+def test_an_unmapped_page_of_the_interpreter_is_read_from_its_file(tmp_path, start, attach):
+    site, stdout = run_while_the_tracer_is_stopped(tmp_path, start, attach, "3.11", "untouched", 0)
+    assert (site["file"], site["line"]) == ("/made/up/frozen.py", 1)
+    assert site["function"].replace("\\x0a", "\n") == json.loads(stdout.splitlines()[-1])
+
+
+def test_a_page_out_of_the_probes_reach_is_read_from_the_process(tmp_path, start, attach):
+    job = start([SIM_RUN, python("3.12"), SOURCES / "absent_pages.py", "migrating"]).expect("ready")
+    tracer = attach(job, "-o", tmp_path / "report.json")
+    job.proceed()
+    job.expect("waited")
+    os.kill(tracer.pid, signal.SIGINT)
+    tracer.finish()
+    job.finish()
+    assert last_site(tmp_path / "report.json")["line"] == 12001
