@@ -49,7 +49,8 @@ bool file_rights_take(struct file_rights *rights, int proc_fd)
 	*rights = (struct file_rights){ .root_fd = -1 };
 	if (uids && gids)
 		rights->root_fd = openat(proc_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (rights->root_fd >= 0) {
+	if (uids && gids && rights->root_fd >= 0) {
+		rights->mounts_fd = openat(proc_fd, "ns/mnt", O_RDONLY | O_CLOEXEC);
 		/* The real ids, which a set-uid program does not change. */
 		rights->uid = strtoul(uids, NULL, 10);
 		rights->gid = strtoul(gids, NULL, 10);
@@ -116,5 +117,7 @@ int file_rights_open(const struct file_rights *rights, const char *path)
 void file_rights_free(struct file_rights *rights)
 {
 	close(rights->root_fd);
+	if (rights->mounts_fd >= 0)
+		close(rights->mounts_fd);
 	array_free(&rights->groups);
 }

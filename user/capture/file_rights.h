@@ -11,7 +11,9 @@
 #include "base/array.h"
 
 struct file_rights {
-	int root_fd; /* outlives the process */
+	int root_fd;
+	int mounts_fd; /* keeps what is mounted under that root in place once the process has gone
+			*/
 	uid_t uid;
 	gid_t gid;
 	ARRAY(gid_t) groups;
