@@ -37,7 +37,7 @@ static const struct {
 	const char *if_none;
 } groupings[GROUPING_COUNT] = {
 	[BY_LINE] = { "LINE",
-		      "No call has a site. Trace without --no-stacks, or give the PyTorch profiler with_stack=True." },
+		      "No call has a source line. Trace without --no-stacks, or give the PyTorch profiler with_stack=True." },
 	[BY_KERNEL] = { "KERNEL", NULL },
 	[BY_RANGE] = { "RANGE",
 		       "No call was made inside a range. Mark some with NVTX, such as torch.cuda.nvtx.range(), and trace with -- COMMAND." },
@@ -230,6 +230,17 @@ static void print_table(struct table *table, const struct breakdown *breakdown, 
 	array_free(&table->rows);
 }
 
+/* Ranges and operators stand in for lines, but the user asked for lines. */
+static bool has_any_named(const struct catalog *catalog, const struct breakdown *breakdown)
+{
+	for (size_t i = 0; i < breakdown->named_count; i++) {
+		if (breakdown->by != BY_LINE ||
+		    catalog_site(catalog, breakdown->rows.items[i].key.id)->file)
+			return true;
+	}
+	return false;
+}
+
 void text_breakdown_print(struct page *page, const struct output_context *context,
 			  const struct process_total *process)
 {
@@ -247,7 +258,7 @@ void text_breakdown_print(struct page *page, const struct output_context *contex
 	} else if (breakdown.rows.count) {
 		print_table(&table, &breakdown, context->top);
 		print_legend(&table, process);
-		if (!breakdown.named_count && groupings[table.by].if_none)
+		if (!has_any_named(table.catalog, &breakdown) && groupings[table.by].if_none)
 			page_paragraph(page, INK_WARNING, 0, "%s", groupings[table.by].if_none);
 	}
 	breakdown_free(&breakdown);

@@ -56,17 +56,19 @@ static void add_site(struct page *page, enum ink ink, const struct catalog *cata
 		     int keep_free)
 {
 	const struct site *site = catalog_site(catalog, id);
+	const char *detail = detail_of(catalog, site);
 
 	if (site->file) {
 		char *location = wording_location(catalog, site);
 
 		add_location(page, ink, location, keep_free);
 		free(location);
-		if (page->column + GAP + (int)strlen("x...") > page->width - keep_free)
+		if (page->column + GAP + MIN(text_width(detail), (int)strlen("x...")) >
+		    page->width - keep_free)
 			return;
 		page_pad(page, page->column + GAP);
 	}
-	page_add_cut(page, ink, keep_free, detail_of(catalog, site));
+	page_add_cut(page, ink, keep_free, detail);
 }
 
 void text_site_add(struct page *page, const struct catalog *catalog, uint32_t site, int keep_free)

@@ -10,6 +10,8 @@
 
 #define DETAIL_INDENT 6
 #define SITE_INDENT 16
+/* On a narrower page, names go below sites that are too long, and do not cut them. */
+#define SIDE_BY_SIDE_WIDTH 100
 /* A kernel's name moves to a line of its own rather than be cut shorter than this. */
 #define NAME_LEAST_WIDTH 16
 /* A part gets a line of its own, with its meaning, from a twentieth of its place's time. */
@@ -24,7 +26,7 @@ struct table {
 	const struct rank_group *group;
 	uint64_t blocked_ns;
 	struct shares shares;
-	int name_column;      /* in the current place */
+	int name_column;      /* in the current place; 0 if names go below their sites */
 	uint32_t last_caller; /* the site that was last shown as a caller */
 };
 
@@ -34,6 +36,11 @@ struct work_group {
 	uint64_t ns;
 	const struct work_total *largest;
 	size_t kernels;
+};
+
+/* What follows a name: new strings. */
+struct suffixes {
+	char *full, *brief;
 };
 
 static const char *const part_meanings[PART_COUNT] = {
@@ -74,15 +81,13 @@ static void add_name(struct page *page, enum ink ink, const char *name, const ch
 }
 
 /* Names stand in one column, unless that leaves the site or the name too little to be read. */
-static void add_site(struct table *table, uint32_t site, int least_name_width, int name_width)
+static void add_site(struct table *table, uint32_t site, int least_name_width)
 {
 	struct page *page = table->page;
-	int wanted = page->column + text_site_width(table->catalog, site) + 2;
 	int least = page->column + text_site_least_width(table->catalog, site) + 2;
-	int column = MAX(table->name_column, MIN(wanted, page->width - name_width));
+	int column = MAX(least, MIN(table->name_column, page->width - least_name_width));
 
-	column = MAX(least, MIN(column, page->width - least_name_width));
-	if (column + least_name_width <= page->width) {
+	if (table->name_column && column + least_name_width <= page->width) {
 		text_site_add(page, table->catalog, site, page->width - column + 2);
 		page_pad(page, column);
 	} else {
@@ -92,21 +97,33 @@ static void add_site(struct table *table, uint32_t site, int least_name_width, i
 	}
 }
 
-/* Ends a row with its site, if any, and a name. Frees suffix. */
-static void end_row(struct table *table, uint32_t site, enum ink ink, const char *name,
-		    char *suffix)
+/* Follows a row. Rows that come from the same caller share one such line. */
+static void print_caller(struct table *table, uint32_t site)
 {
 	uint32_t caller = site ? catalog_site(table->catalog, site)->caller : 0;
-	int name_width = text_width(name);
-	int least = ink == INK_BOLD ? name_width : MIN(name_width, NAME_LEAST_WIDTH);
 
-	if (site)
-		add_site(table, site, least + text_width(suffix), name_width + text_width(suffix));
-	add_name(table->page, ink, name, suffix);
 	if (caller != table->last_caller)
 		text_site_print_caller(table->page, table->catalog, site, SITE_INDENT + 2);
 	table->last_caller = caller;
-	free(suffix);
+}
+
+/* Ends a row with its site, if any, and a name. The suffix is the full one if that fits. */
+static void end_row(struct table *table, uint32_t site, enum ink ink, const char *name,
+		    struct suffixes suffixes)
+{
+	struct page *page = table->page;
+	int width = text_width(name);
+	int least = ink == INK_BOLD ? width + text_width(suffixes.full) :
+				      MIN(width, NAME_LEAST_WIDTH) + text_width(suffixes.brief);
+
+	if (site)
+		add_site(table, site, least);
+	add_name(page, ink, name,
+		 page->column + width + text_width(suffixes.full) <= page->width ? suffixes.full :
+										   suffixes.brief);
+	print_caller(table, site);
+	free(suffixes.full);
+	free(suffixes.brief);
 }
 
 static void begin_detail(struct page *page, uint64_t ns)
@@ -117,16 +134,21 @@ static void begin_detail(struct page *page, uint64_t ns)
 static void print_group(struct table *table, const struct work_group *group)
 {
 	const struct work_total *largest = group->largest;
-	char *more = group->kernels > 1 ?
-			     alloc_printf(", and %zu more kernel%s", group->kernels - 1,
-					  plural(group->kernels - 1)) :
-			     alloc_string("");
+	const char *when = group->key.before_trace ? ", launched before the trace" : "";
+	size_t more = group->kernels - 1;
+	struct suffixes suffixes;
 
+	if (more) {
+		suffixes.full = alloc_printf(" x%lu, and %zu more kernel%s%s", largest->count, more,
+					     plural(more), when);
+		suffixes.brief = alloc_printf(" x%lu +%zu kernel%s%s", largest->count, more,
+					      plural(more), when);
+	} else {
+		suffixes.full = alloc_printf(" x%lu%s", largest->count, when);
+		suffixes.brief = alloc_string(suffixes.full);
+	}
 	begin_detail(table->page, group->ns);
-	end_row(table, group->key.site, INK_PLAIN, largest->key.label,
-		alloc_printf(" x%lu%s%s", largest->count, more,
-			     group->key.before_trace ? ", launched before the trace" : ""));
-	free(more);
+	end_row(table, group->key.site, INK_PLAIN, largest->key.label, suffixes);
 }
 
 static void print_absorbed(struct table *table, const struct place_total *place)
@@ -213,7 +235,8 @@ static void print_outstanding(struct table *table, const struct place_total *pla
 		}
 		page_pad(table->page, DETAIL_INDENT + 9);
 		end_row(table, sorted[i]->key.site, INK_PLAIN, sorted[i]->key.label,
-			alloc_printf(" x%lu", sorted[i]->count));
+			(struct suffixes){ alloc_printf(" x%lu", sorted[i]->count),
+					   alloc_printf(" x%lu", sorted[i]->count) });
 	}
 	if (others)
 		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT + 9, "%lu more", others);
@@ -242,11 +265,10 @@ static void print_heading(struct table *table, const struct place_total *place)
 		remark = alloc_printf(" (%s, %lu calls)", cause, place->calls);
 	else
 		remark = cause ? alloc_printf(" (%s)", cause) : alloc_string("");
-	/* The remark is the first thing to go where the page is narrow. */
-	if (SITE_INDENT + 2 + text_width(calls) + text_width(remark) + 8 > table->page->width)
-		*remark = '\0';
 	table->last_caller = 0;
-	end_row(table, key->stack, INK_BOLD, calls, alloc_printf(" x%lu%s", place->count, remark));
+	end_row(table, key->stack, INK_BOLD, calls,
+		(struct suffixes){ alloc_printf(" x%lu%s", place->count, remark),
+				   alloc_printf(" x%lu", place->count) });
 	free(calls);
 	free(remark);
 }
@@ -267,11 +289,14 @@ static void choose_name_column(struct table *table, const struct place_total *pl
 {
 	int width = MAX(widest_site(table->catalog, &place->absorbed),
 			widest_site(table->catalog, &place->outstanding));
+	int half = (table->page->width - SITE_INDENT) / 2;
 
 	if (place->key.stack)
 		width = MAX(width, text_site_width(table->catalog, place->key.stack));
-	table->name_column =
-		SITE_INDENT + MIN(width + 2, (table->page->width - SITE_INDENT) * 9 / 20);
+	if (width + 2 > half && table->page->width < SIDE_BY_SIDE_WIDTH)
+		table->name_column = 0;
+	else
+		table->name_column = SITE_INDENT + MIN(width + 2, half);
 }
 
 /* A copy and the sync that follows it read as one wait, and so do like waits of several ranks. */
