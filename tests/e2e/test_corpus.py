@@ -184,3 +184,20 @@ def test_inferred_streams_match_the_recorded_ones(name, tmp_path):
 )
 def test_start_up_profiler_stalls_and_watchdogs_are_no_waits(name):
     assert {wait["cause"] for p in processes(name) for wait in p["waits"]} <= {"sync", "copy"}
+
+
+def test_no_wait_is_charged_to_pytorchs_plumbing():
+    (process,) = processes("h100-owlv2-pystacks.json.gz")
+    syncs = [wait for wait in process["waits"] if wait["api"] == "cudaStreamSynchronize"]
+    assert len(syncs) == 80
+    assert {wait["site"]["file"].split("/")[0] for wait in syncs} == {"transformers"}
+    assert {wait["caller"]["file"].split("/")[0] for wait in syncs} == {"moca"}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_operation_and_wait_has_a_row_by_line(name):
+    for process in report_of(CORPUS / name, "--by", "line")["processes"]:
+        rows = process["by"]["rows"]
+        assert sum(row["ops"] or 0 for row in rows) == process["device_ops"]
+        for field in ("waited_ns", "caused_ns"):
+            assert sum(row[field] or 0 for row in rows) == process["totals"]["blocked_ns"]
