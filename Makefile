@@ -24,10 +24,10 @@ PROJECT_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DGPUTRACE_VERSION='"$(VERSION)"' -
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 LIBRARIES := -lbpf -lelf -lzstd -lz -lsqlite3 -lyajl -lprotobuf-c -liberty -lm
 
-MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 BPF_ARCH := $(if $(filter aarch64,$(MACHINE)),arm64,x86)
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -Ivmlinux \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
 
 Q := $(if $(V),,@)
 step = $(if $(V),@:,@printf '  %-8s %s\n' '$1' '$2')

@@ -5,6 +5,7 @@ CACHE = $(shell scripts/cache-dir)
 PYTHON ?= /usr/bin/python3
 RESULTS := $(BUILD)/results
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env GPUTRACE_CACHE=$(CACHE) \
+	MICROMAMBA=$(shell command -v $(or $(MICROMAMBA),$(MAMBA_EXE),micromamba)) \
 	GPUTRACE_BUILD=$(BUILD) GPUTRACE_CORPUS=$(GPUTRACE_CORPUS) CI=$(CI) PYTHONDONTWRITEBYTECODE=1
 PYTEST = $(AS_ROOT) $(PYTHON) -m pytest -q -p no:cacheprovider
 

@@ -18,7 +18,7 @@ from harness.paths import AGENT, BUILD, CACHE, GPUTRACE, PROGRAMS, SIM_RUN
 from harness.run import read_report
 
 UID, GID, LOGIN_GROUP = 54321, 54322, 54323
-MICROMAMBA = shutil.which("micromamba") or CACHE / "micromamba/bin/micromamba"
+MICROMAMBA = shutil.which(os.environ.get("MICROMAMBA") or "micromamba")
 
 SUDOERS = """\
 Defaults env_reset, !fqdn, secure_path="/usr/sbin:/usr/bin:/sbin:/bin"
