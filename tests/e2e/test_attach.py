@@ -139,6 +139,14 @@ def test_a_killed_tracer_leaves_a_readable_recording_and_a_clean_job(tmp_path, s
     assert job.finish() == ("ready\nfinished\n", "")
 
 
+def test_records_keep_coming_from_a_gpu_that_is_never_idle(tmp_path, start, attach):
+    recording = tmp_path / "trace.gtrace"
+    job = start(scenario("never_idle"), env=WITH_AGENT).expect("ready")
+    attach(job, "-o", recording)
+    wait_until(lambda: "spin_step" in gputrace("report", recording, status=None).stdout, "records")
+    assert report_of(recording)["processes"][0]["device_ops"] < 1000
+
+
 def test_a_second_tracer_goes_on_with_probes_alone(tmp_path, start, attach):
     job = start(scenario("steps_until_told"), env=WITH_AGENT).expect("ready")
     first = attach(job, "-o", tmp_path / "first.json")

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Recordings: report and export with their filters, and files that are cut short or damaged."""
 
+import itertools
 import random
 import struct
 import subprocess
@@ -17,7 +18,7 @@ FILE_HEADER = CHUNK_HEADER = 16
 def traced(tmp_path_factory):
     """Two processes, over enough time for several chunks."""
     run = f"{sys.executable} {PROGRAMS / 'scenarios.py'}"
-    script = f"{run} steps_for 2.5 & {run} one_long_wait; wait"
+    script = f"{run} steps_for 4 & {run} one_long_wait; wait"
     return trace(tmp_path_factory.mktemp("recording"), [SIM_RUN, "sh", "-c", script])
 
 
@@ -132,7 +133,7 @@ def test_an_unusable_recording_is_refused_and_costs_no_output(tmp_path, traced, 
 def repack(data, mutate):
     """Changes records behind valid checksums, as a faulty or hostile writer would."""
     offsets, result = chunk_offsets(data), data[:FILE_HEADER]
-    for first, after in zip(offsets, offsets[1:], strict=False):
+    for first, after in itertools.pairwise(offsets):
         _, shape, times, _ = struct.unpack_from("<4I", data, first)
         body = subprocess.check_output(["zstd", "-dq"], input=data[first + CHUNK_HEADER : after])
         packed = subprocess.check_output(["zstd", "-q"], input=mutate(bytearray(body)))

@@ -10,14 +10,21 @@
 #include "base/clock.h"
 #include "base/macros.h"
 
-#define BUFFER_SIZE (1 << 20)
+/*
+ * While the GPU is never idle, CUPTI returns a buffer only once it is full. So the size follows the
+ * rate of records: a slow job's are not held for a minute, and a fast one's fill few buffers.
+ */
+#define BUFFER_SIZE_MIN (1 << 14)
+#define BUFFER_SIZE_MAX (1 << 20)
+#define BUFFERS_PER_FLUSH 4
 #define SCRATCH_SIZE (1 << 16)
 #define SPARE_BUFFERS_MAX 8
 
 struct buffer {
 	TAILQ_ENTRY(buffer) link;
 	uint64_t lent_ns;
-	uint8_t records[BUFFER_SIZE] __attribute__((aligned(16)));
+	size_t size;
+	uint8_t records[] __attribute__((aligned(16)));
 };
 
 TAILQ_HEAD(buffer_list, buffer);
@@ -27,6 +34,8 @@ static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer_list lent = TAILQ_HEAD_INITIALIZER(lent);
 static struct buffer_list spare = TAILQ_HEAD_INITIALIZER(spare);
 static size_t spare_count;
+static size_t buffer_size = BUFFER_SIZE_MIN;
+static size_t bytes_since_flush;
 
 /* Refusing a buffer can crash CUPTI before 12.9, so with no memory it gets this, unread. */
 static uint8_t scratch[SCRATCH_SIZE] __attribute__((aligned(16)));
@@ -207,7 +216,9 @@ static void CUPTIAPI lend_buffer(uint8_t **records, size_t *size, size_t *max_re
 		TAILQ_REMOVE(&spare, buffer, link);
 		spare_count--;
 	} else {
-		buffer = calloc(1, sizeof(*buffer));
+		buffer = calloc(1, sizeof(*buffer) + buffer_size);
+		if (buffer)
+			buffer->size = buffer_size;
 	}
 	if (buffer) {
 		buffer->lent_ns = clock_now_ns();
@@ -215,7 +226,7 @@ static void CUPTIAPI lend_buffer(uint8_t **records, size_t *size, size_t *max_re
 	}
 	pthread_mutex_unlock(&pool_lock);
 	*records = buffer ? buffer->records : memset(scratch, 0, sizeof(scratch));
-	*size = buffer ? BUFFER_SIZE : SCRATCH_SIZE;
+	*size = buffer ? buffer->size : SCRATCH_SIZE;
 	*max_records = 0;
 }
 
@@ -245,10 +256,11 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *re
 		return;
 	if (used)
 		send_buffer(records, used);
-	memset(records, 0, BUFFER_SIZE);
+	memset(records, 0, buffer->size);
 	pthread_mutex_lock(&pool_lock);
 	TAILQ_REMOVE(&lent, buffer, link);
-	if (spare_count < SPARE_BUFFERS_MAX) {
+	bytes_since_flush += used;
+	if (spare_count < SPARE_BUFFERS_MAX && buffer->size == buffer_size) {
 		TAILQ_INSERT_HEAD(&spare, buffer, link);
 		spare_count++;
 		buffer = NULL;
@@ -327,6 +339,27 @@ static CUptiResult flush(uint32_t flags)
 	return result;
 }
 
+static void fit_buffers_to_rate(void)
+{
+	struct buffer_list misfits = TAILQ_HEAD_INITIALIZER(misfits);
+	size_t size = BUFFER_SIZE_MIN;
+
+	pthread_mutex_lock(&pool_lock);
+	while (size < BUFFER_SIZE_MAX && size * BUFFERS_PER_FLUSH < bytes_since_flush)
+		size *= 2;
+	bytes_since_flush = 0;
+	if (size != buffer_size) {
+		TAILQ_CONCAT(&misfits, &spare, link);
+		spare_count = 0;
+		buffer_size = size;
+	}
+	pthread_mutex_unlock(&pool_lock);
+	for (struct buffer *buffer = TAILQ_FIRST(&misfits), *next; buffer; buffer = next) {
+		next = TAILQ_NEXT(buffer, link);
+		free(buffer);
+	}
+}
+
 bool activity_flush(void)
 {
 	uint64_t until_ns = clock_now_ns();
@@ -334,6 +367,7 @@ bool activity_flush(void)
 
 	if (flush(0))
 		return false;
+	fit_buffers_to_rate();
 	pthread_mutex_lock(&pool_lock);
 	all_back = TAILQ_EMPTY(&lent);
 	if (!all_back)

@@ -147,21 +147,25 @@ static void describe_gpus(FILE *out, const struct process_total *process, bool c
 }
 
 /* Waiting and GPU time are the same seconds seen from two sides, and people do add them. */
-static void describe_overlap(FILE *out, const struct process_total *process)
+static void describe_overlap(FILE *out, const struct rank_group *group)
 {
 	uint64_t blocked_ns = 0, running_ns = 0, unexplained_ns = 0;
 	const struct thread_total *thread;
 
-	map_each(thread, &process->threads) {
-		if (!thread->feeds_gpu)
-			continue;
-		blocked_ns += thread->blocked_ns;
-		running_ns += thread->part_ns[PART_DEVICE_WORK] + thread->part_ns[PART_OTHER_WORK];
-		unexplained_ns += thread->part_ns[PART_UNEXPLAINED];
+	array_each(member, &group->members) {
+		map_each(thread, &(*member)->threads) {
+			if (!thread->feeds_gpu)
+				continue;
+			blocked_ns += thread->blocked_ns;
+			running_ns += thread->part_ns[PART_DEVICE_WORK] +
+				      thread->part_ns[PART_OTHER_WORK];
+			unexplained_ns += thread->part_ns[PART_UNEXPLAINED];
+		}
 	}
 	if (running_ns)
 		fprintf(out,
-			" These overlap, so do not add them: the GPU was working during %s%s of the waiting.",
+			" %s overlap, so do not add them: the GPU was working during %s%s of the waiting.",
+			group->members.count == 1 ? "These" : "Waiting and GPU time",
 			unexplained_ns ? "at least " : "",
 			units_percent(running_ns, blocked_ns).text);
 }
@@ -203,7 +207,6 @@ static void print_headline(struct text_report *report, const struct rank_group *
 		describe_gpus(out, process,
 			      !report->context.summary->lost_by_any && !process->lost &&
 				      !catalog_process(catalog, process->id)->caveat);
-		describe_overlap(out, process);
 	} else {
 		char *spread =
 			text_ranks_spread(catalog, rank_group_spread(group, rank_blocked_ns, NULL));
@@ -211,6 +214,7 @@ static void print_headline(struct text_report *report, const struct rank_group *
 		fprintf(out, "They waited for the GPU: %s.", spread);
 		free(spread);
 	}
+	describe_overlap(out, group);
 	describe_remarks(out, group);
 	fclose(out);
 	page_paragraph(&report->page, INK_PLAIN, 0, "%s", text);

@@ -163,7 +163,8 @@ static void print_absorbed(struct table *table, const struct place_total *place)
 		struct work_key key = work->key;
 		struct work_group *group;
 
-		if (key.site)
+		/* Where there is room, every kernel gets its own row. */
+		if (key.site && map_count(&place->absorbed.by_key) > table->top)
 			key.label = NULL;
 		group = map_obtain(&groups, &key, struct work_group);
 		group->ns += work->ns;

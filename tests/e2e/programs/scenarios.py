@@ -336,6 +336,17 @@ def steps_for(seconds):
         sync()
 
 
+def never_idle():
+    """Keeps a kernel queued behind the one that it waits for, so no flush finds all finished."""
+    told = threading.Thread(target=cuda.pause, daemon=True)
+    told.start()
+    launch("spin_step", 20)
+    while told.is_alive():
+        done = cuda.record()
+        launch("spin_step", 20)
+        cuda.sync_event(done)
+
+
 def one_long_wait():
     for name, ms in (("spin_short", 20), ("spin_long", 400), ("spin_short", 20)):
         time.sleep(0.45)
@@ -359,7 +370,7 @@ def burst_when_told(count):
 
 
 def slow_then_burst(count):
-    steps_for(1.5)
+    steps_for(3)
     launches(count, 0.001)
     sync()
     print("finished", flush=True)
