@@ -173,6 +173,23 @@ __noinline int python_send_frames(struct python_workspace *space, struct thread_
 	return serial;
 }
 
+static __always_inline void begin_walk(struct python_walk *walk,
+				       const struct python_process *process, __u64 stack_pointer)
+{
+	bool heap_frames = !process->layout.frame_owner;
+
+	walk->process = *process;
+	walk->thread_pointer = THREAD_POINTER(bpf_get_current_task_btf());
+	walk->c_stack = heap_frames ? 0 : stack_pointer;
+	walk->owner_bias = heap_frames ? 0 : 256 - PYTHON_OWNER_ENTRY;
+	walk->instruction_mask = heap_frames ? ~0U : ~0ULL;
+	walk->count = walk->windows[0].frame_limit = walk->windows[1].frame_limit = 0;
+	walk->stack = (struct python_stack){
+		.key = mix(mix(0, walk->process.program), walk->process.epoch),
+		.epoch = walk->process.epoch,
+	};
+}
+
 static __always_inline void collect_frames(struct python_walk *walk, struct thread_state *thread)
 {
 	bool surveyed = false;
@@ -242,15 +259,7 @@ __noinline int python_take_stack(struct thread_state *thread, __u64 stack_pointe
 	if (!space)
 		return STACK_NONE;
 	walk = &space->walk;
-	walk->process = *process;
-	walk->thread_pointer = THREAD_POINTER(bpf_get_current_task_btf());
-	walk->c_stack = walk->process.layout.frame_owner ? stack_pointer : 0;
-	walk->skip_until = walk->count = 0;
-	walk->windows[0].frame_limit = walk->windows[1].frame_limit = 0;
-	walk->stack = (struct python_stack){
-		.key = mix(mix(0, walk->process.program), walk->process.epoch),
-		.epoch = walk->process.epoch,
-	};
+	begin_walk(walk, process, stack_pointer);
 	collect_frames(walk, thread);
 	if (!process->backward_code && walk->process.backward_code)
 		process->backward_code = walk->process.backward_code;

@@ -17,17 +17,22 @@
 #define PYTHON_STRUCT_MAX (256 + 8)
 /* A pthread_t is the thread pointer on x86-64, and lies less than this below it on arm64. */
 #define PTHREAD_SIZE_MAX 4096
+#define WINDOW_SIZE (PYTHON_PAGE + PYTHON_STRUCT_MAX)
+#define NOT_COPIED (~0ULL)
+#define FRAMES_AT_ONCE 32
+/* A frame this near above the last entry frame is taken to be on the C stack too. */
+#define C_STACK_REACH (128 << 10)
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
 #define BACKWARD_FUNCTION "_engine_run_backward"
 
 /* Keeps the compiler from checking one copy of a value and using another. */
 #define pin(value) asm volatile("" : "+r"(value))
 #define word_at(bytes, offset) (*(const __u64 *)((bytes) + (offset)))
 
-/* A copy of some of the process's memory, made during this call. */
+/* Which of the process's memory has been copied during this call. */
 struct python_window {
 	__u64 start;
 	__u64 frame_limit; /* whole frames begin less than this far in */
-	__u8 bytes[PYTHON_PAGE + PYTHON_STRUCT_MAX];
 };
 
 struct python_walk {
@@ -36,13 +41,16 @@ struct python_walk {
 	__u64 next_state;
 	__u64 own_state;
 	__u64 own_frame;
-	__u64 frame;	  /* the next one to read */
-	__u64 c_stack;	  /* of the last entry frame, or the stack pointer */
-	__u64 skip_until; /* frames are left out until one runs this code */
+	__u64 frame;   /* the next one to read */
+	__u64 c_stack; /* of the last entry frame, or the stack pointer */
+	__u64 instruction_mask;
+	__u32 owner_bias; /* carries an entry frame's owner into a ninth bit */
+	__u32 in_backward;
 	__u32 count;
 	__u32 other_count;
 	__u32 waiters;
 	struct python_window windows[2];
+	__u8 bytes[2 * WINDOW_SIZE];
 	__u8 object[PYTHON_STRUCT_MAX];
 	__u64 others[PYTHON_THREADS_MAX]; /* their innermost frames */
 
@@ -61,7 +69,7 @@ static __always_inline __u64 read_word(__u64 address)
 
 static __always_inline __u64 mix(__u64 hash, __u64 value)
 {
-	return (hash ^ hash >> 29 ^ value) * 0x9e3779b97f4a7c15ULL;
+	return (hash ^ hash >> 29 ^ value) * HASH_MULTIPLIER;
 }
 
 /* Sets walk->frame from walk->next_state, and moves on. Returns whether it is the caller's own. */
@@ -118,67 +126,97 @@ __noinline int python_survey(struct python_walk *walk)
 	return !walk->next_state;
 }
 
+/* Where walk->bytes holds the frame at this address, or NOT_COPIED. */
+static __always_inline __u64 place_of(const struct python_walk *walk, __u64 frame)
+{
+	__u64 offset = frame - walk->windows[0].start;
+
+	if (offset < walk->windows[0].frame_limit)
+		return offset;
+	offset = frame - walk->windows[1].start;
+	return offset < walk->windows[1].frame_limit ? WINDOW_SIZE + offset : NOT_COPIED;
+}
+
+/* 0 or 1, without a branch. */
+static __always_inline __u64 is_entry_frame(const struct python_walk *walk, const __u8 *bytes)
+{
+	__u64 sum = bytes[walk->process.layout.frame_owner] + walk->owner_bias;
+
+	pin(sum);
+	return sum >> 8;
+}
+
 /*
  * From 3.11 most frames lie side by side, callers below, and from 3.12 entry frames lie on the C
  * stack, callers above. So each kind has a window, filled to the end of the page in its direction.
  */
-static __always_inline const __u8 *frame_bytes(struct python_walk *walk)
+static __always_inline bool copy_frames(struct python_walk *walk)
 {
 	const struct python_layout *layout = &walk->process.layout;
-	const __u64 c_stack_reach = 1 << 17, frame = walk->frame;
-	bool upward = frame - walk->c_stack < c_stack_reach &&
+	const __u64 frame = walk->frame, in_page = frame % PYTHON_PAGE;
+	bool upward = frame - walk->c_stack < C_STACK_REACH &&
 		      frame - walk->c_stack < walk->thread_pointer - walk->c_stack;
 	struct python_window *window = upward ? &walk->windows[1] : &walk->windows[0];
-	__u64 offset = frame - window->start;
+	__u8 *bytes = upward ? walk->bytes + WINDOW_SIZE : walk->bytes;
+	__u64 offset = upward || !layout->frame_owner ? 0 : in_page;
+	__u64 size = offset + layout->frame_size;
 
-	if (offset >= window->frame_limit) {
-		__u64 size = layout->frame_size, in_page = frame % PYTHON_PAGE;
-
-		offset = upward || !layout->frame_owner ? 0 : in_page;
-		size += offset;
-		if (upward && size < PYTHON_PAGE - in_page)
-			size = PYTHON_PAGE - in_page;
-		window->start = frame - offset;
-		window->frame_limit = 0;
-		pin(size);
-		if (size > sizeof(window->bytes) ||
-		    bpf_probe_read_user(window->bytes, size, (const void *)window->start))
-			return NULL;
-		window->frame_limit = size - layout->frame_size + 1;
-	}
-	pin(offset);
-	return window->bytes + offset % PYTHON_PAGE;
+	if (upward && size < PYTHON_PAGE - in_page)
+		size = PYTHON_PAGE - in_page;
+	*window = (struct python_window){ .start = frame - offset };
+	pin(size);
+	if (size > WINDOW_SIZE || bpf_probe_read_user(bytes, size, (const void *)window->start))
+		return false;
+	window->frame_limit = size - layout->frame_size + 1;
+	if (is_entry_frame(walk, bytes + offset))
+		walk->c_stack = frame;
+	return true;
 }
 
-/* Takes walk->frame and moves to its caller. Returns whether there is one to go on with. */
-__noinline int python_step(struct python_walk *walk)
+/*
+ * Takes frames from walk->frame outward, as far as they have been copied. This is what a call
+ * spends most on, and has no branch that goes on both ways, which would multiply the verifier's
+ * work: an entry frame is stored like any other, and then overwritten.
+ */
+static __always_inline void take_copied_frames(struct python_walk *walk)
 {
-	const struct python_layout *layout;
-	const __u8 *bytes = walk ? frame_bytes(walk) : NULL;
-	struct python_frame frame;
-	__u64 previous, count;
+	const struct python_layout *layout = &walk->process.layout;
+	__u64 frame = walk->frame, key = walk->stack.key, count = walk->count;
 
-	if (!bytes)
-		return false;
-	layout = &walk->process.layout;
-	previous = word_at(bytes, layout->frame_previous);
-	frame = (struct python_frame){ word_at(bytes, layout->frame_code) & ~PYTHON_REFERENCE_TAGS,
-				       word_at(bytes, layout->frame_instruction) };
-	if (!layout->frame_owner)
-		frame.instruction = (__u32)frame.instruction;
-	if (layout->frame_owner && bytes[layout->frame_owner] >= PYTHON_OWNER_ENTRY) {
-		walk->c_stack = walk->frame;
-	} else if (!walk->skip_until || walk->skip_until == frame.code) {
-		count = walk->count;
-		if (count >= PYTHON_DEPTH_MAX)
-			return false;
-		walk->frames[count] = frame;
-		walk->count = count + 1;
-		walk->skip_until = 0;
-		walk->stack.key = mix(mix(walk->stack.key, frame.code), frame.instruction);
+	for (int i = 0; i < FRAMES_AT_ONCE && count < PYTHON_DEPTH_MAX; i++) {
+		__u64 place = place_of(walk, frame), code, instruction;
+		const __u8 *bytes;
+
+		pin(place);
+		if (place > WINDOW_SIZE + PYTHON_PAGE)
+			break;
+		bytes = walk->bytes + place;
+		code = word_at(bytes, layout->frame_code) & ~PYTHON_REFERENCE_TAGS;
+		instruction = word_at(bytes, layout->frame_instruction) & walk->instruction_mask;
+		frame = word_at(bytes, layout->frame_previous);
+		pin(count);
+		walk->frames[count % PYTHON_DEPTH_MAX] = (struct python_frame){ code, instruction };
+		count += 1 - is_entry_frame(walk, bytes);
+		key = mix(key, code * HASH_MULTIPLIER + instruction);
 	}
-	walk->frame = previous;
-	return previous != 0;
+	walk->frame = frame;
+	walk->stack.key = key;
+	walk->count = count;
+}
+
+/* Returns whether walk->frame is now in a window. */
+__noinline int python_copy_frames(struct python_walk *walk)
+{
+	return walk && copy_frames(walk);
+}
+
+/* Returns whether there are more frames to take. */
+__noinline int python_take_frames(struct python_walk *walk)
+{
+	if (!walk || (place_of(walk, walk->frame) == NOT_COPIED && !python_copy_frames(walk)))
+		return false;
+	take_copied_frames(walk);
+	return walk->frame && walk->count < PYTHON_DEPTH_MAX;
 }
 
 /* Adds the frames from walk->frame outward. Returns whether it reached the last. */
@@ -186,9 +224,32 @@ __noinline int python_follow(struct python_walk *walk)
 {
 	if (!walk)
 		return false;
-	for (int i = 0; i < PYTHON_STEPS_MAX && python_step(walk); i++)
+	for (int i = 0; i < PYTHON_STEPS_MAX && python_take_frames(walk); i++)
 		;
 	return !walk->frame;
+}
+
+/* Moves to the caller unless walk->frame is where PyTorch waits. Returns whether it moved. */
+__noinline int python_pass_frame(struct python_walk *walk)
+{
+	const struct python_layout *layout;
+	__u64 place;
+
+	if (!walk)
+		return false;
+	layout = &walk->process.layout;
+	if (place_of(walk, walk->frame) == NOT_COPIED)
+		python_copy_frames(walk);
+	place = place_of(walk, walk->frame);
+	pin(place);
+	if (place > WINDOW_SIZE + PYTHON_PAGE)
+		return false;
+	walk->in_backward = (word_at(walk->bytes + place, layout->frame_code) &
+			     ~PYTHON_REFERENCE_TAGS) == walk->process.backward_code;
+	if (walk->in_backward)
+		return false;
+	walk->frame = word_at(walk->bytes + place, layout->frame_previous);
+	return walk->frame != 0;
 }
 
 /* Notes the code that another thread's innermost frame runs, if that is where PyTorch waits. */
@@ -216,16 +277,15 @@ __noinline int python_find_backward(struct python_walk *walk, __u32 other)
 /* Adds another thread's frames from its backward() outward. Returns whether it is in one. */
 __noinline int python_follow_backward(struct python_walk *walk, __u32 other)
 {
-	bool whole;
-
 	if (!walk)
 		return false;
 	walk->frame = walk->others[other % PYTHON_THREADS_MAX];
-	walk->skip_until = walk->process.backward_code;
-	whole = python_follow(walk);
-	if (walk->skip_until)
+	walk->in_backward = false;
+	for (int i = 0; i < PYTHON_STEPS_MAX && python_pass_frame(walk); i++)
+		;
+	if (!walk->in_backward)
 		return false;
-	walk->stack.cut = !whole;
+	walk->stack.cut = !python_follow(walk);
 	return true;
 }
 
