@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "python_walk.bpf.h"
+#include "python_shape.bpf.h"
 #include "stacks.bpf.h"
 
 #define PYTHON_PROCESSES_MAX 4096
@@ -20,6 +20,7 @@
 struct python_workspace {
 	__u64 users;
 	struct python_walk walk;
+	struct python_shape shape;
 	__u64 excerpt_from, excerpt_to;
 	__u64 parts[3];
 	struct probe_stack event;
@@ -148,7 +149,7 @@ __noinline int python_send_frames(struct python_workspace *space, struct thread_
 	struct python_walk *walk;
 	__u32 count, serial;
 	__u8 present = 1;
-	__u64 size;
+	__u64 size, key;
 
 	if (!space || !thread)
 		return STACK_NONE;
@@ -168,8 +169,9 @@ __noinline int python_send_frames(struct python_workspace *space, struct thread_
 	if (!size || size > sizeof(walk->frames))
 		return STACK_NONE;
 	serial = send_stack(thread, &walk->event, STACK_PYTHON, sizeof(walk->stack) + size);
-	if (serial != STACK_NONE && walk->stack.key != PYTHON_KEY_NONE)
-		bpf_map_update_elem(&python_stacks, &walk->stack.key, &present, BPF_ANY);
+	key = walk->stack.key;
+	if (serial != STACK_NONE && key != PYTHON_KEY_NONE)
+		bpf_map_update_elem(&python_stacks, &key, &present, BPF_ANY);
 	return serial;
 }
 
@@ -194,8 +196,6 @@ static __always_inline void collect_frames(struct python_walk *walk, struct thre
 {
 	bool surveyed = false;
 
-	walk->next_state = walk->own_state = thread->python_state;
-	walk->own_frame = walk->own_state && python_read_thread(walk) ? walk->frame : 0;
 	if (!walk->own_frame || thread->runs_autograd)
 		surveyed = python_survey(walk);
 	thread->python_state = walk->own_frame ? walk->own_state : 0;
@@ -204,6 +204,36 @@ static __always_inline void collect_frames(struct python_walk *walk, struct thre
 		walk->stack.cut = !python_follow(walk);
 	if (thread->runs_autograd && surveyed && !walk->stack.cut)
 		python_add_waiter(walk);
+	walk->stack.key = mix(walk->stack.key, walk->stack.cut) | 1;
+}
+
+/* Keys are copied to the stack, as Linux 5.15 takes none from a global function's argument. */
+static __always_inline bool is_sent(const struct thread_state *thread, __u64 key)
+{
+	return (key == thread->python_key && thread->python_serial != STACK_NONE) ||
+	       bpf_map_lookup_elem(&python_stacks, &key);
+}
+
+/* Sets the stack's key. Returns whether the loader knows it; if not, the frames are there too. */
+static __always_inline bool identify_stack(struct python_workspace *space,
+					   struct thread_state *thread)
+{
+	struct python_shape *shape = &space->shape;
+	struct python_walk *walk = &space->walk;
+	bool shaped;
+
+	walk->next_state = walk->own_state = thread->python_state;
+	walk->own_frame = walk->own_state && python_read_thread(walk) ? walk->frame : 0;
+	shaped = walk->own_frame && !thread->runs_autograd && python_find_shape(walk, shape);
+	if (shaped && is_sent(thread, shape->key)) {
+		walk->stack.key = shape->key;
+		return true;
+	}
+	collect_frames(walk, thread);
+	if (!shaped || walk->stack.cut || walk->count != shape->count)
+		return walk->count && is_sent(thread, walk->stack.key);
+	walk->stack.key = shape->key;
+	return false;
 }
 
 static __always_inline __u32 send_python_stack(struct python_workspace *space,
@@ -212,15 +242,13 @@ static __always_inline __u32 send_python_stack(struct python_workspace *space,
 	struct python_walk *walk = &space->walk;
 	__u32 serial;
 
-	if (!walk->count)
-		return STACK_NONE;
-	walk->stack.key = mix(walk->stack.key, walk->stack.cut) | 1;
-	if (walk->stack.key == thread->python_key && thread->python_serial == thread->stack_serial)
-		return thread->python_serial;
-	if (bpf_map_lookup_elem(&python_stacks, &walk->stack.key))
-		serial = send_stack(thread, &walk->event, STACK_PYTHON, sizeof(walk->stack));
+	if (!identify_stack(space, thread))
+		serial = walk->count ? python_send_frames(space, thread) : STACK_NONE;
+	else if (walk->stack.key == thread->python_key &&
+		 thread->python_serial == thread->stack_serial)
+		serial = thread->python_serial;
 	else
-		serial = python_send_frames(space, thread);
+		serial = send_stack(thread, &walk->event, STACK_PYTHON, sizeof(walk->stack));
 	thread->python_key = walk->stack.key;
 	thread->python_serial = serial;
 	return serial;
@@ -248,7 +276,6 @@ __noinline int python_take_stack(struct thread_state *thread, __u64 stack_pointe
 {
 	struct python_process *process;
 	struct python_workspace *space;
-	struct python_walk *walk;
 	__u32 pid, serial;
 
 	if (!thread)
@@ -258,12 +285,10 @@ __noinline int python_take_stack(struct thread_state *thread, __u64 stack_pointe
 	space = process ? claim_workspace() : NULL;
 	if (!space)
 		return STACK_NONE;
-	walk = &space->walk;
-	begin_walk(walk, process, stack_pointer);
-	collect_frames(walk, thread);
-	if (!process->backward_code && walk->process.backward_code)
-		process->backward_code = walk->process.backward_code;
+	begin_walk(&space->walk, process, stack_pointer);
 	serial = send_python_stack(space, thread);
+	if (!process->backward_code && space->walk.process.backward_code)
+		process->backward_code = space->walk.process.backward_code;
 	__sync_fetch_and_add(&space->users, -1);
 	return serial;
 }

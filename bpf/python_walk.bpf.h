@@ -10,6 +10,8 @@
 #include "events.bpf.h"
 #include "python_events.h"
 
+#define PYTHON_STATES_MAX 1024
+/* With frames, for an autograd thread to look through. */
 #define PYTHON_THREADS_MAX 256
 /* Each frame may have an entry frame under it. */
 #define PYTHON_STEPS_MAX (2 * PYTHON_DEPTH_MAX + 1)
@@ -76,12 +78,14 @@ static __always_inline __u64 mix(__u64 hash, __u64 value)
 __noinline int python_read_thread(struct python_walk *walk)
 {
 	const struct python_layout *layout;
+	__u8 size;
 	bool unread;
 
 	if (!walk)
 		return false;
 	layout = &walk->process.layout;
-	unread = bpf_probe_read_user(walk->object, layout->thread_id + sizeof(__u64),
+	size = layout->code_frame_words ? PYTHON_THREAD_CHUNK_TOP : layout->thread_id;
+	unread = bpf_probe_read_user(walk->object, size + sizeof(__u64),
 				     (const void *)walk->next_state);
 	walk->frame = word_at(walk->object, layout->thread_frame);
 	if (layout->has_cframe && walk->frame)
@@ -92,28 +96,27 @@ __noinline int python_read_thread(struct python_walk *walk)
 	       walk->thread_pointer - word_at(walk->object, layout->thread_id) < PTHREAD_SIZE_MAX;
 }
 
+/* Returns whether there is a next one to go on with. */
 __noinline int python_sort_thread(struct python_walk *walk)
 {
 	__u64 state;
 	bool own;
 
-	if (!walk)
-		return 0;
+	if (!walk || !walk->next_state)
+		return false;
 	state = walk->next_state;
 	own = python_read_thread(walk);
-	/* Before 3.12, a new thread's state bears its parent's id until it has started. */
-	if (!walk->frame)
-		return 0;
-	if (own) {
+	/* Before 3.12, a new thread's state bears its parent's id, but has no frames. */
+	if (walk->frame && own) {
 		walk->own_frame = walk->frame;
 		walk->own_state = state;
-	} else {
+	} else if (walk->frame) {
 		walk->others[walk->other_count++ % PYTHON_THREADS_MAX] = walk->frame;
 	}
-	return 0;
+	return walk->next_state != state;
 }
 
-/* Finds the threads that have frames. Returns whether it saw all. */
+/* Finds the threads that have frames. Returns whether it has them all. */
 __noinline int python_survey(struct python_walk *walk)
 {
 	if (!walk)
@@ -121,9 +124,9 @@ __noinline int python_survey(struct python_walk *walk)
 	walk->other_count = 0;
 	walk->next_state =
 		read_word(read_word(walk->process.interpreter_at) + walk->process.first_thread);
-	for (int i = 0; i < PYTHON_THREADS_MAX && walk->next_state; i++)
-		python_sort_thread(walk);
-	return !walk->next_state;
+	for (int i = 0; i < PYTHON_STATES_MAX && python_sort_thread(walk); i++)
+		;
+	return !walk->next_state && walk->other_count <= PYTHON_THREADS_MAX;
 }
 
 /* Where walk->bytes holds the frame at this address, or NOT_COPIED. */

@@ -22,11 +22,19 @@
 #define PYTHON_OWNER_ENTRY 3
 #define PYTHON_REFERENCE_TAGS 3ULL
 
+/* The same from 3.12. */
+#define PYTHON_THREAD_CHUNK 232
+#define PYTHON_THREAD_CHUNK_TOP 240
+#define PYTHON_THREAD_OWN_EXCEPTION 256
+#define PYTHON_CHUNK_PREVIOUS 0
+#define PYTHON_CHUNK_FIRST_FRAME 32
+
 /* Byte offsets. Being eight bits wide, they need no bounds check to satisfy the verifier. */
 struct python_layout {
 	__u8 thread_next;
 	__u8 thread_id;
 	__u8 thread_frame; /* the innermost frame; with has_cframe, a _PyCFrame that points to it */
+	__u8 thread_exception;
 	__u8 has_cframe;
 	__u8 cframe_frame;
 	__u8 frame_previous;
@@ -37,9 +45,11 @@ struct python_layout {
 	__u8 code_file;
 	__u8 code_name;
 	__u8 code_lines;
+	__u8 code_frame_words; /* 0 before 3.12, which has no entry frames to avoid */
 	__u8 code_size;
 	__u8 ascii_data;
 	__u8 unicode_data;
+	__u8 padding[6];
 };
 
 struct python_process {

@@ -121,6 +121,17 @@ def test_autograd_threads_get_the_one_backward_that_waits(tmp_path, worker, vers
     assert labels >= {"backward", "custom_function", "beside_second_backward"}
 
 
+@pytest.mark.parametrize("second", ["system", "3.13"])
+def test_an_exec_starts_afresh(tmp_path, second):
+    """The system's Python is not position-independent, so it has the same addresses again."""
+    notes = tmp_path / "notes.json"
+    command = [SIM_RUN, SYSTEM_PYTHON, SOURCES / "stacks.py", notes, "depth", "become_next_python"]
+    traced = trace(tmp_path, command, env={"NEXT_PYTHON": python(second)})
+    taken, noted = stacks_by_kernel(traced.recording), json.loads(notes.read_text())
+    assert noted
+    assert {k: taken[k] for k in noted} == {k: as_folded(stack) for k, stack in noted.items()}
+
+
 def test_a_free_threaded_python_is_named_as_unknown(tmp_path):
     command = [SIM_RUN, python("3.14t"), SOURCES / "stacks.py", tmp_path / "notes", "generators"]
     traced = trace(tmp_path, command)

@@ -116,6 +116,21 @@ static void check_threads(const struct python_version *version, const struct pyt
 #endif
 }
 
+static void check_data_stack(const struct python_layout *layout)
+{
+#if PY_MINOR_VERSION >= 12
+	AT(layout->code_frame_words, PyCodeObject, co_framesize);
+	AT(layout->thread_exception, PyThreadState, exc_info);
+	AT(PYTHON_THREAD_OWN_EXCEPTION, PyThreadState, exc_state);
+	AT(PYTHON_THREAD_CHUNK, PyThreadState, datastack_chunk);
+	AT(PYTHON_THREAD_CHUNK_TOP, PyThreadState, datastack_top);
+	AT(PYTHON_CHUNK_PREVIOUS, _PyStackChunk, previous);
+	AT(PYTHON_CHUNK_FIRST_FRAME, _PyStackChunk, data[1]);
+#else
+	SAME(layout->code_frame_words, 0);
+#endif
+}
+
 int main(void)
 {
 	const struct python_version *version = python_version_find(PY_MINOR_VERSION);
@@ -124,6 +139,7 @@ int main(void)
 	check_code(version, &version->layout);
 	check_frames(&version->layout);
 	check_threads(version, &version->layout);
+	check_data_stack(&version->layout);
 	printf("compared %d for 3.%d\n", compared, version->minor);
 	return 0;
 }

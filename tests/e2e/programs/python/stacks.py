@@ -94,6 +94,12 @@ def generators():
     def outer():
         yield from inner()
 
+    def twice():
+        yield launch("same_callers")
+        yield launch("same_callers")
+
+    # These differ only in a frame that is not on the thread's data stack.
+    list(itertools.chain(twice(), twice(), map(launch, ["same_callers"] * 2)))
     running = outer()
     next(running)
     next(running)
@@ -178,6 +184,13 @@ def overflow():
             if label == "afterwards":
                 cuda.sync()
                 time.sleep(0.005)
+
+
+def become_next_python():
+    """The next program must not inherit anything that the probes know of this one."""
+    cuda.sync()
+    arguments = [os.environ["NEXT_PYTHON"], __file__, sys.argv[1], "calls"]
+    os.execv(arguments[0], arguments)
 
 
 def _engine_run_backward(action):
