@@ -3,7 +3,8 @@
  * Finds a thread's state in a CPython interpreter, and follows its frames.
  *
  * The functions that are not static are verified once each, not at every call, which is what lets
- * loops this long load without bpf_loop. The verifier has them check their pointers for NULL.
+ * loops this long load without bpf_loop. The verifier has them check their pointers for NULL. On
+ * Linux 5.15 each level of calls takes at least 32 of the 512 bytes of stack, so none is to spare.
  */
 #pragma once
 
@@ -50,7 +51,8 @@ struct python_walk {
 	__u32 in_backward;
 	__u32 count;
 	__u32 other_count;
-	__u32 waiters;
+	__u32 waiters; /* threads in backward() */
+	__u64 waiter;  /* the frame in which the last of them waits */
 	struct python_window windows[2];
 	__u8 bytes[2 * WINDOW_SIZE];
 	__u8 object[PYTHON_STRUCT_MAX];
@@ -277,8 +279,8 @@ __noinline int python_find_backward(struct python_walk *walk, __u32 other)
 	return 0;
 }
 
-/* Adds another thread's frames from its backward() outward. Returns whether it is in one. */
-__noinline int python_follow_backward(struct python_walk *walk, __u32 other)
+/* Moves to another thread's frame that waits for autograd. Returns whether it has one. */
+__noinline int python_reach_backward(struct python_walk *walk, __u32 other)
 {
 	if (!walk)
 		return false;
@@ -286,10 +288,7 @@ __noinline int python_follow_backward(struct python_walk *walk, __u32 other)
 	walk->in_backward = false;
 	for (int i = 0; i < PYTHON_STEPS_MAX && python_pass_frame(walk); i++)
 		;
-	if (!walk->in_backward)
-		return false;
-	walk->stack.cut = !python_follow(walk);
-	return true;
+	return walk->in_backward;
 }
 
 /*
@@ -299,9 +298,6 @@ __noinline int python_follow_backward(struct python_walk *walk, __u32 other)
  */
 __noinline int python_add_waiter(struct python_walk *walk)
 {
-	struct python_stack own;
-	__u32 own_count;
-
 	if (!walk)
 		return 0;
 	for (__u32 i = 0; i < PYTHON_THREADS_MAX && i < walk->other_count; i++) {
@@ -310,14 +306,15 @@ __noinline int python_add_waiter(struct python_walk *walk)
 	}
 	if (!walk->process.backward_code)
 		return 0;
-	own = walk->stack;
-	own_count = walk->count;
 	walk->waiters = 0;
-	for (__u32 i = 0; i < PYTHON_THREADS_MAX && i < walk->other_count; i++)
-		walk->waiters += python_follow_backward(walk, i);
-	if (walk->waiters > 1) {
-		walk->stack = own;
-		walk->count = own_count;
+	for (__u32 i = 0; i < PYTHON_THREADS_MAX && i < walk->other_count; i++) {
+		if (python_reach_backward(walk, i)) {
+			walk->waiter = walk->frame;
+			walk->waiters++;
+		}
 	}
+	walk->frame = walk->waiter;
+	if (walk->waiters == 1)
+		walk->stack.cut = !python_follow(walk);
 	return 0;
 }
