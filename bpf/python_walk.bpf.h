@@ -260,7 +260,7 @@ __noinline int python_pass_frame(struct python_walk *walk)
 /* Notes the code that another thread's innermost frame runs, if that is where PyTorch waits. */
 __noinline int python_find_backward(struct python_walk *walk, __u32 other)
 {
-	const char wanted[] = BACKWARD_FUNCTION;
+	const __u8 wanted[] = BACKWARD_FUNCTION;
 	const struct python_layout *layout;
 	__u64 code, name;
 
