@@ -74,10 +74,13 @@ static __always_inline bool send(struct probe_header *event, __u32 size, __u64 w
 	return false;
 }
 
-/*
- * The loader drains on a timer, and is woken only as the ring passes a quarter full. The last
- * sixteenth is kept for forks, execs and exits, which it could not do without.
- */
+/* The loader drains on a timer, and is woken only as the ring passes a quarter full. */
+static __always_inline __u64 wakeup_for(__u64 used, __u32 size)
+{
+	return ring_size / 4 - used < 2ULL * size ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
+/* The last sixteenth is kept for forks, execs and exits, which the loader could not do without. */
 static __always_inline bool send_batched(struct probe_header *event, __u32 size)
 {
 	__u64 used = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
@@ -86,8 +89,7 @@ static __always_inline bool send_batched(struct probe_header *event, __u32 size)
 		__sync_fetch_and_add(&dropped, 1);
 		return false;
 	}
-	return send(event, size,
-		    ring_size / 4 - used < 2ULL * size ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+	return send(event, size, wakeup_for(used, size));
 }
 
 static __always_inline void send_return(struct thread_state *thread)

@@ -6,6 +6,7 @@
  */
 #include "arguments.bpf.h"
 #include "lifecycle.bpf.h"
+#include "native.bpf.h"
 #include "python.bpf.h"
 #include "stacks.bpf.h"
 
@@ -133,9 +134,12 @@ static __always_inline bool has_call_site(const struct call_spec *spec)
 }
 
 /* Returns the stack's serial, or STACK_NONE. Each kind is tried if those before found no frame. */
-static __always_inline __u32 take_stack(struct pt_regs *regs, struct thread_state *thread)
+static __always_inline __u32 take_stack(struct pt_regs *regs, struct thread_state *thread,
+					const struct call_spec *spec)
 {
-	return python_take_stack(thread, regs->sp);
+	return python_take_stack(thread, regs->sp) ?:
+						     native_take_stack(regs, thread,
+								       !(spec->traits & TRAIT_ONE_TRAP) && !is_poll(spec));
 }
 
 /*
@@ -184,7 +188,7 @@ int on_entry(struct pt_regs *regs)
 		thread->phase = THREAD_OUTSIDE;
 	}
 	if (call.stack == STACK_NONE && wants_stack(thread, &spec))
-		call.stack = take_stack(regs, thread);
+		call.stack = take_stack(regs, thread, &spec);
 	if (spec.traits & TRAIT_RUNTIME) {
 		thread->runtime = call;
 		return 0;

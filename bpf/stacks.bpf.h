@@ -9,9 +9,9 @@
 
 const volatile bool take_stacks;
 
-/* Sends the event and the size bytes after it. Returns its serial, or STACK_NONE if dropped. */
-static __always_inline __u32 send_stack(struct thread_state *thread, struct probe_stack *event,
-					enum stack_kind kind, __u32 size)
+static __always_inline void start_stack_event(struct thread_state *thread,
+					      struct probe_stack *event, enum stack_kind kind,
+					      __u32 size)
 {
 	thread->stack_serial = thread->stack_serial + 1 ?: 1;
 	*event = (struct probe_stack){
@@ -20,6 +20,13 @@ static __always_inline __u32 send_stack(struct thread_state *thread, struct prob
 		.size = size,
 		.kind = kind,
 	};
+}
+
+/* Sends the event and the size bytes after it. Returns its serial, or STACK_NONE if dropped. */
+static __always_inline __u32 send_stack(struct thread_state *thread, struct probe_stack *event,
+					enum stack_kind kind, __u32 size)
+{
+	start_stack_event(thread, event, kind, size);
 	return send_batched(&event->header, sizeof(*event) + size) ? thread->stack_serial :
 								     STACK_NONE;
 }

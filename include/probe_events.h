@@ -89,6 +89,14 @@ struct probe_stack {
 	__u16 kind;
 };
 
+/* STACK_NATIVE: the registers on entry to a function, followed by the stack from sp up. */
+struct native_stack {
+	__u64 sp;
+	__u64 fp;
+	__u64 link;	   /* the return address; 0 where that lies at sp */
+	__u64 first_stack; /* where the first thread's stack began, which tells programs apart */
+};
+
 enum thread_phase {
 	THREAD_OUTSIDE,
 	THREAD_IN_CALL,

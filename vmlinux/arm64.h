@@ -21,4 +21,6 @@ struct thread_struct {
 	(regs)->x[0], (regs)->x[1], (regs)->x[2], (regs)->x[3], (regs)->x[4], (regs)->x[5], \
 		(regs)->x[6], (regs)->x[7]
 #define STACK_ARGS(regs) ((regs)->sp)
+#define FRAME_POINTER(regs) ((regs)->x[29])
+#define LINK_REGISTER(regs) ((regs)->x[30])
 #define RETURN_VALUE(regs) ((regs)->x[0])

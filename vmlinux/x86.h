@@ -19,4 +19,6 @@ struct thread_struct {
 	(regs)->di, (regs)->si, (regs)->dx, (regs)->cx, (regs)->r8, (regs)->r9
 /* Above the return address. */
 #define STACK_ARGS(regs) ((regs)->sp + 8)
+#define FRAME_POINTER(regs) ((regs)->bp)
+#define LINK_REGISTER(regs) 0
 #define RETURN_VALUE(regs) ((regs)->ax)

@@ -23,8 +23,10 @@ struct followed {
 struct capture {
 	struct target_context context;
 	struct map followed;
+	struct binaries binaries;
 	uint64_t start_ns;
 	uint32_t drops_seen;
+	uint64_t stack_drops_seen;
 	bool probes_failed;
 	bool stopped;
 };
@@ -103,6 +105,7 @@ struct capture *capture_new(const struct capture_options *options)
 
 	capture->context = (struct target_context){
 		.probes = probes_new(&options->probes, on_probe_event, capture),
+		.binaries = &capture->binaries,
 		.agent_path = options->agent_path,
 		.started_with_agent = options->started_with_agent,
 		.no_finalize = options->no_finalize,
@@ -174,7 +177,7 @@ static uint64_t drain(struct capture *capture)
 {
 	struct probes *probes = capture->context.probes;
 	uint64_t horizon_ns = clock_now_ns();
-	uint32_t dropped = probes_dropped(probes).all;
+	struct probe_drops dropped = probes_dropped(probes);
 	struct followed *followed;
 	bool complete;
 
@@ -182,7 +185,11 @@ static uint64_t drain(struct capture *capture)
 		target_mark_agent(&followed->target);
 	complete = probes_drain(probes);
 	if (complete)
-		note_drops(capture, dropped, horizon_ns);
+		note_drops(capture, dropped.all, horizon_ns);
+	if (dropped.native_stacks != capture->stack_drops_seen)
+		join_note_loss(capture->context.join, LOSS_NATIVE_STACK,
+			       dropped.native_stacks - capture->stack_drops_seen, horizon_ns);
+	capture->stack_drops_seen = dropped.native_stacks;
 	map_each(followed, &capture->followed) {
 		target_read_agent(&followed->target, complete);
 		if (followed->gone && complete)
@@ -263,5 +270,6 @@ void capture_free(struct capture *capture)
 	probes_free(capture->context.probes);
 	source_lines_free(capture->context.source_lines);
 	map_free(&capture->followed);
+	map_free(&capture->binaries.open);
 	free(capture);
 }

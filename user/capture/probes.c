@@ -298,6 +298,7 @@ struct probe_drops probes_dropped(const struct probes *probes)
 	return (struct probe_drops){
 		__atomic_load_n(&probes->bpf->bss->dropped, __ATOMIC_ACQUIRE),
 		__atomic_load_n(&probes->bpf->bss->dropped_for_thread_table, __ATOMIC_ACQUIRE),
+		__atomic_load_n(&probes->bpf->bss->native_stacks_dropped, __ATOMIC_ACQUIRE),
 	};
 }
 

@@ -54,7 +54,8 @@ void probes_stop(struct probes *probes);
 
 struct probe_drops {
 	uint64_t all;
-	uint64_t thread_table; /* of those */
+	uint64_t thread_table;	/* of those */
+	uint64_t native_stacks; /* besides */
 };
 
 struct probe_drops probes_dropped(const struct probes *probes);

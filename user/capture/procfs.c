@@ -11,8 +11,6 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define READ_STEP 4096
-#define READ_MAX (16 << 20)
 #define NAME_ARGUMENTS_MAX 32
 
 int procfs_open(uint32_t pid)
@@ -37,30 +35,6 @@ void procfs_list(struct pid_list *all)
 	}
 	if (directory)
 		closedir(directory);
-}
-
-char *procfs_read(int dir_fd, const char *name, size_t *size)
-{
-	int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
-	ARRAY(char) text = { 0 };
-	ssize_t length;
-
-	if (fd < 0)
-		return NULL;
-	do {
-		array_reserve(&text, text.count + READ_STEP + 1);
-		length = read(fd, text.items + text.count, text.capacity - text.count - 1);
-		text.count += MAX(length, 0);
-	} while (length > 0 && text.count < READ_MAX);
-	close(fd);
-	if (length < 0) {
-		array_free(&text);
-		return NULL;
-	}
-	text.items[text.count] = '\0';
-	if (size)
-		*size = text.count;
-	return text.items;
 }
 
 const char *procfs_field(const char *status, const char *name)
@@ -153,24 +127,6 @@ int procfs_cuda_libraries(int dir_fd, struct mapped_libraries *libraries)
 	free(line);
 	fclose(maps);
 	return 0;
-}
-
-int procfs_open_regular(int dir_fd, const char *path, int flags)
-{
-	int handle = openat(dir_fd, path, O_PATH | O_CLOEXEC), fd = -EINVAL;
-	struct stat status;
-	char own_path[32];
-
-	if (handle < 0)
-		return -errno;
-	if (!fstat(handle, &status) && S_ISREG(status.st_mode)) {
-		snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", handle);
-		fd = open(own_path, flags | O_CLOEXEC | O_NONBLOCK);
-		if (fd < 0)
-			fd = -errno;
-	}
-	close(handle);
-	return fd;
 }
 
 /* The script or module among Python's arguments; NULL for -c or standard input. */

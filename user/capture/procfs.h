@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/array.h"
+#include "base/procfs_file.h"
 
 struct process_status {
 	uint32_t pid; /* of the process, also when asked about one of its threads */
@@ -36,8 +37,6 @@ struct pid_list {
 int procfs_open(uint32_t pid);
 void procfs_list(struct pid_list *all);
 
-/* The whole file as a new string, or NULL. size may be NULL. */
-char *procfs_read(int dir_fd, const char *name, size_t *size);
 /* What follows "name:" and its blanks in a status file, or NULL. */
 const char *procfs_field(const char *status, const char *name);
 bool procfs_status(int dir_fd, struct process_status *status);
@@ -47,9 +46,6 @@ const char *procfs_variable(const char *environment, size_t size, const char *na
 
 /* Its mappings of libcuda and libcudart. Returns 0 or a negative errno. */
 int procfs_cuda_libraries(int dir_fd, struct mapped_libraries *libraries);
-
-/* Opens for reading only a regular file, since opening a device or a pipe can act or block. */
-int procfs_open_regular(int dir_fd, const char *path, int flags);
 
 /* A new string: the program, and for an interpreter its script. Other arguments may be secret. */
 char *procfs_name(int dir_fd);

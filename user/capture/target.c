@@ -66,7 +66,8 @@ static void describe(struct target *target)
 static void begin_program(struct target *target, uint64_t start_ns)
 {
 	target->joined = join_add_process(target->context->join, target->pid, start_ns);
-	target->stacks = stacks_new(join_definer(target->context->join), target->proc_fd);
+	target->stacks = stacks_new(join_definer(target->context->join), target->context->binaries,
+				    target->proc_fd);
 	target->newborn = !start_ns;
 	target->late = target->maps_cuda = target->wants_agent = false;
 	target->library_kib = target->next_check_ns = 0;
@@ -178,6 +179,8 @@ static void link_mapped(struct target *target, bool filtered)
 	if (mapped.list.count) {
 		target->maps_cuda = true;
 		describe(target);
+		if (probes_take_stacks(target->context->probes))
+			stacks_look(target->stacks);
 		interpreter_find(&target->interpreter, target->context->probes, target->pid,
 				 target->proc_fd, target->stacks);
 	}

@@ -13,6 +13,7 @@ struct target_context {
 	struct probes *probes;
 	struct join *join;
 	struct source_lines *source_lines;
+	struct binaries *binaries;
 	const char *agent_path;
 	bool started_with_agent;
 	bool no_finalize;

@@ -77,15 +77,15 @@ static void append(const char *text, size_t length, void *context)
 	out->length += length;
 }
 
-static bool demangle_into(const char *name, struct demangling *out)
+static bool demangle_into(const char *name, int options, struct demangling *out)
 {
 	if (setjmp(out->too_long))
 		return false;
-	return cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
-					  append, out);
+	return cplus_demangle_v3_callback(name, options | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append,
+					  out);
 }
 
-char *kernel_name_demangle(const char *name)
+static char *demangle(const char *name, int options)
 {
 	struct demangling *out;
 	char *result;
@@ -93,9 +93,38 @@ char *kernel_name_demangle(const char *name)
 	if (!text_starts_with(name, "_Z") || strlen(name) > MANGLED_MAX)
 		return alloc_string(name);
 	out = alloc_new(struct demangling);
-	result = alloc_string(demangle_into(name, out) ? out->text : name);
+	result = alloc_string(demangle_into(name, options, out) ? out->text : name);
 	free(out);
 	return result;
+}
+
+char *kernel_name_demangle(const char *name)
+{
+	return demangle(name, DMGL_PARAMS);
+}
+
+char *kernel_name_demangle_plain(const char *name)
+{
+	char *plain = demangle(name, 0);
+
+	/* A compiler's copy of a C function, such as step.constprop.0. */
+	if (!text_starts_with(name, "_Z"))
+		plain[strcspn(plain, ".")] = '\0';
+	return plain;
+}
+
+bool kernel_name_mentions(const char *mangled, const char *function)
+{
+	size_t end = strcspn(function, "<"), start = end;
+	char *word;
+	bool found;
+
+	while (start && function[start - 1] != ':')
+		start--;
+	word = alloc_printf("%zu%.*s", end - start, (int)(end - start), function + start);
+	found = strstr(mangled, word);
+	free(word);
+	return found;
 }
 
 static size_t word_length(const char *text)

@@ -20,6 +20,11 @@ static const char *const plumbing_marks[] = {
 	"/pytorch/torch/", "/python/triton/", "/torch/_", "/torch/nn/modules/", "/torch/autograd/",
 	/* Inlined headers, and the launch stubs that nvcc writes. */
 	"/usr/include/", "/include/c++/", "/include/crt/", "/cuda_runtime.h", ".cudafe1.", "/tmpxft_",
+	"/targets/x86_64-linux/include/", "/targets/sbsa-linux/include/", "/include/cccl/",
+	"/include/thrust/", "/include/cub/", "/include/cuda/std/", "/include/ATen/", "/include/c10/",
+	/* Binaries, which stand for the file where there is no debug information. */
+	"/libcublas", "/libcudnn", "/libcufft", "/libcurand", "/libcusolver", "/libcusparse",
+	"/libnccl.", "/libnvinfer", "/libtorch_", "/libc10", "/libc.so", "/libstdc++.", "/libffi.",
 	NULL,
 };
 

@@ -59,7 +59,9 @@ static enum site_rank rank_of(struct catalog *catalog, const struct frame *frame
 	rank = array_at(&catalog->chooser.file_ranks, frame->file);
 	if (!*rank)
 		*rank = rank_of_file(&catalog->chooser, catalog_text(catalog, frame->file));
-	return *rank;
+	/* A function with no line is shown with the nearest caller that has one. */
+	return *rank == RANK_OWN && frame->kind == FRAME_NATIVE && !frame->line ? RANK_LIBRARY :
+										  *rank;
 }
 
 static bool replaces(enum site_rank inner, enum site_rank outer)

@@ -6,16 +6,16 @@
 
 struct stacks {
 	struct definer *definer;
-	int proc_fd;
+	struct native *native;
 	struct python_stacks *python; /* NULL if it has no interpreter that we know */
 };
 
-struct stacks *stacks_new(struct definer *definer, int proc_fd)
+struct stacks *stacks_new(struct definer *definer, struct binaries *binaries, int proc_fd)
 {
 	struct stacks *stacks = alloc_new(struct stacks);
 
 	stacks->definer = definer;
-	stacks->proc_fd = proc_fd;
+	stacks->native = native_new(definer, binaries, proc_fd);
 	return stacks;
 }
 
@@ -24,22 +24,27 @@ void stacks_add_python(struct stacks *stacks, struct python_image image)
 	stacks->python = python_stacks_new(stacks->definer, image);
 }
 
-uint32_t stacks_resolve(struct stacks *stacks, const struct probe_stack *event)
+void stacks_look(struct stacks *stacks)
 {
-	switch (event->kind) {
-	case STACK_PYTHON:
-		return stacks->python ? python_stacks_resolve(stacks->python, event) : 0;
-	case STACK_PYTHON_EXCERPT:
-		if (stacks->python)
-			python_stacks_take_excerpt(stacks->python, event);
-		return 0;
-	default:
-		return 0;
-	}
+	native_look(stacks->native);
+}
+
+struct resolved_stack stacks_resolve(struct stacks *stacks, const struct probe_stack *event)
+{
+	struct resolved_stack resolved = { 0 };
+
+	if (event->kind == STACK_NATIVE)
+		return native_resolve(stacks->native, event);
+	if (stacks->python && event->kind == STACK_PYTHON_EXCERPT)
+		python_stacks_take_excerpt(stacks->python, event);
+	else if (stacks->python)
+		resolved.frame = python_stacks_resolve(stacks->python, event);
+	return resolved;
 }
 
 void stacks_free(struct stacks *stacks)
 {
 	python_stacks_free(stacks->python);
+	native_free(stacks->native);
 	free(stacks);
 }

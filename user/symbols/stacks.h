@@ -4,14 +4,17 @@
 
 #include "model/definer.h"
 #include "probe_events.h"
+#include "symbols/native.h"
 #include "symbols/python_code.h"
 
 struct stacks;
 
 /* proc_fd is the process's /proc directory, or negative; it stays the caller's. */
-struct stacks *stacks_new(struct definer *definer, int proc_fd);
+struct stacks *stacks_new(struct definer *definer, struct binaries *binaries, int proc_fd);
 /* At most once. Takes the image's binary. */
 void stacks_add_python(struct stacks *stacks, struct python_image image);
-/* Returns the innermost frame, or 0. The process may be gone by now. */
-uint32_t stacks_resolve(struct stacks *stacks, const struct probe_stack *event);
+/* Opens the binaries that the process has mapped, while it is still there to ask. */
+void stacks_look(struct stacks *stacks);
+/* The process may be gone by now. */
+struct resolved_stack stacks_resolve(struct stacks *stacks, const struct probe_stack *event);
 void stacks_free(struct stacks *stacks);

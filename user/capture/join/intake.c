@@ -83,6 +83,11 @@ void join_set_late(struct join_process *process, bool late)
 	process->definition.flags |= late ? PROCESS_JOINED_LATE : 0;
 }
 
+void join_note_loss(struct join *join, enum loss_cause cause, uint64_t count, uint64_t time_ns)
+{
+	entry_append(join, ENTRY_LOSS, NULL)->loss = (struct loss){ time_ns, count, cause };
+}
+
 void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uint64_t time_ns)
 {
 	/* Events read the total at different moments, so it can step back. */
@@ -249,7 +254,7 @@ static void add_call(struct join_process *process, struct join_thread *thread,
 	entry->thread = thread;
 	fill_call(&entry->queued, event);
 	call = &entry->queued.call;
-	call->stack = event->stack == thread->stack_serial ? thread->stack : 0;
+	call->stack = event->stack == thread->stack_serial ? thread->stack.frame : 0;
 	if (!(event->header.flags & PROBE_RUNTIME_ONLY)) {
 		/* A probe that was overtaken between its clock and the ring had not yet let its
 		 * call begin. */
@@ -281,14 +286,15 @@ void join_probe_event(struct join_process *process, const struct probe_header *e
 		take_return(latest, returned);
 }
 
-void join_stack(struct join_process *process, const struct probe_stack *event, uint32_t frame)
+void join_stack(struct join_process *process, const struct probe_stack *event,
+		struct resolved_stack stack)
 {
 	struct thread_slot *slot = map_find(&process->threads, &event->header.tid);
 
 	if (!slot)
 		return;
 	slot->thread->stack_serial = event->serial;
-	slot->thread->stack = frame;
+	slot->thread->stack = stack;
 }
 
 struct definer *join_definer(struct join *join)

@@ -13,6 +13,7 @@
 #include "capture/agent_link.h"
 #include "model/definer.h"
 #include "probe_events.h"
+#include "symbols/resolved_stack.h"
 
 /* About 60 MB. Beyond it the oldest call goes on without what it waits for, as unexplained. */
 #define JOIN_QUEUE_MAX (1 << 18)
@@ -38,9 +39,11 @@ void join_end_process(struct join_process *process, uint64_t end_ns);
 
 /* Takes the totals so far, at the place in the ring where they were seen. */
 void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uint64_t time_ns);
+void join_note_loss(struct join *join, enum loss_cause cause, uint64_t count, uint64_t time_ns);
 void join_probe_event(struct join_process *process, const struct probe_header *event);
-/* Names the frame that a PROBE_STACK came to, or 0, for the calls that repeat its serial. */
-void join_stack(struct join_process *process, const struct probe_stack *event, uint32_t frame);
+/* Says what a PROBE_STACK came to, for the calls that repeat its serial. */
+void join_stack(struct join_process *process, const struct probe_stack *event,
+		struct resolved_stack stack);
 struct definer *join_definer(struct join *join);
 
 /* From here on the process's calls wait for its agent. */

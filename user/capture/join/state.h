@@ -61,7 +61,8 @@ struct join_thread {
 	uint32_t tid, kernel_tid, inner_tid;
 	char name[THREAD_NAME_SIZE + 1];
 	bool defined;
-	uint32_t stack_serial, stack;		      /* of its last PROBE_STACK */
+	uint32_t stack_serial; /* of its last PROBE_STACK */
+	struct resolved_stack stack;
 	struct entry *latest;			      /* its last call, while that is still held */
 	struct entry *first_unlogged, *last_unlogged; /* calls that a log record may yet claim */
 	struct thread_contexts contexts;

@@ -36,6 +36,8 @@ static char *compose_frame(const struct catalog *catalog, const struct frame *fr
 
 	if (!frame->file)
 		return alloc_string(function);
+	if (!frame->line)
+		return alloc_printf("%s %s", catalog_text(catalog, frame->file), function);
 	return alloc_printf("%s:%u %s", catalog_text(catalog, frame->file), frame->line, function);
 }
 

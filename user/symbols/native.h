@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Turns copies of one program's stacks into frames. CUDA's own frames, and the stubs that nvcc
+ * writes around a launch, are left out, so a stack ends where the program called CUDA.
+ */
+#pragma once
+
+#include "model/definer.h"
+#include "symbols/binary.h"
+#include "symbols/resolved_stack.h"
+
+struct native;
+
+/* proc_fd stays the caller's. */
+struct native *native_new(struct definer *definer, struct binaries *binaries, int proc_fd);
+void native_look(struct native *native);
+struct resolved_stack native_resolve(struct native *native, const struct probe_stack *event);
+void native_free(struct native *native);
