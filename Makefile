@@ -39,7 +39,9 @@ PROTO_SOURCES := $(patsubst %.proto,$(BUILD)/generated/%.pb-c.c,$(notdir $(PROTO
 GENERATED := $(BUILD)/generated/probes.skel.h $(PROTO_SOURCES)
 
 AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/agent/%.o)
-LOADER_OBJECTS := $(LOADER_SOURCES:%.c=$(BUILD)/%.o) $(PROTO_SOURCES:.c=.o)
+LOADER_OBJECTS := $(LOADER_SOURCES:%.c=$(BUILD)/%.o) $(PROTO_SOURCES:.c=.o) \
+	$(BUILD)/user/inject/stub_x86_64.o
+OLD_GLIBC := $(BUILD)/agent/libpthread.so.0 $(BUILD)/agent/libdl.so.2
 
 .PHONY: all check-prerequisites clean
 .DELETE_ON_ERROR:
@@ -55,10 +57,21 @@ $(BUILD)/gputrace-bpf: $(LOADER_OBJECTS)
 	$(call step,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 
-# It lives inside other people's programs: libc alone, two exports, and never unloaded.
-$(BUILD)/libgputrace-agent.so: $(AGENT_OBJECTS)
+# It lives inside other people's programs: libc alone, three exports, and never unloaded.
+$(BUILD)/libgputrace-agent.so: $(AGENT_OBJECTS) $(OLD_GLIBC)
 	$(call step,LINK,$@)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs,-z,nodelete,-z,now -o $@ $^ -pthread -ldl
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs,-z,nodelete,-z,now,-soname,$(@F) \
+		-Wl,--no-as-needed -o $@ $^
+
+$(OLD_GLIBC): user/agent/old_glibc/moved.c | check-prerequisites
+	$(call step,LINK,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) -shared -nostdlib -fPIC -fno-builtin -Wl,-soname,$(@F) -o $@ $<
+
+$(BUILD)/%.o: %.S | check-prerequisites
+	$(call step,AS,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) -Iuser $(CPPFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/agent/%.o: %.c | check-prerequisites
 	$(call step,CC,$@)

@@ -11,10 +11,15 @@
 #define AGENT_MEMFD_NAME "gputrace-agent"
 #define AGENT_MAGIC 0x746e656761747067ULL
 /* Raise it when this file changes. The table of calls has a fingerprint of its own. */
-#define AGENT_PROTOCOL 2
+#define AGENT_PROTOCOL 3
 
 /* Names an abstract socket that exists while a tracer wants each cuInit held for it. */
 #define AGENT_BEACON_VARIABLE "GPUTRACE_BEACON"
+
+/* An injected agent's verdict when it is to be tried again later. */
+#define AGENT_TOO_EARLY "it had not initialised CUDA"
+
+#define AGENT_CUPTI_MEMFD_NAME "gputrace-cupti"
 
 #define AGENT_RING_SLOTS (1 << 17)
 #define AGENT_NAME_SLOTS 4096
@@ -36,6 +41,13 @@ enum agent_trouble {
 	TROUBLE_CUPTI_REFUSED,
 	TROUBLE_CUPTI_FATAL,
 	TROUBLE_FORKED,
+};
+
+/* Whether the tracer has a libcupti to give. One that is already mapped comes before either. */
+enum agent_cupti_offer {
+	OFFER_NONE,
+	OFFER_LAST_RESORT,
+	OFFER_PREFERRED,
 };
 
 enum agent_record_type {
@@ -147,6 +159,10 @@ struct agent_channel {
 	__u32 no_finalize;
 	/* 0 for no NVTX ranges. A new value has each thread repeat those that it has open. */
 	__u32 range_generation;
+	__u32 cupti_offer; /* withdrawn if the copy fails */
+
+	/* Set by the agent to an empty memfd, and cleared by the tracer once libcupti is in it. */
+	__u32 cupti_fd;
 
 	/* Written by the agent. All of it is about the odd request in `answered`. */
 	__u32 answered;

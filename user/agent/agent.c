@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The library that the CUDA driver loads through CUDA_INJECTION64_PATH. It runs inside other
- * people's programs, so it never prints, exits or raises a signal, and every wait on the
- * program's own threads has a limit. Until a tracer asks, it is one thread asleep on a futex.
+ * The library that the CUDA driver loads through CUDA_INJECTION64_PATH, or a tracer by ptrace. It
+ * runs inside other people's programs, so it never prints, exits or raises a signal, and every wait
+ * on the program's own threads has a limit. Until a tracer asks, it is one thread asleep on a
+ * futex.
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -28,6 +30,7 @@
 static sem_t init_released;
 static uint32_t last_request;
 static bool tracing;
+static bool starting;
 
 static bool asks_for_tracing(uint32_t request)
 {
@@ -124,26 +127,55 @@ static void forget_in_child(void)
 	channel_forget_in_child();
 	session_forget_in_child();
 	last_request = 0;
-	tracing = false;
+	tracing = starting = false;
 }
 
-__attribute__((visibility("default"))) int InitializeInjection(void);
-
-int InitializeInjection(void)
+static void start(bool inside_init)
 {
 	static bool fork_handler_set;
-	int saved_errno = errno;
 
+	if (__atomic_exchange_n(&starting, true, __ATOMIC_ACQUIRE))
+		return;
 	if (!fork_handler_set)
 		fork_handler_set = !pthread_atfork(NULL, NULL, forget_in_child);
 	if (fork_handler_set && !channel && channel_open()) {
-		bool expected = tracer_expects_us();
+		bool expected = inside_init && tracer_expects_us();
 
 		sem_init(&init_released, 0, 0);
 		if (start_thread() && expected)
 			hold_init();
 		sem_post(&init_released);
 	}
+	STORE(starting, false);
+}
+
+__attribute__((visibility("default"))) int InitializeInjection(void);
+__attribute__((visibility("default"))) const char *gputrace_agent_enter(void);
+
+int InitializeInjection(void)
+{
+	int saved_errno = errno;
+
+	start(true);
 	errno = saved_errno;
 	return 1; /* a failure of ours must not fail cuInit */
+}
+
+/* CUPTI may initialise the driver, after which no child that the program forks could use CUDA. */
+static bool driver_is_initialised(void)
+{
+	void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	int (*count_devices)(int *count) = driver ? dlsym(driver, "cuDeviceGetCount") : NULL;
+	int count;
+
+	return count_devices && !count_devices(&count);
+}
+
+/* Called by the thread that an injection starts. Returns why it failed, or "". */
+const char *gputrace_agent_enter(void)
+{
+	if (!driver_is_initialised())
+		return AGENT_TOO_EARLY;
+	start(false);
+	return LOAD(channel) ? "" : "it cannot make shared memory; check its ulimit -f, -n and -v";
 }

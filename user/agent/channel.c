@@ -17,6 +17,9 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
+#define CUPTI_WAIT_NS (5 * NS_PER_S)
+#define CUPTI_STEP_US 2000
+
 struct agent_channel *channel;
 
 static int channel_fd = -1;
@@ -31,9 +34,9 @@ static bool file_size_allowed(void)
 }
 
 /* A program that runs with stdout closed must not find its prints in our memory. */
-static int create_above_stdio(void)
+static int create_above_stdio(const char *name)
 {
-	int fd = memfd_create(AGENT_MEMFD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING), moved;
+	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), moved;
 
 	if (fd < 0 || fd > STDERR_FILENO)
 		return fd;
@@ -42,14 +45,20 @@ static int create_above_stdio(void)
 	return moved;
 }
 
+/* glibc exports fstat only from 2.33. */
+static bool identify(int fd, struct stat *status)
+{
+	return !syscall(SYS_fstat, fd, status);
+}
+
 bool channel_open(void)
 {
-	int fd = file_size_allowed() ? create_above_stdio() : -1;
+	int fd = file_size_allowed() ? create_above_stdio(AGENT_MEMFD_NAME) : -1;
 	struct agent_channel *shared = MAP_FAILED;
 
 	if (fd < 0)
 		return false;
-	if (!ftruncate(fd, sizeof(*shared)) && !fstat(fd, &channel_identity) &&
+	if (!ftruncate(fd, sizeof(*shared)) && identify(fd, &channel_identity) &&
 	    !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
 		shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (shared == MAP_FAILED) {
@@ -71,7 +80,7 @@ static bool fd_is_still_ours(void)
 {
 	struct stat status;
 
-	return !fstat(channel_fd, &status) && status.st_ino == channel_identity.st_ino &&
+	return identify(channel_fd, &status) && status.st_ino == channel_identity.st_ino &&
 	       status.st_dev == channel_identity.st_dev;
 }
 
@@ -105,6 +114,23 @@ void channel_wait_for_request(uint32_t seen, uint64_t timeout_ns)
 
 	syscall(SYS_futex, &channel->request, FUTEX_WAIT, seen,
 		timeout_ns == TIME_NEVER ? NULL : &timeout, NULL, 0);
+}
+
+int channel_wait_for_cupti(void)
+{
+	uint64_t deadline_ns = clock_now_ns() + CUPTI_WAIT_NS;
+	int fd = create_above_stdio(AGENT_CUPTI_MEMFD_NAME);
+
+	if (fd < 0)
+		return -1;
+	STORE(channel->cupti_fd, fd);
+	while (LOAD(channel->cupti_fd) && channel_has_lease() && clock_now_ns() < deadline_ns)
+		usleep(CUPTI_STEP_US);
+	if (!__atomic_exchange_n(&channel->cupti_fd, 0, __ATOMIC_ACQ_REL) &&
+	    LOAD(channel->cupti_offer))
+		return fd;
+	close(fd);
+	return -1;
 }
 
 bool ring_claim(struct agent_ring *ring, size_t count, uint64_t *position)

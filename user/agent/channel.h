@@ -24,6 +24,9 @@ bool channel_has_lease(void);
 /* Until the request is no longer `seen`, or for a time; TIME_NEVER for no limit. */
 void channel_wait_for_request(uint32_t seen, uint64_t timeout_ns);
 
+/* Takes up the tracer's offer. Returns a memfd that holds the whole library, or -1. */
+int channel_wait_for_cupti(void);
+
 /* Claims consecutive slots; false if the ring is too full. Each must then be committed. */
 bool ring_claim(struct agent_ring *ring, size_t count, uint64_t *position);
 void ring_commit(struct agent_ring *ring, uint64_t position, const struct agent_record *record);

@@ -7,8 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "agent_channel.h"
+#include "agent/channel.h"
 #include "base/macros.h"
 
 struct cupti_library cupti;
@@ -25,6 +26,16 @@ static const char *const sonames[] = { "libcupti.so.13", "libcupti.so.12", "libc
 static const char *const near_runtime[] = { ".", "../../cuda_cupti/lib", "../extras/CUPTI/lib64",
 					    "../../../extras/CUPTI/lib64" };
 
+/* Relative to lib/python3.N: pip's wheels for CUDA 13 and before, Triton's copy, and conda. */
+static const char *const near_python[] = {
+	"site-packages/nvidia/cu13/lib",
+	"site-packages/nvidia/cuda_cupti/lib",
+	"dist-packages/nvidia/cu13/lib",
+	"dist-packages/nvidia/cuda_cupti/lib",
+	"site-packages/triton/backends/nvidia/lib/cupti",
+	"..",
+};
+
 static int match_mapped(struct dl_phdr_info *object, size_t size, void *context)
 {
 	struct mapped_search *search = context;
@@ -37,39 +48,107 @@ static int match_mapped(struct dl_phdr_info *object, size_t size, void *context)
 }
 
 /* directory is NULL for the process's own library path. */
-static void *open_in(const char *directory, const char *subdirectory)
+static void *open_in(const char *directory, const char *subdirectory, const char *soname)
 {
-	for (size_t i = 0; i < LENGTH_OF(sonames); i++) {
-		char path[2 * PATH_MAX];
-		void *library;
+	char path[2 * PATH_MAX];
 
-		if (directory)
-			snprintf(path, sizeof(path), "%s/%s/%s", directory, subdirectory,
-				 sonames[i]);
-		library = dlopen(directory ? path : sonames[i], RTLD_NOW | RTLD_LOCAL);
-		if (library)
-			return library;
+	if (directory)
+		snprintf(path, sizeof(path), "%s/%s/%s", directory, subdirectory, soname);
+	return dlopen(directory ? path : soname, RTLD_NOW | RTLD_LOCAL);
+}
+
+/* Cuts the path of any extension module down to its environment's lib/python3.N. */
+static int match_python(struct dl_phdr_info *object, size_t size, void *context)
+{
+	struct mapped_search *search = context;
+	const char *name = object->dlpi_name, *end = strstr(name, search->prefix);
+
+	if (end)
+		snprintf(search->path, sizeof(search->path), "%.*s", (int)(end - name), name);
+	return end != NULL;
+}
+
+static void *open_in_python(const char *soname)
+{
+	static const char *const folders[] = { "/site-packages/", "/dist-packages/",
+					       "/lib-dynload/" };
+	void *library = NULL;
+
+	for (size_t i = 0; !library && i < LENGTH_OF(folders); i++) {
+		struct mapped_search search = { folders[i] };
+		bool found = dl_iterate_phdr(match_python, &search);
+
+		for (size_t j = 0; found && !library && j < LENGTH_OF(near_python); j++)
+			library = open_in(search.path, near_python[j], soname);
 	}
-	return NULL;
+	return library;
+}
+
+static void *open_anywhere(const char *runtime_directory, const char *soname)
+{
+	const char *toolkit = getenv("CUDA_HOME") ?: "/usr/local/cuda";
+	void *library = open_in(NULL, NULL, soname);
+
+	for (size_t i = 0; !library && runtime_directory && i < LENGTH_OF(near_runtime); i++)
+		library = open_in(runtime_directory, near_runtime[i], soname);
+	return library						      ?:
+		       open_in_python(soname)			      ?:
+		       open_in(toolkit, "extras/CUPTI/lib64", soname) ?:
+		       open_in(toolkit, "lib64", soname);
+}
+
+/* That of the runtime's own major version first: the driver is sure to be new enough for it. */
+static void *open_own(void)
+{
+	struct mapped_search runtime = { "libcudart" };
+	const char *directory = NULL, *version = NULL;
+	void *library = NULL;
+
+	if (dl_iterate_phdr(match_mapped, &runtime)) {
+		char *slash = strrchr(runtime.path, '/');
+
+		*slash = '\0';
+		directory = runtime.path;
+		version = strstr(slash + 1, ".so.");
+	}
+	for (int fitting = 1; fitting >= 0; fitting--) {
+		for (size_t i = 0; !library && i < LENGTH_OF(sonames); i++) {
+			bool fits = version &&
+				    !strncmp(strchr(sonames[i], '.'), version, strlen(".so.12"));
+
+			if (fits == fitting)
+				library = open_anywhere(directory, sonames[i]);
+		}
+	}
+	return library;
+}
+
+static void *open_offered(void)
+{
+	int fd = channel_wait_for_cupti();
+	char path[48];
+	void *library;
+
+	if (fd < 0)
+		return NULL;
+	/* The loader knows a library by its path for good, so this is one that nobody else uses. */
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/././%d", fd);
+	library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+	close(fd);
+	return library;
 }
 
 static void *open_library(void)
 {
 	struct mapped_search search = { "libcupti" };
-	const char *toolkit = getenv("CUDA_HOME") ?: "/usr/local/cuda";
-	void *library;
+	enum agent_cupti_offer offer = LOAD(channel->cupti_offer);
 
 	/* Two copies in one process are untested, so a mapped one is the only choice. */
 	if (dl_iterate_phdr(match_mapped, &search))
 		return dlopen(search.path, RTLD_NOW | RTLD_NOLOAD);
-	library = open_in(NULL, NULL);
-	search.prefix = "libcudart";
-	if (!library && dl_iterate_phdr(match_mapped, &search)) {
-		*strrchr(search.path, '/') = '\0';
-		for (size_t i = 0; !library && i < LENGTH_OF(near_runtime); i++)
-			library = open_in(search.path, near_runtime[i]);
-	}
-	return library ?: open_in(toolkit, "extras/CUPTI/lib64") ?: open_in(toolkit, "lib64");
+	if (offer == OFFER_PREFERRED)
+		return open_offered();
+	return open_own() ?: offer ? open_offered() : NULL;
 }
 
 int cupti_library_load(void)

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "capture/procfs.h"
+#include "inject/memfd.h"
 #include "model/cuda_call.h"
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -37,6 +38,8 @@ struct agent_link {
 	struct ring_reader calls, device, ranges;
 	uint64_t cupti_dropped;
 	uint32_t asked_generation;
+	bool offering_cupti;
+	int proc_fd, cupti_fd;
 };
 
 /* Unless it is sealed against shrinking, the process could make our reads raise SIGBUS. */
@@ -129,6 +132,32 @@ static void ask_for_ranges(struct agent_link *link)
 	STORE(link->channel->range_generation, link->asked_generation);
 }
 
+void agent_link_offer_cupti(struct agent_link *link, int proc_fd, int cupti_fd, bool preferred)
+{
+	link->offering_cupti = cupti_fd >= 0;
+	link->proc_fd = proc_fd;
+	link->cupti_fd = cupti_fd;
+	STORE(link->channel->cupti_offer, cupti_fd < 0 ? OFFER_NONE :
+					  preferred    ? OFFER_PREFERRED :
+							 OFFER_LAST_RESORT);
+}
+
+/* Once only, or the process could keep us copying. */
+static void deliver_cupti(struct agent_link *link)
+{
+	int number = (int)LOAD(link->channel->cupti_fd), fd;
+
+	if (!number || !link->offering_cupti)
+		return;
+	link->offering_cupti = false;
+	fd = memfd_fill(link->proc_fd, number, AGENT_CUPTI_MEMFD_NAME, link->cupti_fd);
+	if (fd >= 0)
+		close(fd);
+	else
+		STORE(link->channel->cupti_offer, OFFER_NONE);
+	STORE(link->channel->cupti_fd, 0);
+}
+
 void agent_link_start(struct agent_link *link, bool no_finalize)
 {
 	skip_old_records(&link->calls);
@@ -176,6 +205,7 @@ void agent_link_report(struct agent_link *link, struct agent_report *report)
 		mark_ranges(link, report);
 		return;
 	}
+	deliver_cupti(link);
 	report->state = MIN(LOAD(channel->state), AGENT_STOPPED);
 	report->trouble = LOAD(channel->trouble);
 	report->cupti_result = LOAD(channel->cupti_result);

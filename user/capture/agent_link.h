@@ -34,6 +34,8 @@ typedef void agent_record_handler(void *context, const struct agent_record *reco
  */
 int agent_link_open(int proc_fd, uint32_t inner_pid, struct agent_link **link);
 
+/* Call it before starting. Neither descriptor is taken; cupti_fd is negative to offer none. */
+void agent_link_offer_cupti(struct agent_link *link, int proc_fd, int cupti_fd, bool preferred);
 void agent_link_start(struct agent_link *link, bool no_finalize);
 void agent_link_stop(struct agent_link *link);
 

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "capture/host_cupti.h"
 #include "capture/procfs.h"
 #include "capture/target.h"
 
@@ -66,6 +67,8 @@ static void on_probe_event(void *context, const struct probe_header *event)
 	struct followed *followed = map_find(&capture->followed, &event->pid);
 
 	note_drops(capture, event->dropped, event->time_ns);
+	if (followed && event->type == PROBE_CALL)
+		followed->target.entry.called = true;
 	if (event->type == PROBE_FORK)
 		follow(capture, event->pid, 0)->target.next_check_ns =
 			event->time_ns + CAPTURE_TICK_MS * NS_PER_MS; /* most exec before then */
@@ -99,19 +102,39 @@ static void raise_descriptor_limit(void)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static int open_cupti(const char *given)
+{
+	char *path = given ? alloc_string(given) : host_cupti_find();
+	int fd = path ? host_cupti_open(path) : -ENOENT;
+
+	if (fd < 0 && given)
+		log_error("cannot use %s: %s; give --cupti the path of a libcupti.so", given,
+			  fd == -ENOEXEC ? "it is not a library" : strerror(-fd));
+	free(path);
+	return fd;
+}
+
 struct capture *capture_new(const struct capture_options *options)
 {
-	struct capture *capture = alloc_new(struct capture);
+	int cupti_fd = open_cupti(options->cupti_path);
+	struct capture *capture;
 
+	if (cupti_fd < 0 && options->cupti_path)
+		return NULL;
+	capture = alloc_new(struct capture);
 	capture->context = (struct target_context){
 		.probes = probes_new(&options->probes, on_probe_event, capture),
 		.binaries = &capture->binaries,
 		.agent_path = options->agent_path,
 		.started_with_agent = options->started_with_agent,
 		.no_finalize = options->no_finalize,
+		.cupti_fd = cupti_fd,
+		.cupti_preferred = options->cupti_path,
 	};
 	if (capture->context.probes)
 		return capture;
+	if (cupti_fd >= 0)
+		close(cupti_fd);
 	free(capture);
 	return NULL;
 }
@@ -172,6 +195,11 @@ void capture_add_job(struct capture *capture, uint32_t pid, const char *library_
 	target_link_likely(add(capture, pid, 0), library_path);
 }
 
+void capture_allow_injection(struct capture *capture)
+{
+	capture->context.inject = capture->context.agent_path;
+}
+
 /* Returns the time before which every probe event has been read, or 0. */
 static uint64_t drain(struct capture *capture)
 {
@@ -221,7 +249,9 @@ struct capture_status capture_status(const struct capture *capture)
 		status.processes++;
 		status.cuda_processes += target->maps_cuda;
 		status.drivers += target_has_driver(target);
-		status.agents_starting += target_agent_is(target, AGENT_ASLEEP);
+		status.agents_absent += target_lacks_agent(target);
+		status.agents_starting +=
+			target->entry.running || target_agent_is(target, AGENT_ASLEEP);
 		status.agents_active += target_agent_is(target, AGENT_ACTIVE);
 		status.agents_refused += target_agent_is(target, AGENT_STOPPED);
 		status.probes_failed |= target->link_error != 0;
@@ -269,6 +299,8 @@ void capture_free(struct capture *capture)
 		return;
 	probes_free(capture->context.probes);
 	source_lines_free(capture->context.source_lines);
+	if (capture->context.cupti_fd >= 0)
+		close(capture->context.cupti_fd);
 	map_free(&capture->followed);
 	map_free(&capture->binaries.open);
 	free(capture);

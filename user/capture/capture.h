@@ -10,12 +10,14 @@ struct capture_options {
 	const char *agent_path; /* NULL if it is not installed */
 	bool started_with_agent;
 	bool no_finalize;
+	const char *cupti_path; /* NULL to offer our toolkit's, as a last resort */
 };
 
 struct capture_status {
 	size_t processes;      /* still running */
 	size_t cuda_processes; /* of those, with a CUDA library mapped */
 	size_t drivers;	       /* of those, with probes on libcuda */
+	size_t agents_absent;
 	size_t agents_starting;
 	size_t agents_active;
 	size_t agents_refused;
@@ -33,6 +35,9 @@ void capture_start(struct capture *capture, struct sink *sink);
 void capture_add_running(struct capture *capture, uint32_t pid);
 /* A child that has not yet exec'd. library_path is its LD_LIBRARY_PATH, or NULL. */
 void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path);
+
+/* From now on, loads the agent into each process that uses CUDA and has none. */
+void capture_allow_injection(struct capture *capture);
 
 /* Call this every CAPTURE_TICK_MS, and whenever probes_wake_fd is readable. */
 #define CAPTURE_TICK_MS 20

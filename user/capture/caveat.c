@@ -19,13 +19,17 @@ static char *why_no_link(const struct caveat_facts *facts)
 				    strerror(-facts->link_error));
 	if (!facts->agent_path)
 		return alloc_string(
-			"libgputrace-agent.so is not beside gputrace-bpf. Build or copy it there, and trace with -- COMMAND.");
+			"libgputrace-agent.so is not beside gputrace-bpf. Build or copy it there.");
 	if (facts->started_with_agent)
 		return alloc_printf(
 			"the driver did not load the agent. The process must call cuInit, be able to read the agent, and keep CUDA_INJECTION64_PATH=%s in its environment.",
 			facts->agent_path);
+	if (facts->injecting)
+		return alloc_printf(
+			"the agent could not be loaded: %s. Trace it with -- COMMAND, or start it with CUDA_INJECTION64_PATH=%s set.",
+			facts->why_not_injected ?: "the trace ended first", facts->agent_path);
 	return alloc_printf(
-		"this process was started without the agent. Trace it with -- COMMAND, or start it with CUDA_INJECTION64_PATH=%s set; the agent sleeps until it is traced.",
+		"this process was started without the agent. Add --inject to load it now, trace it with -- COMMAND, or start it with CUDA_INJECTION64_PATH=%s set; the agent sleeps until it is traced.",
 		facts->agent_path);
 }
 
@@ -37,7 +41,7 @@ static char *why_no_cupti(const struct agent_report *report)
 			"CUPTI had not started when the trace ended. It can take 15 s on a busy host, and the process must not be stopped.");
 	case TROUBLE_NO_CUPTI:
 		return alloc_string(
-			"the process cannot find libcupti. Install CUPTI (cuda-cupti) and put its directory on the job's LD_LIBRARY_PATH.");
+			"the process cannot find libcupti, or cannot load it. Install CUPTI (cuda-cupti), and give its libcupti.so with --cupti or put its directory on the job's LD_LIBRARY_PATH.");
 	case TROUBLE_CUPTI_TOO_OLD:
 		return alloc_string("its libcupti is older than CUDA 11.8. Use a newer one.");
 	case TROUBLE_CUPTI_TAKEN:
@@ -77,6 +81,8 @@ char *caveat_describe(const struct caveat_facts *facts)
 		append(&text, timed ? "Device times stop early: " : "No device times: ", why);
 		free(why);
 	}
+	if (facts->records_stopped)
+		append(&text, "Device times are missing: ", CAVEAT_RECORDS_STOPPED);
 	if (facts->missed_start)
 		append(&text, "",
 		       "Its first calls may be missing: it started during the trace, and was not held until its probes were set.");

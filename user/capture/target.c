@@ -34,7 +34,10 @@ static void update_caveat(struct target *target)
 		.agent_path = target->context->agent_path,
 		.started_with_agent = target->context->started_with_agent,
 		.link_error = target->agent_error,
+		.injecting = target->context->inject,
+		.why_not_injected = target->entry.why_not,
 		.report = &target->report,
+		.records_stopped = target->watch.starved,
 		.missed_start = target->newborn && target->late,
 		.no_return_probes = target->no_return_probes,
 		.python_trouble = target->interpreter.trouble,
@@ -73,6 +76,7 @@ static void begin_program(struct target *target, uint64_t start_ns)
 	target->library_kib = target->next_check_ns = 0;
 	target->agent_error = -ENOENT;
 	target->report = (struct agent_report){ 0 };
+	target->watch = (struct record_watch){ 0 };
 	update_caveat(target);
 }
 
@@ -204,13 +208,29 @@ static void find_agent(struct target *target, uint32_t inner_pid)
 	if (target->agent_error)
 		return;
 	join_expect_agent(target->joined);
+	agent_link_offer_cupti(target->agent, target->proc_fd, target->context->cupti_fd,
+			       target->context->cupti_preferred);
 	agent_link_start(target->agent, target->context->no_finalize);
+}
+
+bool target_lacks_agent(const struct target *target)
+{
+	return target->agent_error == -ENOENT && target->maps_cuda && target_has_driver(target);
+}
+
+static void inject_if_wanted(struct target *target)
+{
+	if (target->context->inject && !target->wants_agent && target_lacks_agent(target))
+		agent_entry_try(&target->entry, target->proc_fd, target->context->agent_path,
+				target->newborn);
 }
 
 bool target_check(struct target *target, uint64_t now_ns)
 {
 	struct process_status status;
 
+	target->wants_agent |= agent_entry_collect(&target->entry);
+	inject_if_wanted(target);
 	if (now_ns < target->next_check_ns && !target->wants_agent)
 		return true;
 	if (!procfs_status(target->proc_fd, &status) || status.ended)
@@ -222,6 +242,7 @@ bool target_check(struct target *target, uint64_t now_ns)
 		if (target->wants_agent)
 			find_agent(target, status.inner_pid);
 		update_caveat(target);
+		inject_if_wanted(target);
 	}
 	target->next_check_ns =
 		now_ns + (target->maps_cuda && target_has_driver(target) ? RECHECK_PERIOD_NS :
@@ -254,6 +275,19 @@ void target_mark_agent(struct target *target)
 	update_caveat(target);
 }
 
+static void take_agent_record(void *context, const struct agent_record *record)
+{
+	struct target *target = context;
+	bool starved = target->watch.starved;
+
+	join_agent_record(target->joined, record);
+	record_watch_take(&target->watch, record);
+	if (starved || !target->watch.starved)
+		return;
+	log_warning("process %u: " CAVEAT_RECORDS_STOPPED, target->pid);
+	update_caveat(target);
+}
+
 static void read_agent(struct target *target, bool probes_complete, bool writers_gone)
 {
 	uint64_t damaged = 0;
@@ -262,7 +296,7 @@ static void read_agent(struct target *target, bool probes_complete, bool writers
 	if (!target->agent)
 		return;
 	complete = probes_complete && agent_link_read(target->agent, writers_gone,
-						      join_agent_record, target->joined, &damaged);
+						      take_agent_record, target, &damaged);
 	join_agent_report(target->joined, &target->report, complete, damaged);
 	target->report.ring_dropped = target->report.cupti_dropped = 0;
 	target->report.ranges_dropped = 0;
@@ -284,6 +318,7 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 	read_agent(target, false, false);
 	target_mark_agent(target);
 	read_agent(target, true, writers_gone);
+	agent_entry_forget(&target->entry);
 	agent_link_close(target->agent);
 	target->agent = NULL;
 	interpreter_forget(&target->interpreter, target->context->probes, target->pid);

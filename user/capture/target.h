@@ -2,9 +2,11 @@
 /* One traced process: its probes, its agent, and its place in the join. */
 #pragma once
 
+#include "capture/agent_entry.h"
 #include "capture/interpreter.h"
 #include "capture/join/join.h"
 #include "capture/probes.h"
+#include "capture/record_watch.h"
 #include "capture/source_lines.h"
 #include "symbols/stacks.h"
 
@@ -17,6 +19,9 @@ struct target_context {
 	const char *agent_path;
 	bool started_with_agent;
 	bool no_finalize;
+	bool inject;
+	int cupti_fd; /* to offer; negative if there is none */
+	bool cupti_preferred;
 };
 
 struct linked_library {
@@ -45,6 +50,8 @@ struct target {
 	struct agent_link *agent;
 	int agent_error;
 	struct agent_report report;
+	struct agent_entry entry;
+	struct record_watch watch;
 };
 
 /* start_ns is when tracing began for a process that was already running, and else 0. */
@@ -59,6 +66,7 @@ void target_link_likely(struct target *target, const char *library_path);
 bool target_check(struct target *target, uint64_t now_ns);
 
 bool target_has_driver(const struct target *target);
+bool target_lacks_agent(const struct target *target);
 bool target_is_gone(const struct target *target);
 
 void target_take_stack(struct target *target, const struct probe_stack *event);

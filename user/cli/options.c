@@ -18,7 +18,9 @@ enum option_key {
 	KEY_DELAY = 256,
 	KEY_RUNTIME_API,
 	KEY_NO_STACKS,
+	KEY_INJECT,
 	KEY_NO_INJECT,
+	KEY_CUPTI,
 	KEY_NO_FINALIZE,
 	KEY_NO_UPROBE_MULTI,
 	KEY_NO_RETURN_PROBES,
@@ -63,7 +65,11 @@ static const struct argp_option trace_options[] = {
 	{ "runtime-api", KEY_RUNTIME_API, NULL, 0,
 	  "Probe libcudart's launches too, for their names; costs two more traps each" },
 	{ "no-stacks", KEY_NO_STACKS, NULL, 0, "Take no call sites" },
+	{ "inject", KEY_INJECT, NULL, 0,
+	  "Load the agent into running processes, for device times. Without it, -p on a terminal asks" },
 	{ "no-inject", KEY_NO_INJECT, NULL, 0, "Never load the agent into a running process" },
+	{ "cupti", KEY_CUPTI, "PATH", 0,
+	  "Give this libcupti.so to processes that have loaded none" },
 	{ "no-finalize", KEY_NO_FINALIZE, NULL, 0,
 	  "Leave CUPTI initialised in the job afterwards" },
 	{ "ring-size", KEY_RING_SIZE, "KIB", 0,
@@ -184,6 +190,8 @@ static void check_whole(struct argp_state *state, const struct options *options)
 		argp_error(state, "give a file to read");
 	if (options->command == COMMAND_EXPORT && !options->outputs.count)
 		argp_error(state, "give at least one -o FILE");
+	if (options->inject && options->no_inject)
+		argp_error(state, "give --inject or --no-inject, not both");
 	if (selection->from_ns >= selection->to_ns)
 		argp_error(state, "--from must be earlier than --to");
 	if (options->ring_size & (options->ring_size - 1))
@@ -197,6 +205,10 @@ static bool *flag_for(struct options *options, int key)
 		return &options->runtime_api;
 	case KEY_NO_STACKS:
 		return &options->no_stacks;
+	case KEY_INJECT:
+		return &options->inject;
+	case KEY_NO_INJECT:
+		return &options->no_inject;
 	case KEY_NO_FINALIZE:
 		return &options->no_finalize;
 	case KEY_NO_UPROBE_MULTI:
@@ -260,8 +272,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case KEY_TO:
 		options->selection.to_ns = parse_time(state, text);
 		break;
-	case KEY_NO_INJECT:
-		break; /* a live trace never does */
+	case KEY_CUPTI:
+		options->cupti_path = text;
+		break;
 	default:
 		if (!flag)
 			return ARGP_ERR_UNKNOWN;

@@ -24,6 +24,9 @@ struct options {
 	uint64_t ring_size;
 	bool runtime_api;
 	bool no_stacks;
+	bool inject;
+	bool no_inject;
+	const char *cupti_path;
 	bool no_finalize;
 	bool no_uprobe_multi;
 	bool no_return_probes;

@@ -9,6 +9,7 @@
 #include "capture/capture.h"
 #include "capture/procfs.h"
 #include "cli/commands.h"
+#include "cli/consent.h"
 #include "cli/pipeline.h"
 #include "cli/signals.h"
 #include "job/job.h"
@@ -181,11 +182,27 @@ static void announce_running(struct trace_run *run, const struct capture_status 
 	run->announced = true;
 }
 
+/* The rings are still read while the question waits for its answer. */
+static bool may_inject(struct trace_run *run)
+{
+	const struct options *options = run->options;
+	size_t absent;
+
+	if (options->inject || options->no_inject || !options->pids.count || !run->agent_path)
+		return options->inject;
+	absent = tick(run).agents_absent;
+	if (!absent || !consent_ask(absent, options->no_finalize))
+		return false;
+	while (!consent_is_answered() && !is_signalled(run) && tick(run).processes)
+		signals_wait(&run->signals, STDIN_FILENO, CAPTURE_TICK_MS);
+	return consent_is_answered() && consent_is_given();
+}
+
 static bool attach(struct trace_run *run)
 {
 	const struct options *options = run->options;
-	uint64_t until_ns = clock_now_ns() + AGENT_START_WAIT_NS;
 	struct capture_status status;
+	uint64_t until_ns;
 
 	run->cut = cut_new_unanchored(pipeline_sink(run->pipeline), &options->selection);
 	capture_start(run->capture, cut_sink(run->cut));
@@ -196,6 +213,9 @@ static bool attach(struct trace_run *run)
 			return false;
 		capture_add_running(run->capture, pid);
 	}
+	if (may_inject(run))
+		capture_allow_injection(run->capture);
+	until_ns = clock_now_ns() + AGENT_START_WAIT_NS;
 	for (status = tick(run);
 	     status.agents_starting && !is_signalled(run) && clock_now_ns() < until_ns;
 	     status = tick(run))
@@ -320,6 +340,7 @@ static struct capture *load_capture(const struct trace_run *run)
 		.agent_path = run->agent_path,
 		.started_with_agent = options->job,
 		.no_finalize = options->no_finalize,
+		.cupti_path = options->cupti_path,
 	});
 }
 

@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "inject/image.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "capture/procfs.h"
+
+#define PAGE_BYTES 4096
+#define SYMBOL_TABLE_MAX (256 << 20)
+
+static const char *const function_names[] = {
+	[LIBC_ERRNO_LOCATION] = "__errno_location",
+	[LIBC_PTHREAD_CREATE] = "pthread_create",
+	[LIBC_PTHREAD_DETACH] = "pthread_detach",
+	[LIBC_DLOPEN] = "dlopen",
+	[LIBC_DLSYM] = "dlsym",
+	[LIBC_DLERROR] = "dlerror",
+};
+
+/* Before 2.34 glibc is several files, named with their version. */
+static const char *const glibc_files[] = { "libc.so.6",	    "libc-2.",	  "libpthread.so.0",
+					   "libpthread-2.", "libdl.so.2", "libdl-2." };
+
+struct survey {
+	struct process_image *image;
+	int proc_fd;
+	size_t spare_size;
+	bool program_is_loader, two_libcs, sanitized;
+};
+
+struct mapped_file {
+	struct code_range range;
+	uint64_t offset, bias;
+	const char *name;
+	int fd;
+	Elf *elf;
+};
+
+bool image_peek(const struct process_image *image, uint64_t address, void *to, size_t size)
+{
+	return pread(image->memory_fd, to, size, (off_t)address) == (ssize_t)size;
+}
+
+static bool is_program(const struct survey *survey, const struct mapped_file *file)
+{
+	struct stat program, status;
+
+	return !fstatat(survey->proc_fd, "exe", &program, 0) && !fstat(file->fd, &status) &&
+	       program.st_ino == status.st_ino && program.st_dev == status.st_dev;
+}
+
+static void note_symbol(struct survey *survey, struct mapped_file *file, const char *name,
+			const GElf_Sym *symbol)
+{
+	struct process_image *image = survey->image;
+	uint64_t address = symbol->st_value + file->bias;
+
+	if (!strcmp(name, "_rtld_global")) {
+		file->range.owner = CODE_LOADER;
+		image->loader_state = address;
+		image->loader_state_size = symbol->st_size;
+		survey->program_is_loader = is_program(survey, file);
+	} else if (file->range.owner == CODE_PROGRAM) {
+		image->own_allocator |= !strcmp(name, "calloc");
+		survey->sanitized |= !strcmp(name, "__asan_init") || !strcmp(name, "__tsan_init") ||
+				     !strcmp(name, "__msan_init");
+	} else if (file->range.owner == CODE_LIBC && GELF_ST_TYPE(symbol->st_info) == STT_FUNC) {
+		for (size_t i = 0; i < LENGTH_OF(function_names); i++) {
+			if (strcmp(name, function_names[i]) != 0)
+				continue;
+			survey->two_libcs |= i == LIBC_PTHREAD_CREATE && image->functions[i] &&
+					     image->functions[i] != address;
+			image->functions[i] = address;
+		}
+	}
+}
+
+static void read_symbols(struct survey *survey, struct mapped_file *file)
+{
+	bool had_own_allocator = survey->image->own_allocator;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		GElf_Shdr header;
+		GElf_Sym symbol;
+		Elf_Data *data;
+
+		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM ||
+		    header.sh_size > SYMBOL_TABLE_MAX)
+			continue;
+		data = elf_getdata(section, NULL);
+		for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+			const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
+
+			if (name && symbol.st_shndx != SHN_UNDEF)
+				note_symbol(survey, file, name, &symbol);
+		}
+	}
+	/* An old loader exports the calloc that it uses before libc is there. */
+	if (file->range.owner == CODE_LOADER)
+		survey->image->own_allocator = had_own_allocator;
+}
+
+/* Bytes that differ from the file's may be an earlier stub's, which a thread could still be in. */
+static void consider_spare(struct survey *survey, const struct mapped_file *file, uint64_t code_end)
+{
+	uint8_t in_memory[PAGE_BYTES], in_file[PAGE_BYTES] = { 0 };
+	size_t size = survey->spare_size;
+
+	if (file->range.end - code_end >= PAGE_BYTES)
+		return;
+	for (uint64_t at = file->range.end - size; !survey->image->spare_code && at >= code_end;
+	     at -= size) {
+		if (pread(file->fd, in_file, size, at - file->range.start + file->offset) >= 0 &&
+		    image_peek(survey->image, at, in_memory, size) &&
+		    !memcmp(in_memory, in_file, size))
+			survey->image->spare_code = at;
+	}
+}
+
+/* Finds the segment of code that the mapping shows, and sets the bias. Returns its end, or 0. */
+static uint64_t place_file(struct mapped_file *file, bool *shares_page)
+{
+	uint64_t size = file->range.end - file->range.start, end = 0;
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
+		if (segment.p_type != PT_LOAD)
+			continue;
+		if (end) {
+			*shares_page |= segment.p_vaddr + file->bias < file->range.end;
+		} else if ((segment.p_flags & PF_X) && segment.p_offset < file->offset + size &&
+			   file->offset < segment.p_offset + segment.p_filesz) {
+			file->bias = file->range.start - file->offset + segment.p_offset -
+				     segment.p_vaddr;
+			end = file->bias + segment.p_vaddr + segment.p_memsz;
+		}
+	}
+	return end;
+}
+
+static void read_file(struct survey *survey, struct mapped_file *file)
+{
+	bool shares_page = false, is_glibc = false;
+	uint64_t code_end;
+	char path[64];
+
+	snprintf(path, sizeof(path), "map_files/%lx-%lx", file->range.start, file->range.end);
+	file->fd = procfs_open_regular(survey->proc_fd, path, O_RDONLY);
+	if (file->fd < 0)
+		return;
+	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
+	code_end = gelf_getclass(file->elf) == ELFCLASS64 ? place_file(file, &shares_page) : 0;
+	if (code_end) {
+		for (size_t i = 0; i < LENGTH_OF(glibc_files); i++)
+			is_glibc |= text_starts_with(file->name, glibc_files[i]);
+		file->range.owner = is_glibc ? CODE_LIBC : CODE_PROGRAM;
+		read_symbols(survey, file);
+		array_push(&survey->image->code, file->range);
+	}
+	/* Only in files that are never unloaded, since the stub outlasts our watch. */
+	if (code_end && !shares_page &&
+	    (file->range.owner != CODE_PROGRAM || is_program(survey, file) ||
+	     text_starts_with(file->name, "libm.so.6") || text_starts_with(file->name, "libm-2.")))
+		consider_spare(survey, file, code_end);
+	elf_end(file->elf);
+	close(file->fd);
+}
+
+static void read_mapping(struct survey *survey, const char *line)
+{
+	struct mapped_file file = { .name = text_file_name(line) };
+	char *rest;
+
+	file.range.start = strtoull(line, &rest, 16);
+	if (*rest != '-')
+		return;
+	file.range.end = strtoull(rest + 1, &rest, 16);
+	if (text_starts_with(rest, " rw"))
+		array_push(&survey->image->writable, file.range);
+	if (!text_starts_with(rest, " r-xp ") || !strchr(rest, '/'))
+		return;
+	file.offset = strtoull(rest + 6, NULL, 16);
+	read_file(survey, &file);
+}
+
+static bool has_interpreter(int proc_fd)
+{
+	size_t size = 0;
+	Elf64_auxv_t *vector = (void *)procfs_read(proc_fd, "auxv", &size);
+	bool found = false;
+
+	for (size_t i = 0; i < size / sizeof(*vector); i++)
+		found |= vector[i].a_type == AT_BASE && vector[i].a_un.a_val;
+	free(vector);
+	return found;
+}
+
+static const char *judge(const struct survey *survey)
+{
+	const struct process_image *image = survey->image;
+
+	if (!has_interpreter(survey->proc_fd) && !survey->program_is_loader)
+		return "it is a statically linked program";
+	if (!image->loader_state || !image->functions[LIBC_ERRNO_LOCATION])
+		return "its C library is not glibc (musl, perhaps)";
+	for (size_t i = 0; i < LIBC_FUNCTION_COUNT; i++) {
+		if (!image->functions[i])
+			return "it has not loaded libdl and libpthread";
+	}
+	if (survey->two_libcs)
+		return "it has two copies of glibc";
+	if (survey->sanitized)
+		return "it runs under a sanitizer, which must see every thread start";
+	return image->spare_code ? NULL : "its code has no unused bytes to start from";
+}
+
+const char *image_read(struct process_image *image, int proc_fd, size_t spare_size)
+{
+	struct survey survey = { image, proc_fd, spare_size };
+	char *maps, *rest;
+
+	*image = (struct process_image){ openat(proc_fd, "mem", O_RDONLY | O_CLOEXEC) };
+	rest = maps = image->memory_fd < 0 ? NULL : procfs_read(proc_fd, "maps", NULL);
+	if (!maps)
+		return "its memory cannot be read, which takes CAP_SYS_PTRACE";
+	elf_version(EV_CURRENT);
+	for (const char *line; (line = strsep(&rest, "\n"));)
+		read_mapping(&survey, line);
+	free(maps);
+	return judge(&survey);
+}
+
+enum code_owner image_owner(const struct process_image *image, uint64_t address)
+{
+	array_each(range, &image->code) {
+		if (address >= range->start && address < range->end)
+			return range->owner;
+	}
+	return CODE_UNKNOWN;
+}
+
+void image_free(struct process_image *image)
+{
+	if (image->memory_fd >= 0)
+		close(image->memory_fd);
+	array_free(&image->code);
+	array_free(&image->writable);
+}

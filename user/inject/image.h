@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What injection must know of a process's code, read while the process runs undisturbed. */
+#pragma once
+
+#include "base/array.h"
+#include "inject/stub.h"
+
+enum code_owner {
+	CODE_UNKNOWN, /* no file's: the vDSO, uprobe trampolines, generated code */
+	CODE_PROGRAM,
+	CODE_LIBC,
+	CODE_LOADER,
+};
+
+struct code_range {
+	uint64_t start, end;
+	enum code_owner owner;
+};
+
+struct process_image {
+	int memory_fd; /* reads nothing after an exec, which makes all else here stale */
+	ARRAY(struct code_range) code;
+	ARRAY(struct code_range) writable;
+	uint64_t functions[LIBC_FUNCTION_COUNT];
+	uint64_t loader_state, loader_state_size;
+	uint64_t spare_code; /* unused bytes after some file's code, in its last page */
+	bool own_allocator;
+};
+
+/* Returns NULL, or why this process cannot be entered. Free the image either way. */
+const char *image_read(struct process_image *image, int proc_fd, size_t spare_size);
+enum code_owner image_owner(const struct process_image *image, uint64_t address);
+bool image_peek(const struct process_image *image, uint64_t address, void *to, size_t size);
+void image_free(struct process_image *image);

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Copied into a process, and run by one of its threads. It makes a memfd, starts a thread that
+ * loads the agent from there, and puts back every register. It needs nothing from the tracer once
+ * begun: if the tracer dies before it has filled the memfd, the path is empty and nothing is loaded.
+ *
+ * The thread's own stack is never written, so its red zone and its size do not matter. Calls and
+ * returns are paired, as a shadow stack demands.
+ */
+#ifdef __x86_64__
+#include <asm/unistd.h>
+
+#include "inject/stub.h"
+
+#define SAVED(index) (.Lvalues + STUB_REGISTERS + 8 * (index))(%rip)
+#define FUNCTION(index) *(.Lvalues + STUB_FUNCTIONS + 8 * (index))(%rip)
+#define ERRNO_LOCATION FUNCTION(0)
+#define PTHREAD_CREATE FUNCTION(1)
+#define PTHREAD_DETACH FUNCTION(2)
+#define DLOPEN FUNCTION(3)
+#define DLSYM FUNCTION(4)
+#define DLERROR FUNCTION(5)
+#define PATH (.Lvalues + STUB_PATH)(%rip)
+
+#define STACK_SIZE 0x40000
+#define XSAVE_SIZE 0x10000
+#define PROT_READ_WRITE 3
+/* MAP_32BIT puts it below the real stack. From above, pending return probes would look dead. */
+#define MAP_PRIVATE_ANONYMOUS_32BIT 0x62
+#define MFD_CLOEXEC_SEALING 3
+#define F_DUPFD_CLOEXEC 1030
+#define SIG_SETMASK 2
+#define RTLD_NOW 2
+#define RTLD_NOLOAD 4
+
+.macro system_call number
+	mov $\number, %eax
+	syscall
+.endm
+
+/* Leaves the flags alone. */
+.macro set_signal_mask mask
+	mov $SIG_SETMASK, %edi
+	lea \mask(%rip), %rsi
+	mov $0, %edx
+	mov $8, %r10d
+	system_call __NR_rt_sigprocmask
+.endm
+
+	.section .rodata
+	.globl stub_start, stub_has_file, stub_is_done, stub_values
+	.balign 8
+stub_start:
+	set_signal_mask .Lblocked
+	xor %edi, %edi
+	mov $STACK_SIZE + XSAVE_SIZE, %esi
+	mov $PROT_READ_WRITE, %edx
+	mov $MAP_PRIVATE_ANONYMOUS_32BIT, %r10d
+	mov $-1, %r8
+	xor %r9d, %r9d
+	system_call __NR_mmap
+	test %rax, %rax
+	jle .Lrestore
+	mov %rax, %rbp
+	lea STACK_SIZE(%rbp), %rsp
+	mov $-1, %eax
+	mov $-1, %edx
+	xsave64 STACK_SIZE(%rbp)
+	fninit
+
+	/* Above stdio, or a program that has closed stdout would print into the agent's code. */
+	lea .Lmemfd_name(%rip), %rdi
+	mov $MFD_CLOEXEC_SEALING, %esi
+	system_call __NR_memfd_create
+	mov %rax, %r12
+	mov %eax, %edi
+	mov $F_DUPFD_CLOEXEC, %esi
+	mov $3, %edx
+	system_call __NR_fcntl
+stub_has_file:
+	mov %rax, %rbx
+	mov %r12d, %edi
+	system_call __NR_close
+	cmpb $0, PATH
+	je .Lclose
+
+	call ERRNO_LOCATION
+	mov %rax, %r12
+	mov (%r12), %r13d
+	mov %rbp, %rdi
+	xor %esi, %esi
+	lea .Lload(%rip), %rdx
+	mov %rbx, %rcx
+	call PTHREAD_CREATE
+	mov %r13d, (%r12)
+	test %eax, %eax
+	jnz .Lclose
+	mov (%rbp), %rdi
+	call PTHREAD_DETACH
+	mov %r13d, (%r12)
+	jmp .Lleave_stack
+.Lclose:
+	mov %ebx, %edi
+	system_call __NR_close
+.Lleave_stack:
+	mov $-1, %eax
+	mov $-1, %edx
+	xrstor64 STACK_SIZE(%rbp)
+	mov SAVED(19), %rsp
+	mov %rbp, %rdi
+	mov $STACK_SIZE + XSAVE_SIZE, %esi
+	system_call __NR_munmap
+
+.Lrestore:
+	set_signal_mask .Lvalues + STUB_SIGNAL_MASK
+stub_is_done:
+	/* popf would need a stack: the addition sets the overflow flag, and sahf the others. */
+	mov SAVED(18), %rax
+	xchg %al, %ah
+	and $8, %al
+	add $0x7f, %al
+	sahf
+	.set index, 0
+	.irp register, r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi
+	mov SAVED(index), %\register
+	.set index, index + 1
+	.endr
+	notrack jmp *SAVED(16)
+
+/* The new thread. It leaves a verdict at the memfd's end: a sentence on failure, then a NUL. */
+.Lload:
+	endbr64
+	push %rbx
+	mov %rdi, %rbx
+	/* A forked child has its parent's agent already, and that one knows what was inherited. */
+	lea .Lsoname(%rip), %rdi
+	mov $RTLD_NOW | RTLD_NOLOAD, %esi
+	call DLOPEN
+	test %rax, %rax
+	jnz 1f
+	lea PATH, %rdi
+	mov $RTLD_NOW, %esi
+	call DLOPEN
+	test %rax, %rax
+	jz 2f
+1:	mov %rax, %rdi
+	lea .Lentry(%rip), %rsi
+	call DLSYM
+	test %rax, %rax
+	jz 2f
+	call *%rax
+	jmp 3f
+2:	call DLERROR
+	test %rax, %rax
+	jz 5f
+3:	mov %rax, %r8
+	xor %r9d, %r9d
+4:	inc %r9
+	cmpb $0, -1(%r8, %r9)
+	jne 4b
+	mov %ebx, %edi
+	xor %esi, %esi
+	mov $2, %edx /* SEEK_END */
+	system_call __NR_lseek
+	mov %r8, %rsi
+	mov %r9, %rdx
+	system_call __NR_write
+5:	mov %ebx, %edi
+	system_call __NR_close
+	pop %rbx
+	ret
+
+.Lmemfd_name:
+	.asciz STUB_MEMFD_NAME
+.Lsoname:
+	.asciz "libgputrace-agent.so"
+.Lentry:
+	.asciz "gputrace_agent_enter"
+	.balign 8
+.Lblocked:
+	.quad STUB_BLOCKED_SIGNALS
+stub_values:
+.Lvalues:
+#endif
+
+	.section .note.GNU-stack, "", %progbits
