@@ -6,6 +6,8 @@
 
 #define FOLLOWED_MAX 32768
 
+const volatile bool host_wide; /* the probes on CUDA are not filtered by pid */
+
 __u32 job_pid;
 __u32 loader_pid;
 /* When someone other than the loader last sent each signal to the job. */
@@ -20,7 +22,9 @@ struct {
 
 static __always_inline bool is_followed(__u32 pid)
 {
-	return !stopped && bpf_map_lookup_elem(&followed, &pid);
+	const __u8 *verdict = stopped ? NULL : bpf_map_lookup_elem(&followed, &pid);
+
+	return verdict && *verdict == PROCESS_FOLLOWED;
 }
 
 static __always_inline void tell(enum probe_event_type type, __u32 pid, __u8 flags)
@@ -54,15 +58,18 @@ SEC("raw_tp/sched_process_fork")
 int on_fork(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *child = (struct task_struct *)context->args[1];
-	__u8 present = 1;
+	__u8 present = PROCESS_FOLLOWED;
 	__u32 pid;
 
-	if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid) ||
-	    !is_followed(visible_pid((struct task_struct *)context->args[0])))
+	if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
 		return 0;
 	pid = visible_id(child);
-	if (pid == loader_pid)
+	if (pid == loader_pid ||
+	    !is_followed(visible_pid((struct task_struct *)context->args[0]))) {
+		/* The loader may have added the last owner of this pid just after its exit. */
+		bpf_map_delete_elem(&followed, &pid);
 		return 0;
+	}
 	if (bpf_map_update_elem(&followed, &pid, &present, BPF_ANY)) {
 		__sync_fetch_and_add(&dropped_for_thread_table, 1);
 		__sync_fetch_and_add(&dropped, 1);
@@ -82,6 +89,8 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
 	if (is_followed(pid))
 		tell(PROBE_EXEC, pid,
 		     old_tid != (__u32)bpf_get_current_pid_tgid() ? PROBE_NEW_LEADER : 0);
+	else if (host_wide)
+		bpf_map_delete_elem(&followed, &pid); /* to be judged again */
 	return 0;
 }
 

@@ -5,6 +5,7 @@
  * event of its own if there was none. A run of not-ready polls costs two events however long.
  */
 #include "arguments.bpf.h"
+#include "host.bpf.h"
 #include "lifecycle.bpf.h"
 #include "native.bpf.h"
 #include "python.bpf.h"
@@ -162,10 +163,11 @@ int on_entry(struct pt_regs *regs)
 {
 	__u64 cookie = bpf_get_attach_cookie(regs), first_arg;
 	struct call_spec spec = spec_of(COOKIE_API(cookie));
-	struct thread_state *thread = stopped ? NULL : enter_thread();
+	struct thread_state *thread =
+		stopped || (host_wide && !admit_process()) ? NULL : enter_thread();
 	struct probe_call call = { .runtime_api = API_NONE };
 
-	if (!thread || thread->pid != COOKIE_PID(cookie))
+	if (!thread || !is_for_process(cookie, thread))
 		return 0;
 	call.header = (struct probe_header){
 		.time_ns = bpf_ktime_get_ns(),
@@ -208,7 +210,7 @@ int on_return(struct pt_regs *regs)
 	struct probe_return *event;
 
 	/* Older kernels run every return probe of a function, whichever process it was set for. */
-	if (stopped || !thread || thread->pid != COOKIE_PID(cookie))
+	if (stopped || !thread || !is_for_process(cookie, thread))
 		return 0;
 	if (thread->runtime.header.api == COOKIE_API(cookie)) {
 		end_poll_run(thread);

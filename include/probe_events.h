@@ -6,6 +6,7 @@
 
 /* A probe's cookie: the process that it is for, the API number, and this flag. */
 #define COOKIE_HAS_RETURN_PROBE (1U << 16)
+#define COOKIE_ANY_PID 0
 #define COOKIE(pid, api) ((__u64)(pid) << 32 | (api))
 #define COOKIE_PID(cookie) ((__u32)((cookie) >> 32))
 #define COOKIE_API(cookie) ((__u16)(cookie))
@@ -24,7 +25,13 @@ enum probe_event_type {
 	PROBE_EXEC,
 	PROBE_EXIT,
 	PROBE_AGENT,
-	PROBE_STACK, /* before the calls that name it */
+	PROBE_STACK,	/* before the calls that name it */
+	PROBE_NEWCOMER, /* before the first call of a process that was not followed */
+};
+
+enum process_verdict {
+	PROCESS_FOLLOWED = 1,
+	PROCESS_IGNORED,
 };
 
 enum probe_flag {

@@ -12,7 +12,7 @@ from harness.run import Background
 MACHINE_LACKS = "this machine lacks"
 TORCH_DISK_BYTES = 25_000_000 * 1024  # as in scripts/setup
 
-pytest.register_assert_rewrite("harness.truth")
+pytest.register_assert_rewrite("harness.host", "harness.truth")
 
 
 @pytest.fixture

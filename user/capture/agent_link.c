@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "capture/host/namespaces.h"
 #include "capture/procfs.h"
 #include "inject/memfd.h"
 #include "model/cuda_call.h"
@@ -28,7 +29,8 @@ struct ring_reader {
 	uint64_t tail;
 	uint64_t mark;
 	uint64_t dropped;
-	uint32_t generation; /* ranges opened in any other are passed over */
+	uint32_t generation;	 /* ranges opened in any other are passed over */
+	int64_t clock_offset_ns; /* of the process's time namespace */
 };
 
 struct agent_link {
@@ -109,7 +111,32 @@ int agent_link_open(int proc_fd, uint32_t inner_pid, struct agent_link **link)
 		error = try_descriptor(fd, entry->d_name, inner_pid, link);
 	if (directory)
 		closedir(directory);
+	if (!error)
+		(*link)->calls.clock_offset_ns = (*link)->device.clock_offset_ns =
+			(*link)->ranges.clock_offset_ns = namespaces_clock_offset_ns(proc_fd);
 	return error;
+}
+
+/* 0 stands for no time. */
+static uint64_t on_our_clock(const struct ring_reader *reader, uint64_t time_ns)
+{
+	return time_ns ? time_ns - reader->clock_offset_ns : 0;
+}
+
+static void move_to_our_clock(const struct ring_reader *reader, struct agent_record *record)
+{
+	if (record->type == AGENT_RECORD_CALL) {
+		record->call.previous_exit_ns = on_our_clock(reader, record->call.previous_exit_ns);
+		record->call.enter_ns = on_our_clock(reader, record->call.enter_ns);
+		record->call.exit_ns = on_our_clock(reader, record->call.exit_ns);
+	} else if (record->type == AGENT_RECORD_OP) {
+		record->op.start_ns = on_our_clock(reader, record->op.start_ns);
+		record->op.end_ns = on_our_clock(reader, record->op.end_ns);
+	} else if (record->type == AGENT_RECORD_RANGE_OPEN ||
+		   record->type == AGENT_RECORD_RANGE_CLOSE) {
+		record->range.start_ns = on_our_clock(reader, record->range.start_ns);
+		record->range.time_ns = on_our_clock(reader, record->range.time_ns);
+	}
 }
 
 static void send_request(struct agent_link *link, uint32_t request)
@@ -210,9 +237,9 @@ void agent_link_report(struct agent_link *link, struct agent_report *report)
 	report->trouble = LOAD(channel->trouble);
 	report->cupti_result = LOAD(channel->cupti_result);
 	report->held = LOAD(channel->held);
-	report->active_from_ns = LOAD(channel->active_from_ns);
-	report->active_until_ns = LOAD(channel->active_until_ns);
-	report->delivered_until_ns = LOAD(channel->delivered_until_ns);
+	report->active_from_ns = on_our_clock(&link->calls, LOAD(channel->active_from_ns));
+	report->active_until_ns = on_our_clock(&link->calls, LOAD(channel->active_until_ns));
+	report->delivered_until_ns = on_our_clock(&link->calls, LOAD(channel->delivered_until_ns));
 	memcpy(report->logged, channel->logged, sizeof(report->logged));
 	report->cupti_dropped = increase(&link->cupti_dropped, LOAD(channel->cupti_dropped));
 	report->ring_dropped = increase(&link->calls.dropped, LOAD(channel->calls.dropped)) +
@@ -238,6 +265,7 @@ static bool read_ring(struct ring_reader *reader, bool writers_gone, agent_recor
 			copy = *slot;
 			/* Or the compiler could read the slot again after a field was checked. */
 			__atomic_signal_fence(__ATOMIC_SEQ_CST);
+			move_to_our_clock(reader, &copy);
 			if (copy.type != AGENT_RECORD_RANGE_OPEN ||
 			    copy.range.generation == reader->generation)
 				handler(context, &copy);

@@ -9,6 +9,8 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "capture/host_cupti.h"
+#include "capture/host/discovery.h"
+#include "capture/host/namespaces.h"
 #include "capture/procfs.h"
 #include "capture/target.h"
 
@@ -25,6 +27,7 @@ struct capture {
 	struct target_context context;
 	struct map followed;
 	struct binaries binaries;
+	struct discovery *discovery; /* NULL unless a scope is traced */
 	uint64_t start_ns;
 	uint32_t drops_seen;
 	uint64_t stack_drops_seen;
@@ -61,6 +64,14 @@ static void note_drops(struct capture *capture, uint32_t all, uint64_t time_ns)
 			probes_dropped(capture->context.probes).thread_table, time_ns);
 }
 
+static void meet_newcomer(struct capture *capture, uint32_t pid)
+{
+	if (discovery_admits(capture->discovery, pid))
+		follow(capture, pid, 0)->target.wants_agent = true;
+	else
+		probes_ignore(capture->context.probes, pid);
+}
+
 static void on_probe_event(void *context, const struct probe_header *event)
 {
 	struct capture *capture = context;
@@ -72,6 +83,8 @@ static void on_probe_event(void *context, const struct probe_header *event)
 	if (event->type == PROBE_FORK)
 		follow(capture, event->pid, 0)->target.next_check_ns =
 			event->time_ns + CAPTURE_TICK_MS * NS_PER_MS; /* most exec before then */
+	else if (event->type == PROBE_NEWCOMER && !followed)
+		meet_newcomer(capture, event->pid);
 	else if (!followed)
 		return;
 	else if (event->type == PROBE_EXEC)
@@ -116,9 +129,15 @@ static int open_cupti(const char *given)
 
 struct capture *capture_new(const struct capture_options *options)
 {
-	int cupti_fd = open_cupti(options->cupti_path);
 	struct capture *capture;
+	int cupti_fd;
 
+	if (namespaces_shift_our_clock()) {
+		log_error(
+			"we run in a time namespace whose clock is not the probes'; run us outside it, as with `nsenter --time=/proc/1/ns/time`");
+		return NULL;
+	}
+	cupti_fd = open_cupti(options->cupti_path);
 	if (cupti_fd < 0 && options->cupti_path)
 		return NULL;
 	capture = alloc_new(struct capture);
@@ -189,6 +208,29 @@ void capture_add_running(struct capture *capture, uint32_t root)
 	}
 }
 
+static void discover(struct capture *capture, uint64_t start_ns)
+{
+	struct pid_list found = { 0 };
+
+	discovery_poll(capture->discovery, clock_now_ns(), &found);
+	array_each(pid, &found.pids) {
+		bool known = map_find(&capture->followed, pid);
+		struct target *target = add(capture, *pid, start_ns);
+
+		target->wants_agent |= !known;
+		target->next_check_ns = 0;
+	}
+	array_free(&found.pids);
+	shared_links_release_unused(capture->context.shared_links, clock_now_ns());
+}
+
+void capture_add_scope(struct capture *capture, struct scope *scope)
+{
+	capture->context.shared_links = shared_links_new(capture->context.probes);
+	capture->discovery = discovery_new(scope);
+	discover(capture, capture->start_ns);
+}
+
 void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path)
 {
 	probes_watch_signals(capture->context.probes, pid);
@@ -231,6 +273,8 @@ void capture_poll(struct capture *capture)
 	uint64_t horizon_ns = drain(capture), now_ns = clock_now_ns();
 	struct followed *followed;
 
+	if (capture->discovery)
+		discover(capture, 0);
 	map_each(followed, &capture->followed)
 		followed->gone = !target_check(&followed->target, now_ns);
 	join_flush(capture->context.join, horizon_ns);
@@ -241,6 +285,7 @@ struct capture_status capture_status(const struct capture *capture)
 	struct capture_status status = { .probes_failed = capture->probes_failed };
 	const struct followed *followed;
 
+	status.scope_lives = capture->discovery && !discovery_has_ended(capture->discovery);
 	if (!capture->stopped)
 		status.progress = join_progress(capture->context.join);
 	map_each(followed, &capture->followed) {
@@ -273,6 +318,8 @@ void capture_stop(struct capture *capture)
 	end_ns = clock_now_ns();
 	map_each(followed, &capture->followed)
 		target_unlink(&followed->target);
+	shared_links_free(capture->context.shared_links);
+	capture->context.shared_links = NULL;
 	while (!drain(capture) && clock_now_ns() < end_ns + AGENT_STOP_WAIT_NS)
 		usleep(STOP_STEP_US);
 	join_stop(capture->context.join, end_ns);
@@ -289,6 +336,8 @@ void capture_stop(struct capture *capture)
 	}
 	map_each(followed, &capture->followed)
 		unfollow(capture, followed, end_ns, false);
+	discovery_finish(capture->discovery);
+	capture->discovery = NULL;
 	join_finish(capture->context.join);
 	capture->stopped = true;
 }

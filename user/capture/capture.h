@@ -2,6 +2,7 @@
 /* A live trace of some processes and their descendants, as a source of records. */
 #pragma once
 
+#include "capture/host/scope.h"
 #include "capture/join/join.h"
 #include "capture/probes.h"
 
@@ -22,6 +23,7 @@ struct capture_status {
 	size_t agents_active;
 	size_t agents_refused;
 	bool probes_failed;
+	bool scope_lives; /* more processes may come */
 	struct join_progress progress;
 };
 
@@ -33,6 +35,8 @@ void capture_start(struct capture *capture, struct sink *sink);
 
 /* A running process and its descendants. */
 void capture_add_running(struct capture *capture, uint32_t pid);
+/* Every CUDA process of a scope, now and later. Needs probes.host_wide. */
+void capture_add_scope(struct capture *capture, struct scope *scope);
 /* A child that has not yet exec'd. library_path is its LD_LIBRARY_PATH, or NULL. */
 void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path);
 

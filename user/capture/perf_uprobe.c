@@ -39,8 +39,9 @@ int perf_uprobe_link(const struct uprobe_multi_request *request, uint32_t site)
 	if (type < 0 || return_bit < 0)
 		return -EOPNOTSUPP;
 	attr.config = (uint64_t)request->on_return << return_bit;
-	event_fd = (int)syscall(SYS_perf_event_open, &attr, request->pid, -1, -1,
-				PERF_FLAG_FD_CLOEXEC);
+	/* An event for every process must name a CPU, but its program runs on all of them. */
+	event_fd = (int)syscall(SYS_perf_event_open, &attr, request->pid ?: -1,
+				request->pid ? -1 : 0, -1, PERF_FLAG_FD_CLOEXEC);
 	if (event_fd < 0)
 		return -errno;
 	/* The link keeps the event open. */

@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "capture/closer.h"
+#include "capture/host/namespaces.h"
 #include "capture/kernel_features.h"
 #include "capture/perf_uprobe.h"
 #include "model/cuda_call.h"
@@ -17,7 +18,6 @@
 #include <probes.skel.h>
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
-#define FIRST_PID_NAMESPACE 0xeffffffcU
 
 struct probes {
 	struct probe_options options;
@@ -82,6 +82,9 @@ static void configure(struct probes *probes)
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE)
 		bpf->rodata->pid_namespace = namespace.st_ino;
 	bpf->rodata->take_stacks = !probes->options.no_stacks;
+	bpf->rodata->host_wide = probes->options.host_wide;
+	bpf_program__set_autoload(bpf->progs.find_real_inode, probes->options.host_wide);
+	bpf_program__set_autoattach(bpf->progs.find_real_inode, false);
 	bpf->bss->loader_pid = getpid();
 	probes->uprobe_multi = !probes->options.no_uprobe_multi && kernel_has_uprobe_multi();
 	if (probes->uprobe_multi) {
@@ -152,8 +155,46 @@ struct probes *probes_new(const struct probe_options *options, probe_handler *ha
 
 int probes_follow(struct probes *probes, uint32_t pid)
 {
-	return bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.followed), &pid, &(uint8_t){ 1 },
-				   BPF_ANY);
+	return bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.followed), &pid,
+				   &(uint8_t){ PROCESS_FOLLOWED }, BPF_ANY);
+}
+
+void probes_ignore(struct probes *probes, uint32_t pid)
+{
+	bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.followed), &pid,
+			    &(uint8_t){ PROCESS_IGNORED }, BPF_EXIST);
+}
+
+/* Kernels before 6.1 ignore the thread that is named, and go through every process. */
+static int iterate_own_mappings(const struct bpf_program *program)
+{
+	union bpf_iter_link_info own = { .task.tid = getpid() };
+	LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &own, .link_info_len = sizeof(own));
+	struct bpf_link *link = bpf_program__attach_iter(program, &options);
+	int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -errno, error = MIN(fd, 0);
+	char nothing;
+
+	while (!error && read(fd, &nothing, sizeof(nothing)) < 0)
+		error = errno == EAGAIN ? 0 : -errno;
+	if (fd >= 0)
+		close(fd);
+	bpf_link__destroy(link);
+	return error;
+}
+
+int probes_real_inode(struct probes *probes, int fd, uint64_t *inode)
+{
+	void *mapping = mmap(NULL, page_size(), PROT_NONE, MAP_PRIVATE, fd, 0);
+	int error;
+
+	if (mapping == MAP_FAILED)
+		return -errno;
+	probes->bpf->bss->asked_address = (uintptr_t)mapping;
+	probes->bpf->bss->real_inode = 0;
+	error = iterate_own_mappings(probes->bpf->progs.find_real_inode);
+	munmap(mapping, page_size());
+	*inode = probes->bpf->bss->real_inode;
+	return error ?: *inode ? 0 : -EOPNOTSUPP;
 }
 
 bool probes_may_return(struct probes *probes, bool filtered)

@@ -12,6 +12,7 @@ struct probe_options {
 	bool no_uprobe_multi;
 	bool no_return_probes;
 	bool no_stacks;
+	bool host_wide; /* libraries are linked with COOKIE_ANY_PID */
 };
 
 /* One process's links; closing them removes the probes. */
@@ -29,6 +30,11 @@ struct probes *probes_new(const struct probe_options *options, probe_handler *ha
 
 /* Reports the forks, execs and exit of a process and of its future descendants. */
 int probes_follow(struct probes *probes, uint32_t pid);
+
+/* Drops the calls of a PROBE_NEWCOMER in the kernel, until it execs. */
+void probes_ignore(struct probes *probes, uint32_t pid);
+/* A number for the inode that probes on this file go to, unique while the file is open. */
+int probes_real_inode(struct probes *probes, int fd, uint64_t *inode);
 
 /* Whether return probes may be set in a process, given whether it has a seccomp filter. */
 bool probes_may_return(struct probes *probes, bool filtered);

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "capture/caveat.h"
+#include "capture/host/container.h"
 #include "capture/procfs.h"
 
 /* Nothing tells us of a dlopen. A process with no driver yet is looked at more often. */
@@ -48,6 +49,16 @@ static void update_caveat(struct target *target)
 	free(text);
 }
 
+static void label(struct target *target)
+{
+	struct container container = container_of_process(target->proc_fd);
+	char *pod = container_pod(&container);
+
+	if (container.id[0])
+		join_set_container(target->joined, container.id, pod);
+	free(pod);
+}
+
 static void describe(struct target *target)
 {
 	char *name = procfs_name(target->proc_fd);
@@ -61,6 +72,7 @@ static void describe(struct target *target)
 		rank = RANK_NONE;
 	if (name)
 		join_describe(target->joined, name, rank);
+	label(target);
 	source_lines_add_process(target->context->source_lines, target->pid, target->proc_fd);
 	free(environment);
 	free(name);
@@ -143,6 +155,28 @@ static bool link_library(struct target *target, int fd, bool runtime, bool filte
 	return fresh;
 }
 
+/* Takes the descriptor. Returns whether the process may have called it before it had probes. */
+static bool share_library(struct target *target, int fd, bool runtime)
+{
+	struct linked_library library = { .runtime = runtime };
+	struct stat file;
+	int error = 0;
+
+	if (!fstat(fd, &file) && !is_linked(target, &file))
+		error = shared_links_use(target->context->shared_links, fd, runtime,
+					 &library.shared);
+	close(fd);
+	if (error && error != -ENOEXEC)
+		note_link_failure(target, error);
+	if (!library.shared)
+		return false;
+	library.device = file.st_dev;
+	library.inode = file.st_ino;
+	array_push(&target->libraries, library);
+	target->no_return_probes |= !probes_may_return(target->context->probes, true);
+	return !shared_library_predates(library.shared, target->proc_fd);
+}
+
 static int open_on_path(const char *search_path, const char *name)
 {
 	int fd = -ENOENT;
@@ -193,6 +227,9 @@ static void link_mapped(struct target *target, bool filtered)
 
 		if (fd < 0)
 			note_link_failure(target, fd);
+		else if (target->context->shared_links)
+			target->late |=
+				share_library(target, fd, library->runtime) && !library->runtime;
 		else if (link_library(target, fd, library->runtime, filtered) && !library->runtime)
 			target->late = true;
 	}
@@ -271,6 +308,8 @@ void target_mark_agent(struct target *target)
 	agent_link_report(target->agent, &target->report);
 	if (target->report.state == before.state && target->report.held == before.held)
 		return;
+	if (target->report.state == AGENT_ACTIVE && before.state != AGENT_ACTIVE)
+		log_debug("process %u: its agent is tracing", target->pid);
 	target->late &= !target->report.held;
 	update_caveat(target);
 }
@@ -328,8 +367,10 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 
 void target_unlink(struct target *target)
 {
-	array_each(library, &target->libraries)
+	array_each(library, &target->libraries) {
 		probe_links_close(&library->links);
+		shared_library_leave(library->shared);
+	}
 	array_free(&target->libraries);
 	interpreter_unlink(&target->interpreter, target->context->probes, target->pid);
 }
@@ -338,7 +379,7 @@ void target_exec(struct target *target, uint64_t time_ns, bool new_leader)
 {
 	end_program(target, time_ns, true);
 	/* Links outlive an exec, but they belong to the thread that led the process. */
-	if (new_leader)
+	if (new_leader || target->context->shared_links)
 		target_unlink(target);
 	begin_program(target, 0);
 	if (target->libraries.count)

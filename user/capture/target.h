@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/agent_entry.h"
+#include "capture/host/shared_links.h"
 #include "capture/interpreter.h"
 #include "capture/join/join.h"
 #include "capture/probes.h"
@@ -16,6 +17,7 @@ struct target_context {
 	struct join *join;
 	struct source_lines *source_lines;
 	struct binaries *binaries;
+	struct shared_links *shared_links; /* NULL where each process has links of its own */
 	const char *agent_path;
 	bool started_with_agent;
 	bool no_finalize;
@@ -28,6 +30,7 @@ struct linked_library {
 	uint64_t device, inode;
 	bool runtime;
 	struct probe_links links;
+	struct shared_library *shared;
 };
 
 struct target {

@@ -9,7 +9,7 @@ int main(int argc, char **argv)
 	options_parse(&options, argc, argv);
 	if (options.command != COMMAND_TRACE)
 		status = command_read(&options);
-	else if (options.job || options.pids.count)
+	else if (options.job || options.pids.count || options.host_wide)
 		status = command_trace(&options);
 	else
 		status = command_list();

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "capture/host/container.h"
 #include "cli/pipeline.h"
 
 #define TOP_DEFAULT 8
@@ -16,6 +17,8 @@ const char *argp_program_version = "gputrace-bpf " GPUTRACE_VERSION;
 
 enum option_key {
 	KEY_DELAY = 256,
+	KEY_CONTAINER,
+	KEY_CGROUP,
 	KEY_RUNTIME_API,
 	KEY_NO_STACKS,
 	KEY_INJECT,
@@ -55,6 +58,10 @@ enum option_key {
 static const struct argp_option trace_options[] = {
 	{ .doc = "What to trace:" },
 	{ "pid", 'p', "PID[,PID]", 0, "Running processes and their descendants" },
+	{ "all", 'a', NULL, 0, "Every CUDA process of the host, those that start later too" },
+	{ "container", KEY_CONTAINER, "ID", 0,
+	  "The same, of one container; the start of its id will do" },
+	{ "cgroup", KEY_CGROUP, "PATH", 0, "The same, of one cgroup and those below it" },
 	{ "duration", 'd', "TIME", 0, "Stop tracing (never the job) after TIME, such as 10s" },
 	{ "delay", KEY_DELAY, "TIME", 0,
 	  "Skip start-up. With a COMMAND, both clocks start at its first launch" },
@@ -156,6 +163,28 @@ static void parse_pids(struct argp_state *state, struct options *options, char *
 		array_push(&options->pids, parse_count(state, pid, "a pid", 1, PID_LIMIT));
 }
 
+static void parse_scope(struct argp_state *state, struct options *options, int key,
+			const char *text)
+{
+	/* Kubernetes shows an id as containerd://ID. */
+	const char *scheme_end = key == KEY_CONTAINER ? strstr(text, "://") : NULL;
+	const char *id = scheme_end ? scheme_end + strlen("://") : text;
+
+	if (options->host_wide)
+		argp_error(state, "give only one of -a, --container and --cgroup");
+	if (key == KEY_CONTAINER &&
+	    (!*id || id[strspn(id, "0123456789abcdef")] || strlen(id) > CONTAINER_ID_LENGTH))
+		argp_error(
+			state,
+			"'%s' is not a container id; `docker inspect -f '{{.Id}}' NAME` or `crictl ps` gives it",
+			text);
+	if (key == KEY_CGROUP && !*text)
+		argp_error(state, "give --cgroup a path");
+	options->host_wide = true;
+	options->container = key == KEY_CONTAINER ? id : NULL;
+	options->cgroup = key == KEY_CGROUP ? text : NULL;
+}
+
 static void parse_output(struct argp_state *state, struct options *options, const char *path)
 {
 	if (!pipeline_knows_format(path))
@@ -181,7 +210,10 @@ static void check_whole(struct argp_state *state, const struct options *options)
 		argp_error(state, "give a command after --");
 	if (options->job && options->pids.count)
 		argp_error(state, "give -p or a command, not both");
+	if (options->host_wide && (options->job || options->pids.count))
+		argp_error(state, "-a, --container and --cgroup go without -p or a command");
 	if (options->command == COMMAND_TRACE && !options->job && !options->pids.count &&
+	    !options->host_wide &&
 	    (options->outputs.count || options->duration_ns || options->delay_ns || options->json))
 		argp_error(
 			state,
@@ -234,6 +266,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	switch (key) {
 	case 'p':
 		parse_pids(state, options, text);
+		break;
+	case 'a':
+	case KEY_CONTAINER:
+	case KEY_CGROUP:
+		parse_scope(state, options, key, text);
 		break;
 	case 'd':
 		options->duration_ns = parse_time(state, text);
@@ -313,12 +350,13 @@ static const struct {
 } commands[] = {
 	[COMMAND_TRACE] = { "", "gputrace-bpf", {
 		trace_options, parse_command,
-		"-p PID[,PID]\n-- COMMAND...\nreport FILE...\nexport FILE... -o OUT",
+		"-p PID[,PID]\n-- COMMAND...\n-a | --container ID | --cgroup PATH\nreport FILE...\nexport FILE... -o OUT",
 		"Show where a CUDA program waits for the GPU, and which kernels each wait absorbed. "
 		"With no target, list the CUDA processes.\v"
 		"Examples:\n"
 		"  sudo gputrace-bpf -- python train.py         trace a job from its start\n"
 		"  sudo gputrace-bpf -p 4121 -d 10s             trace a running one for 10 s\n"
+		"  sudo gputrace-bpf -a -d 10s                  the whole host, containers too\n"
 		"  sudo gputrace-bpf -o run.gtrace -- ./app     keep a recording\n"
 		"  gputrace-bpf report run.gtrace --top 3       read it, with no root\n"
 		"  gputrace-bpf export run.gtrace -o x.pftrace  for ui.perfetto.dev",

@@ -18,6 +18,9 @@ struct options {
 	enum command command;
 
 	ARRAY(uint32_t) pids;
+	bool host_wide;	       /* -a, or one of the next two */
+	const char *container; /* the start of its id, or NULL */
+	const char *cgroup;
 	char **job; /* what follows "--", or NULL */
 	uint64_t duration_ns;
 	uint64_t delay_ns;

@@ -27,6 +27,7 @@ struct trace_run {
 	const struct options *options;
 	char *agent_path;
 	struct signals signals;
+	struct scope *scope; /* NULL under -p and -- COMMAND */
 	struct capture *capture;
 	struct pipeline *pipeline;
 	struct cut *cut; /* leaves out what comes before the trace proper */
@@ -175,9 +176,15 @@ static void announce_running(struct trace_run *run, const struct capture_status 
 			      alloc_printf(" for %s", units_duration(options->duration_ns).text) :
 			      alloc_string("");
 
-	log_info("Tracing %zu CUDA process%s%s, %s. Ctrl-C stops.", count, count == 1 ? "" : "es",
-		 until,
-		 !timed ? "without device times (the report says why)" : "with device times");
+	if (run->scope)
+		log_info(
+			"Tracing every CUDA process of %s%s: %zu now, %zu with device times. Ctrl-C stops.",
+			scope_name(run->scope), until, count, timed);
+	else
+		log_info("Tracing %zu CUDA process%s%s, %s. Ctrl-C stops.", count,
+			 count == 1 ? "" : "es", until,
+			 !timed ? "without device times (the report says why)" :
+				  "with device times");
 	free(until);
 	run->announced = true;
 }
@@ -206,6 +213,8 @@ static bool attach(struct trace_run *run)
 
 	run->cut = cut_new_unanchored(pipeline_sink(run->pipeline), &options->selection);
 	capture_start(run->capture, cut_sink(run->cut));
+	if (run->scope)
+		capture_add_scope(run->capture, run->scope);
 	array_each(id, &options->pids) {
 		uint32_t pid = running_process(*id);
 
@@ -220,16 +229,23 @@ static bool attach(struct trace_run *run)
 	     status.agents_starting && !is_signalled(run) && clock_now_ns() < until_ns;
 	     status = tick(run))
 		signals_wait(&run->signals, -1, 1);
-	if (!status.cuda_processes && !status.probes_failed && !status.progress.calls)
+	if (!run->scope && !status.cuda_processes && !status.probes_failed &&
+	    !status.progress.calls)
 		log_error(
 			"neither process %u nor its descendants have loaded CUDA; run `sudo gputrace-bpf` to list those that have, or start the job with -- COMMAND",
 			options->pids.items[0]);
-	if ((!status.cuda_processes && !status.progress.calls) || status.probes_failed)
+	if (!run->scope &&
+	    ((!status.cuda_processes && !status.progress.calls) || status.probes_failed))
 		return false;
 	run->origin_ns = clock_now_ns();
 	cut_set_origin(run->cut, run->origin_ns);
 	announce_running(run, &status);
 	return true;
+}
+
+static bool has_targets(struct capture_status status)
+{
+	return status.processes || status.scope_lives;
 }
 
 static int trace_running(struct trace_run *run)
@@ -249,9 +265,9 @@ static int trace_running(struct trace_run *run)
 	}
 	do
 		wait_for_tick(run);
-	while (!is_signalled(run) && clock_now_ns() < deadline_ns(run) && tick(run).processes);
+	while (!is_signalled(run) && clock_now_ns() < deadline_ns(run) && has_targets(tick(run)));
 	complete = finish_trace(run);
-	if (!run->saw_calls && !run->saw_driver) {
+	if (!run->saw_calls && !run->saw_driver && !run->scope) {
 		log_error(
 			"the CUDA driver was never loaded; trace the program while it uses the GPU, or start it with -- COMMAND");
 		return EXIT_FAILURE;
@@ -336,7 +352,7 @@ static struct capture *load_capture(const struct trace_run *run)
 
 	return capture_new(&(struct capture_options){
 		.probes = { options->ring_size, options->runtime_api, options->no_uprobe_multi,
-			    options->no_return_probes, options->no_stacks },
+			    options->no_return_probes, options->no_stacks, options->host_wide },
 		.agent_path = run->agent_path,
 		.started_with_agent = options->job,
 		.no_finalize = options->no_finalize,
@@ -350,6 +366,9 @@ static int run_trace(struct trace_run *run)
 	int status = EXIT_FAILURE;
 
 	if (!all_running(options) || signals_open(&run->signals))
+		return EXIT_FAILURE;
+	run->scope = options->host_wide ? scope_new(options->container, options->cgroup) : NULL;
+	if (options->host_wide && !run->scope)
 		return EXIT_FAILURE;
 	run->capture = load_capture(run);
 	if (!run->capture || pipeline_add_outputs(run->pipeline, options))
@@ -373,6 +392,7 @@ int command_trace(const struct options *options)
 		pipeline_close(run.pipeline);
 	cut_free(run.cut);
 	capture_free(run.capture);
+	scope_free(run.scope);
 	free(run.agent_path);
 	return status;
 }

@@ -79,6 +79,7 @@ struct process {
 	uint32_t rank;
 	uint32_t name;	    /* string */
 	uint32_t container; /* string, or 0 */
+	uint32_t pod;	    /* string: Kubernetes' NAMESPACE/NAME, or the pod's uid; or 0 */
 	uint32_t caveat;    /* string: why device times are missing, and the remedy; or 0 */
 	uint64_t start_ns;
 	uint64_t end_ns; /* 0 while it runs; once set, no record of the process follows */

@@ -56,7 +56,7 @@ static bool accept_process(struct validator *validator, const struct process *pr
 	validator->processes += process->id == validator->processes + 1;
 	return is_defined(process->id, validator->processes) &&
 	       process->name <= validator->strings && process->container <= validator->strings &&
-	       process->caveat <= validator->strings &&
+	       process->pod <= validator->strings && process->caveat <= validator->strings &&
 	       is_span(process->start_ns, process->end_ns ?: process->start_ns);
 }
 

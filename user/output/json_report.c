@@ -200,6 +200,7 @@ static void write_process(struct json_report *report, yajl_gen json,
 	json_number(json, "pid", definition->pid);
 	json_text(json, "name", catalog_text(catalog, definition->name));
 	json_text(json, "container", text_or_null(catalog, definition->container));
+	json_text(json, "pod", text_or_null(catalog, definition->pod));
 	json_number_or_null(json, "rank", definition->rank != RANK_NONE, definition->rank);
 	json_bool(json, "device_times", device_times);
 	json_text(json, "caveat", text_or_null(catalog, definition->caveat));

@@ -46,9 +46,11 @@ char *wording_process(const struct catalog *catalog, uint32_t id)
 	const struct process *process = catalog_process(catalog, id);
 	char *rank = process->rank == RANK_NONE ? alloc_string("") :
 						  alloc_printf(", rank %u", process->rank);
-	char *text = alloc_printf("%s (pid %u%s%s%.12s)", catalog_text(catalog, process->name),
-				  process->pid, rank, process->container ? ", container " : "",
-				  catalog_text(catalog, process->container));
+	char *text =
+		alloc_printf("%s (pid %u%s%s%.12s%s%s)", catalog_text(catalog, process->name),
+			     process->pid, rank, process->container ? ", container " : "",
+			     catalog_text(catalog, process->container),
+			     process->pod ? ", pod " : "", catalog_text(catalog, process->pod));
 
 	free(rank);
 	return text;

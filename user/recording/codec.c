@@ -168,6 +168,7 @@ SHARED void code_process(struct pass pass, struct process *process)
 	SHAPE(process->rank);
 	SHAPE(process->name);
 	SHAPE(process->container);
+	SHAPE(process->pod);
 	SHAPE(process->caveat);
 	TIME(process->start_ns);
 	TIME(process->end_ns);

@@ -141,6 +141,11 @@ class Background:
             self.seen[on] += more
         return self
 
+    def read_ready(self, on):
+        pipe = getattr(self.popen, on)
+        if select.select([pipe], [], [], 0)[0]:
+            self.seen[on] += pipe.read(65536)
+
     def proceed(self):
         self.popen.stdin.write(b"\n")
 

@@ -16,6 +16,9 @@ static void define_process(struct join_process *process, const char *fallback_na
 	if (process->name || !definition->name)
 		definition->name = definer_string(definer, process->name ?: fallback_name);
 	definition->caveat = process->caveat ? definer_string(definer, process->caveat) : 0;
+	definition->container =
+		process->container ? definer_string(definer, process->container) : 0;
+	definition->pod = process->pod ? definer_string(definer, process->pod) : 0;
 	definer_process(definer, definition);
 	process->changed = false;
 }
@@ -300,6 +303,8 @@ static void end_process(struct join_process *process, uint64_t end_ns)
 	map_free(&process->threads_by_inner_tid);
 	free(process->name);
 	free(process->caveat);
+	free(process->container);
+	free(process->pod);
 	free(process);
 }
 

@@ -72,6 +72,12 @@ void join_describe(struct join_process *process, const char *name, uint32_t rank
 	process->definition.rank = rank;
 }
 
+void join_set_container(struct join_process *process, const char *id, const char *pod)
+{
+	replace_text(process, &process->container, id);
+	replace_text(process, &process->pod, pod);
+}
+
 void join_set_caveat(struct join_process *process, const char *text)
 {
 	replace_text(process, &process->caveat, text);

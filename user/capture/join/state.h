@@ -91,7 +91,7 @@ struct join_process {
 	struct join *join;
 	LIST_ENTRY(join_process) link;
 	struct process definition; /* id 0 until its first call is emitted */
-	char *name, *caveat;
+	char *name, *caveat, *container, *pod;
 	bool changed;
 	struct map threads, threads_by_inner_tid;
 	struct map correlations;

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/host/container.h"
+
+#include <glob.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "capture/procfs.h"
+
+#define HEX_DIGITS "0123456789abcdef"
+#define POD_MARK "pod"
+
+/* ID, docker-ID.scope, cri-containerd-ID.scope, crio-ID, libpod-ID.scope or SLICE:RUNTIME:ID. */
+static void find_id(const char *name, struct container *container)
+{
+	size_t end = strlen(name) - (text_ends_with(name, ".scope") ? strlen(".scope") : 0);
+	const char *id;
+
+	/* conmon watches a container from outside it. */
+	if (end < CONTAINER_ID_LENGTH || strstr(name, "-conmon-"))
+		return;
+	id = name + end - CONTAINER_ID_LENGTH;
+	if (strspn(id, HEX_DIGITS) == CONTAINER_ID_LENGTH && (id == name || strchr("-:", id[-1])))
+		snprintf(container->id, sizeof(container->id), "%s", id);
+}
+
+/* podUID, or kubepods-besteffort-podUID.slice with underscores. A static pod's has no dashes. */
+static void find_pod(const char *name, struct container *container)
+{
+	for (const char *uid = name; (uid = strstr(uid, POD_MARK));) {
+		size_t length;
+
+		uid += strlen(POD_MARK);
+		length = strspn(uid, HEX_DIGITS "-_");
+		if (length != POD_UID_LENGTH && length != POD_UID_LENGTH - strlen("----"))
+			continue;
+		for (size_t i = 0; i < length; i++)
+			container->pod_uid[i] = (char)(uid[i] == '_' ? '-' : uid[i]);
+		container->pod_uid[length] = '\0';
+	}
+}
+
+struct container container_parse(const char *cgroups)
+{
+	char *copy = alloc_string(cgroups), *lines = copy;
+	struct container found = { 0 };
+
+	/* On cgroup v1 there is a line for each hierarchy, and a runtime need not use them all. */
+	for (char *line; !found.id[0] && (line = strsep(&lines, "\n"));) {
+		found = (struct container){ 0 };
+		for (const char *name; (name = strsep(&line, "/"));) {
+			find_id(name, &found);
+			find_pod(name, &found);
+		}
+	}
+	free(copy);
+	return found.id[0] ? found : (struct container){ 0 };
+}
+
+struct container container_of_process(int proc_fd)
+{
+	char *cgroups = procfs_read(proc_fd, "cgroup", NULL);
+	struct container found = container_parse(cgroups ?: "");
+
+	free(cgroups);
+	return found;
+}
+
+/* The kubelet keeps a pod's logs in NAMESPACE_NAME_UID, and neither name may hold a "_". */
+static char *name_from_logs(const char *root, const char *uid)
+{
+	char *pattern = alloc_printf("%s/var/log/pods/*_*_%s", root, uid), *name = NULL;
+	glob_t found = { 0 };
+
+	if (!glob(pattern, 0, NULL, &found)) {
+		name = alloc_string(text_file_name(found.gl_pathv[0]));
+		*strrchr(name, '_') = '\0';
+		*strchr(name, '_') = '/';
+	}
+	globfree(&found);
+	free(pattern);
+	return name;
+}
+
+char *container_pod(const struct container *container)
+{
+	const char *uid = container->pod_uid;
+
+	if (!*uid)
+		return NULL;
+	/* The second is the host's root, to a tracer that is in a container itself. */
+	return name_from_logs("", uid) ?: name_from_logs("/proc/1/root", uid) ?: alloc_string(uid);
+}

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/host/discovery.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "capture/host/mapping_watch.h"
+
+/* Reading every process's maps is slow, and holds up its mmap calls. */
+#define SCAN_PERIOD_NS NS_PER_S
+#define END_CHECK_PERIOD_NS (500 * NS_PER_MS)
+
+struct discovery {
+	struct scope *scope;
+	struct mapping_watch *watch; /* NULL if the kernel refuses one */
+	uint64_t next_scan_ns, next_end_check_ns;
+	uint64_t unjudged;
+	bool needs_scan;
+	bool ended;
+};
+
+struct discovery *discovery_new(struct scope *scope)
+{
+	struct discovery *discovery = alloc_new(struct discovery);
+
+	discovery->scope = scope;
+	discovery->needs_scan = true;
+	discovery->watch = mapping_watch_new();
+	if (!discovery->watch)
+		log_warning(
+			"cannot watch for new CUDA libraries: %s; each will be found up to 1 s late. Allow perf_event_open",
+			strerror(errno));
+	return discovery;
+}
+
+static bool maps_cuda(uint32_t pid)
+{
+	struct mapped_libraries libraries = { 0 };
+	int fd = procfs_open(pid);
+	bool found = fd >= 0 && !procfs_cuda_libraries(fd, &libraries) && libraries.list.count;
+
+	array_free(&libraries.list);
+	if (fd >= 0)
+		close(fd);
+	return found;
+}
+
+void discovery_poll(struct discovery *discovery, uint64_t now_ns, struct pid_list *found)
+{
+	struct pid_list candidates = { 0 };
+
+	if (!discovery->watch || !mapping_watch_read(discovery->watch, &candidates))
+		discovery->needs_scan = true;
+	if (discovery->needs_scan && now_ns >= discovery->next_scan_ns) {
+		procfs_list(&candidates);
+		discovery->needs_scan = false;
+		discovery->next_scan_ns = now_ns + SCAN_PERIOD_NS;
+	}
+	array_each(pid, &candidates.pids) {
+		if (maps_cuda(*pid) && scope_judge(discovery->scope, *pid) == SCOPE_INSIDE)
+			array_push(&found->pids, *pid);
+	}
+	array_free(&candidates.pids);
+	if (now_ns >= discovery->next_end_check_ns) {
+		discovery->ended = scope_has_ended(discovery->scope);
+		discovery->next_end_check_ns = now_ns + END_CHECK_PERIOD_NS;
+	}
+}
+
+bool discovery_admits(struct discovery *discovery, uint32_t pid)
+{
+	enum scope_verdict verdict = scope_judge(discovery->scope, pid);
+
+	discovery->unjudged += verdict == SCOPE_UNKNOWN;
+	return verdict == SCOPE_INSIDE;
+}
+
+bool discovery_has_ended(const struct discovery *discovery)
+{
+	return discovery->ended;
+}
+
+void discovery_finish(struct discovery *discovery)
+{
+	if (!discovery)
+		return;
+	if (discovery->unjudged)
+		log_warning(
+			"left out %lu CUDA process%s that ended before we could tell where %s ran; -a keeps those too",
+			discovery->unjudged, discovery->unjudged == 1 ? "" : "es",
+			discovery->unjudged == 1 ? "it" : "they");
+	mapping_watch_free(discovery->watch);
+	free(discovery);
+}

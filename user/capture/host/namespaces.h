@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* How the pid and time namespaces of a process differ from the kernel's own view. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+
+bool namespaces_see_all_pids(void);
+
+/* How far its CLOCK_MONOTONIC is ahead of the probes' clock. Takes an open /proc/PID. */
+int64_t namespaces_clock_offset_ns(int proc_fd);
+bool namespaces_shift_our_clock(void);
