@@ -14,7 +14,7 @@ UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wil
 CUDA_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/e2e/programs/*.c \
 	tests/bench/*.c))
 
-.PHONY: setup demo test test-torch bench lint programs unit-tests run-unit-tests run-linters
+.PHONY: setup demo test test-torch test-kernels bench lint programs unit-tests run-unit-tests run-linters
 
 # Each of these first installs what it lacks, so the build itself is a second run of make.
 setup:
@@ -37,6 +37,12 @@ test-torch:
 	$(Q)$(MAKE) --no-print-directory all sim programs
 	@mkdir -p $(RESULTS)
 	$(Q)$(PYTEST) --junitxml=$(RESULTS)/test-torch.xml tests/e2e -m torch
+
+test-kernels:
+	$(Q)scripts/setup build kernels
+	$(Q)$(MAKE) --no-print-directory all sim programs
+	@mkdir -p $(RESULTS)
+	$(Q)$(PYTEST) --junitxml=$(RESULTS)/test-kernels.xml tests/kernels
 
 bench:
 	$(Q)scripts/setup build test

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""The core of live tracing on older kernels. `init` takes the traces, and these judge them."""
+
+import platform
+
+import pytest
+from guest import Guest
+from harness.host import by_syncs, check_steps
+from harness.paths import CACHE
+from harness.run import Trace
+from harness.truth import check_against_truth
+
+ATTACHES_THROUGH = {"6.1": "perf events", "6.12": "uprobe_multi"}
+
+pytestmark = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="this machine lacks x86-64 programs for the guests"
+)
+
+
+@pytest.fixture(scope="module")
+def guests(tmp_path_factory):
+    started = {
+        version: Guest(CACHE / f"linux-{version}", tmp_path_factory.mktemp("guest"))
+        for version in ATTACHES_THROUGH
+    }
+    yield started
+    for guest in started.values():
+        guest.stop()
+
+
+@pytest.fixture(scope="module", params=ATTACHES_THROUGH)
+def traces(guests, request):
+    """A function from a trace's name in `init` to that trace."""
+    out = guests[request.param].results()
+    assert (out / "release").read_text().startswith(f"{request.param}.")
+
+    def load(name):
+        stdout, stderr, status = (
+            (out / name / file).read_text() for file in ("stdout", "stderr", "status")
+        )
+        assert status == "0\n", stderr[-4000:]
+        assert f"attaching through {ATTACHES_THROUGH[request.param]}" in stderr
+        traced = Trace(out / name, stdout, stderr)
+        assert traced.report["lost"] == {}
+        return traced
+
+    return load
+
+
+def test_a_python_job_matches_the_devices_own_account(traces):
+    traced = traces("python")
+    check_against_truth(traced)
+    check_steps(traced.process, 3)
+
+
+def test_a_job_under_a_seccomp_filter_survives(traces):
+    traced = traces("filtered")
+    assert traced.process["calls"]["cuLaunchKernel"] == 300
+    assert traced.process["totals"]["unexplained_ns"] == 0
+    assert traced.process["totals"]["device_work_ns"] > 0
+
+
+def test_a_running_job_can_be_attached_to(traces):
+    check_steps(traces("attached").process, 4)
+
+
+def test_two_mounts_of_one_image_share_their_probes(traces):
+    traced = traces("host")
+    found = by_syncs(traced)
+    check_steps(found[5], 5)
+    check_steps(found[6], 6)
+    assert found[6]["calls"]["cuStreamQuery"] == 50
+    assert traced.stderr.count("functions in a new libcuda") == 1
