@@ -167,6 +167,8 @@ static void flush_at_exit(void)
 		return;
 	if (__atomic_exchange_n(&phase, PHASE_EXITED, __ATOMIC_ACQ_REL) == PHASE_TRACING) {
 		STORE(channel->active_until_ns, clock_now_ns());
+		/* Only what is left for the forced flush counts as unfinished. */
+		activity_flush();
 		activity_flush_forced();
 		announce_stop(TROUBLE_NONE, CUPTI_SUCCESS);
 	}
