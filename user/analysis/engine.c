@@ -33,6 +33,7 @@ struct engine_process {
 	struct order order;
 	struct hold_history history;
 	struct map threads;
+	bool device_times;
 	ARRAY(uint32_t) gpus;
 };
 
@@ -204,13 +205,21 @@ static void pair_copy_with_sync(struct engine *engine, struct engine_thread *thr
 	thread->copy_wait = open && open->wait.place.cause == WAIT_COPY ? open : NULL;
 }
 
+static void tell_overflow(struct engine *engine, struct engine_process *process, uint32_t id)
+{
+	if (process->order.overflowed)
+		engine->observer->loss(
+			engine->observer,
+			&(struct loss){ engine->now_ns, 1, LOSS_QUEUES_FORGOTTEN, id });
+	process->order.overflowed = false;
+}
+
 static void add_call(struct engine *engine, const struct call *call)
 {
 	uint64_t first_serial = engine->serials + 1;
 	struct engine_process *process;
 	struct engine_thread *thread;
 	struct open_wait *open = NULL;
-	bool device_times;
 
 	advance(engine, call->start_ns);
 	process = process_of(engine, call->process);
@@ -226,16 +235,15 @@ static void add_call(struct engine *engine, const struct call *call)
 
 	thread = map_obtain(&process->threads, &call->tid, struct engine_thread);
 	thread->feeds_gpu |= call_kind_runs_on_device(call->kind);
-	device_times =
-		catalog_process(engine->catalog, call->process)->flags & PROCESS_DEVICE_TIMES;
 	work_advance(&process->order.graph, engine->now_ns);
 	if (hold_examine(&engine->hold, &process->history, &process->order, call, first_serial,
-			 device_times)) {
+			 process->device_times)) {
 		open = open_wait(engine, process, call);
 		open->feeds_gpu = thread->feeds_gpu;
 	}
 	hold_conclude(&engine->hold, &process->order, call);
 	pair_copy_with_sync(engine, thread, call, open);
+	tell_overflow(engine, process, call->process);
 }
 
 static void add_implied_call(struct engine *engine, struct call call)
@@ -280,11 +288,22 @@ static void add_loss(struct engine *engine, const struct loss *loss)
 
 static void add_process(struct engine *engine, const struct process *definition)
 {
+	bool device_times = definition->flags & PROCESS_DEVICE_TIMES;
 	struct engine_process *process;
 
-	if (definition->id < engine->processes.count)
+	if (definition->id < engine->processes.count) {
+		process = process_of(engine, definition->id);
+		if (!process)
+			return;
+		/* Until then contexts were guesses, and work put in the wrong one would never end.
+		 */
+		if (device_times && !process->device_times && process->order.blind)
+			order_start_over(&process->order);
+		process->device_times = device_times;
 		return;
+	}
 	process = alloc_new(struct engine_process);
+	process->device_times = device_times;
 	process->order.blind = definition->flags & PROCESS_JOINED_LATE;
 	*array_at(&engine->processes, definition->id) = process;
 	array_push(&engine->running, definition->id);

@@ -221,6 +221,13 @@ static bool may_load_kernel(struct examination *exam)
 	return map_count(kernels) > known;
 }
 
+static bool only_enqueues(const struct call *call, const struct op *own)
+{
+	if (call->kind == CALL_COPY)
+		return own->direction == COPY_ON_DEVICE && (call->flags & CALL_ASYNC);
+	return call->kind != CALL_MEMSET || (call->flags & CALL_ASYNC);
+}
+
 static bool outlasted_own_work(struct examination *exam)
 {
 	const struct op *own = last_timed_op(exam->call);
@@ -233,11 +240,16 @@ static bool outlasted_own_work(struct examination *exam)
 	if (exam->call->kind == CALL_LAUNCH)
 		exam->history->blocking_launches =
 			outlasted ? exam->history->blocking_launches + 1 : 0;
+	if (exam->call->kind == CALL_LAUNCH && own->end_ns > latest_plausible_end(exam))
+		exam->history->launches_return_early = true;
 	if (!outlasted)
 		return false;
 	if (exam->call->kind == CALL_LAUNCH &&
 	    exam->history->blocking_launches >= BLOCKING_LAUNCH_RUN)
 		return true;
+	/* A thread that loses its core inside a launch outlasts the kernel too. */
+	if (exam->history->launches_return_early && only_enqueues(exam->call, own))
+		return false;
 	/* Else a slow launch of a tiny kernel, on an idle GPU, would pass for a wait. */
 	return own->end_ns - own->start_ns >= HELD_MIN_NS && explains_call(exam, own->end_ns);
 }
@@ -262,7 +274,8 @@ static bool examine_enqueue(struct examination *exam)
 static void await_upload(struct examination *exam, const struct op *own)
 {
 	struct hold *hold = exam->hold;
-	bool began_inside = !own || own->start_ns < exam->call->end_ns;
+	bool began_inside =
+		!own || own->start_ns < exam->call->end_ns || (exam->call->flags & CALL_UNFINISHED);
 
 	order_stream_work(exam->order, exam->call->stream, &hold->candidates);
 	order_legacy_work(exam->order, exam->call->stream, &hold->candidates);
@@ -364,7 +377,7 @@ void hold_conclude(struct hold *hold, struct order *order, const struct call *ca
 		for (size_t i = 0; i < hold->drained; i++)
 			work_finished_by(&order->graph, hold->roots.nodes.items[i], call->end_ns);
 		if (call->kind == CALL_CONTEXT_SYNC)
-			order_context_drained(order, call->context);
+			order_context_drained(order, call->context, call->end_ns);
 	}
 	drop_roots(hold, order);
 }

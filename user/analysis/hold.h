@@ -19,6 +19,7 @@ struct hold {
 /* What must be remembered of a process from call to call. */
 struct hold_history {
 	unsigned int blocking_launches; /* in a row */
+	bool launches_return_early;	/* one did, so CUDA_LAUNCH_BLOCKING is not set */
 	size_t ceiling;			/* the queue's depth at the last slow launch */
 	unsigned int ceiling_hits;	/* slow launches in a row at that depth */
 	struct map kernels;		/* the names of those launched so far */

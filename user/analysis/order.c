@@ -21,13 +21,15 @@ struct order_stream {
 
 struct order_context {
 	uint32_t id;
-	bool blind;
+	uint64_t blind_until_ns; /* streams that we have not met may hold work until then */
 	struct order_stream *legacy;
 	uint64_t legacy_uses;
 	ARRAY(struct order_stream *) streams;
 	ARRAY(struct order_stream *) ahead_of_legacy;
 	struct work *barrier; /* from cuCtxWaitEvent: streams made later come after it too */
 	struct work *hidden;  /* work in streams that are destroyed, or that we never saw */
+	struct work *retired; /* the part of that which is ahead of the legacy stream */
+	struct work *guess;   /* keeps the last guess of order_legacy_work alive */
 };
 
 struct order_event {
@@ -39,6 +41,29 @@ struct order_event {
 static void add_unseen(struct order *order, struct work **tail)
 {
 	work_append(&order->graph, tail, WORK_UNSEEN, NULL);
+}
+
+/* Something that we cannot name may hold the stream up, but not beyond until_ns. */
+static void add_doubt(struct order *order, struct work **tail, uint64_t until_ns)
+{
+	struct work *doubt = NULL;
+
+	if (until_ns <= order->graph.now_ns)
+		return;
+	/* Beside the tail, not after it: it may be in another stream, and running already. */
+	add_unseen(order, &doubt);
+	work_finished_by(&order->graph, doubt, until_ns);
+	work_join(&order->graph, tail, doubt, false);
+	work_assign(&order->graph, &doubt, NULL);
+}
+
+/* An edge that depends on a stream's unknown kind must not blame the work at its other end. */
+static void follow(struct order *order, struct work **tail, struct work *other, bool certain)
+{
+	if (certain)
+		work_join(&order->graph, tail, other, false);
+	else if (other)
+		add_doubt(order, tail, other->done_ns);
 }
 
 static void add_root(struct order *order, struct work_list *roots, struct work *work)
@@ -54,9 +79,10 @@ static struct order_context *context_of(struct order *order, uint32_t id)
 	if (context)
 		return context;
 	context = map_obtain(&order->contexts, &id, struct order_context);
-	context->blind = order->blind;
-	if (context->blind)
-		add_unseen(order, &context->hidden);
+	context->blind_until_ns = order->blind ? TIME_NEVER : 0;
+	context->legacy_uses = order->blind;
+	add_doubt(order, &context->hidden, context->blind_until_ns);
+	add_doubt(order, &context->retired, context->blind_until_ns);
 	return context;
 }
 
@@ -65,10 +91,28 @@ static struct order_stream *stream_of(const struct order *order, uint32_t id)
 	return map_find(&order->streams, &id);
 }
 
-/* A stream of unknown kind counts too: the waits check the guess against the device's times. */
 static bool may_block_legacy(const struct order_stream *stream)
 {
 	return stream->kind == STREAM_BLOCKING || stream->kind == STREAM_UNKNOWN;
+}
+
+#define REMOVE_STREAM(list, stream)                                         \
+	for (size_t i_ = 0; i_ < (list)->count; i_++) {                     \
+		if ((list)->items[i_] == (stream))                          \
+			(list)->items[i_] = (list)->items[--(list)->count]; \
+	}
+
+static void leave_context(struct order_stream *stream)
+{
+	struct order_context *context = stream->context;
+
+	REMOVE_STREAM(&context->streams, stream);
+	REMOVE_STREAM(&context->ahead_of_legacy, stream);
+	if (context->legacy == stream)
+		context->legacy = NULL;
+	stream->context = NULL;
+	stream->ahead_of_legacy = false;
+	stream->legacy_seen = 0;
 }
 
 void order_define_stream(struct order *order, const struct stream *definition)
@@ -76,12 +120,14 @@ void order_define_stream(struct order *order, const struct stream *definition)
 	struct order_stream *stream =
 		map_obtain(&order->streams, &definition->id, struct order_stream);
 
+	if (stream->context && stream->context->id != definition->context)
+		leave_context(stream);
 	if (!stream->context) {
 		stream->context = context_of(order, definition->context);
 		array_push(&stream->context->streams, stream);
-		work_assign(&order->graph, &stream->tail, stream->context->barrier);
-		if (stream->context->blind && !definition->seen_created)
-			add_unseen(order, &stream->tail);
+		work_join(&order->graph, &stream->tail, stream->context->barrier, false);
+		if (!definition->seen_created)
+			add_doubt(order, &stream->tail, stream->context->blind_until_ns);
 	}
 	stream->kind = definition->kind;
 	if (stream->kind == STREAM_LEGACY)
@@ -98,26 +144,17 @@ static void clear_launches(struct order *order, struct order_stream *stream)
 	stream->first_launch = 0;
 }
 
-#define REMOVE_STREAM(list, stream)                                         \
-	for (size_t i_ = 0; i_ < (list)->count; i_++) {                     \
-		if ((list)->items[i_] == (stream))                          \
-			(list)->items[i_] = (list)->items[--(list)->count]; \
-	}
-
 static void destroy_stream(struct order *order, struct order_stream *stream)
 {
 	struct order_context *context = stream->context;
 
 	work_join(&order->graph, &context->hidden, stream->tail, false);
-	if (stream->ahead_of_legacy && stream->kind == STREAM_BLOCKING && context->legacy)
-		work_join(&order->graph, &context->legacy->tail, stream->tail, false);
+	if (stream->ahead_of_legacy && may_block_legacy(stream))
+		follow(order, &context->retired, stream->tail, stream->kind == STREAM_BLOCKING);
 	work_assign(&order->graph, &stream->tail, NULL);
 	work_assign(&order->graph, &stream->adopted, NULL);
 	clear_launches(order, stream);
-	REMOVE_STREAM(&context->streams, stream);
-	REMOVE_STREAM(&context->ahead_of_legacy, stream);
-	if (context->legacy == stream)
-		context->legacy = NULL;
+	leave_context(stream);
 	map_delete(&order->streams, stream);
 }
 
@@ -137,17 +174,23 @@ static void order_against_legacy(struct order *order, struct order_stream *strea
 	if (stream == context->legacy) {
 		array_each(other, &context->ahead_of_legacy) {
 			(*other)->ahead_of_legacy = false;
-			if ((*other)->kind == STREAM_BLOCKING)
-				work_join(&order->graph, &stream->tail, (*other)->tail, false);
+			if (may_block_legacy(*other))
+				follow(order, &stream->tail, (*other)->tail,
+				       (*other)->kind == STREAM_BLOCKING);
 		}
+		work_join(&order->graph, &stream->tail, context->retired, false);
+		work_assign(&order->graph, &context->retired, NULL);
 		context->ahead_of_legacy.count = 0;
 		context->legacy_uses++;
 		return;
 	}
-	if (stream->kind == STREAM_BLOCKING && context->legacy &&
+	if (may_block_legacy(stream) && context->legacy &&
 	    stream->legacy_seen != context->legacy_uses) {
-		work_join(&order->graph, &stream->tail, context->legacy->tail, false);
-		stream->legacy_seen = context->legacy_uses;
+		bool certain = stream->kind == STREAM_BLOCKING;
+
+		follow(order, &stream->tail, context->legacy->tail, certain);
+		if (certain)
+			stream->legacy_seen = context->legacy_uses;
 	}
 	mark_ahead_of_legacy(stream);
 }
@@ -277,10 +320,8 @@ static void forget_event(struct order *order, struct order_event *event)
 static void launch_graph(struct order *order, struct order_stream *stream, const struct call *call,
 			 uint64_t first_serial)
 {
-	const struct order_event *previous = map_find(&order->events, &call->object);
-
-	if (previous)
-		work_join(&order->graph, &stream->tail, previous->snapshot, false);
+	if (call->object)
+		work_join(&order->graph, &stream->tail, snapshot_of(order, call->object), false);
 	add_work(order, stream, call, first_serial);
 	if (call->object)
 		record_event(order, call->object, stream->tail);
@@ -347,6 +388,8 @@ static void forget_work(struct order *order)
 	map_each(context, &order->contexts) {
 		work_assign(&order->graph, &context->barrier, NULL);
 		work_assign(&order->graph, &context->hidden, NULL);
+		work_assign(&order->graph, &context->retired, NULL);
+		work_assign(&order->graph, &context->guess, NULL);
 	}
 }
 
@@ -362,6 +405,36 @@ static void forget_events(struct order *order)
 	}
 }
 
+/* Losses come in their thousands, and one open doubt says as much as a chain of them. */
+static bool is_open_doubt(const struct work *work)
+{
+	if (work && work->kind == WORK_JOIN && work->references == 1)
+		work = work->after[1];
+	return work && work->kind == WORK_UNSEEN && work->done_ns == TIME_NEVER &&
+	       work->references == 1 && !work->after[0];
+}
+
+static void open_doubt(struct order *order, struct work **tail)
+{
+	if (!is_open_doubt(*tail))
+		add_doubt(order, tail, TIME_NEVER);
+}
+
+/*
+ * The stream may have been destroyed and its handle given to another, or have been capturing, so
+ * only its context is sure to hold the work that we knew of.
+ */
+static void lose_stream(struct order *order, struct order_stream *stream)
+{
+	struct work *tail = stream->tail;
+
+	if (stream->kind != STREAM_LEGACY && !(is_open_doubt(tail) && tail->kind != WORK_JOIN)) {
+		work_join(&order->graph, &stream->context->hidden, tail, false);
+		work_assign(&order->graph, &stream->tail, NULL);
+	}
+	open_doubt(order, &stream->tail);
+}
+
 void order_lose_track(struct order *order)
 {
 	struct order_context *context;
@@ -371,26 +444,34 @@ void order_lose_track(struct order *order)
 	/* An event may have been recorded again, so its old snapshot could blame the wrong work. */
 	forget_events(order);
 	map_each(stream, &order->streams)
-		add_unseen(order, &stream->tail);
+		lose_stream(order, stream);
 	map_each(context, &order->contexts) {
-		context->blind = true;
-		add_unseen(order, &context->hidden);
+		context->blind_until_ns = TIME_NEVER;
+		context->legacy_uses++;
+		open_doubt(order, &context->hidden);
+		open_doubt(order, &context->retired);
 	}
 }
 
-static void keep_within_memory(struct order *order)
+void order_start_over(struct order *order)
 {
 	struct work_graph *graph = &order->graph;
 	uint64_t now_ns = graph->now_ns;
 
-	if (graph->live < LIVE_WORK_MAX)
-		return;
 	forget_work(order);
 	forget_events(order);
 	work_advance(graph, TIME_NEVER);
 	graph->now_ns = now_ns;
 	graph->untimed_until_ns = MIN(graph->untimed_until_ns, now_ns);
 	order_lose_track(order);
+}
+
+static void keep_within_memory(struct order *order)
+{
+	if (order->graph.live < LIVE_WORK_MAX)
+		return;
+	order->overflowed = true;
+	order_start_over(order);
 }
 
 void order_apply(struct order *order, const struct call *call, uint64_t first_serial)
@@ -443,17 +524,25 @@ void order_stream_work(struct order *order, uint32_t id, struct work_list *roots
 void order_legacy_work(struct order *order, uint32_t id, struct work_list *roots)
 {
 	const struct order_stream *stream = stream_of(order, id);
+	struct order_context *context;
 
 	if (!stream)
 		return;
+	context = stream->context;
+	work_assign(&order->graph, &context->guess, NULL);
 	if (stream->kind == STREAM_LEGACY) {
-		array_each(other, &stream->context->ahead_of_legacy) {
-			if (may_block_legacy(*other))
+		add_root(order, roots, context->retired);
+		array_each(other, &context->ahead_of_legacy) {
+			if ((*other)->kind == STREAM_BLOCKING)
 				add_root(order, roots, (*other)->tail);
+			else if ((*other)->kind == STREAM_UNKNOWN)
+				follow(order, &context->guess, (*other)->tail, false);
 		}
-	} else if (may_block_legacy(stream) && stream->context->legacy) {
-		add_root(order, roots, stream->context->legacy->tail);
+	} else if (may_block_legacy(stream) && context->legacy) {
+		follow(order, &context->guess, context->legacy->tail,
+		       stream->kind == STREAM_BLOCKING);
 	}
+	add_root(order, roots, context->guess);
 }
 
 void order_event_work(struct order *order, uint64_t event, struct work_list *roots)
@@ -466,6 +555,7 @@ void order_context_work(struct order *order, uint32_t id, struct work_list *root
 	const struct order_context *context = context_of(order, id);
 
 	add_root(order, roots, context->hidden);
+	add_root(order, roots, context->retired);
 	add_root(order, roots, context->barrier);
 	array_each(stream, &context->streams)
 		add_root(order, roots, (*stream)->tail);
@@ -508,9 +598,11 @@ uint32_t order_context_of(const struct order *order, const struct call *call)
 	return stream ? stream->context->id : call->context;
 }
 
-void order_context_drained(struct order *order, uint32_t context)
+void order_context_drained(struct order *order, uint32_t id, uint64_t time_ns)
 {
-	context_of(order, context)->blind = false;
+	struct order_context *context = context_of(order, id);
+
+	context->blind_until_ns = MIN(context->blind_until_ns, time_ns);
 }
 
 void order_free(struct order *order)

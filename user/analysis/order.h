@@ -7,7 +7,8 @@
 
 struct order {
 	struct work_graph graph;
-	bool blind; /* work may have been queued out of our sight */
+	bool blind;	 /* work may have been queued out of our sight */
+	bool overflowed; /* it had to start over to stay within its memory; the engine clears it */
 	struct map contexts;
 	struct map streams;
 	struct map events; /* and executable graphs: both stand for a point in a stream */
@@ -30,6 +31,8 @@ void order_adopt(struct order *order, const struct activity *activity);
 
 /* Calls went by unseen: from here, anything may be queued anywhere. */
 void order_lose_track(struct order *order);
+/* The same, and what was known of the queues is dropped. */
+void order_start_over(struct order *order);
 
 /*
  * Each of these adds to roots the nodes that something would wait for now. The list holds no
@@ -46,7 +49,7 @@ struct order_depth order_queue_heads(struct order *order, uint32_t context, uint
 
 bool order_is_legacy(const struct order *order, uint32_t stream);
 uint32_t order_context_of(const struct order *order, const struct call *call);
-/* The whole context was seen idle, so nothing unseen is left in it. */
-void order_context_drained(struct order *order, uint32_t context);
+/* The whole context was seen idle then, so nothing unseen is left in it. */
+void order_context_drained(struct order *order, uint32_t context, uint64_t time_ns);
 
 void order_free(struct order *order);

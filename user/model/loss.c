@@ -29,5 +29,12 @@ const struct loss_info loss_infos[LOSS_CAUSE_COUNT] = {
 			 "push fewer ranges, or give them fewer different names" },
 	[LOSS_NATIVE_STACK] = { "native_stack_lost", "native stacks left out of a filling ring",
 				"raise --ring-size" },
+	[LOSS_CAPTURE_UNSEEN] = { "capture_unseen", "graph captures whose beginning was not seen",
+				  NULL, true },
+	[LOSS_QUEUES_FORGOTTEN] = { "queues_forgotten",
+				    "backlogs of unfinished work too long to keep in memory" },
+	[LOSS_CALL_SET_ASIDE] = { "call_set_aside",
+				  "calls that outlasted so many others that their work is unknown",
+				  NULL, true },
 	[LOSS_MALFORMED_EVENT] = { "malformed_event", "events in the input that make no sense" },
 };

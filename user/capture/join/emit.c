@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The back of the join: decides when the oldest entry has all that it will get, and emits it. */
 #include "capture/join/state.h"
+#include "model/loss.h"
 
 /* In case CUPTI writes a record only once its work is done, and not at the launch. */
 #define DELIVERY_GRACE_NS (50 * NS_PER_MS)
@@ -19,6 +20,7 @@ static void define_process(struct join_process *process, const char *fallback_na
 	definition->container =
 		process->container ? definer_string(definer, process->container) : 0;
 	definition->pod = process->pod ? definer_string(definer, process->pod) : 0;
+	definition->flags |= process->late || process->missed_calls ? PROCESS_JOINED_LATE : 0;
 	definer_process(definer, definition);
 	process->changed = false;
 }
@@ -44,6 +46,8 @@ static void emit_loss(struct join_process *process, enum loss_cause cause, uint6
 {
 	sink_put(process->join->definer.sink, LOSS,
 		 .loss = { time_ns, 1, cause, process->definition.id });
+	if (loss_infos[cause].hides_calls)
+		handles_lose_track(&process->handles);
 }
 
 static void complete_op(struct join_process *process, struct op *op)
@@ -57,6 +61,10 @@ void emit_parked(struct parked_ops *parked)
 	struct join_process *process = parked->process;
 	struct join *join = process->join;
 
+	if (!process->definition.id && process->missed_calls) {
+		process->definition.start_ns = process->definition.start_ns ?: parked->start_ns;
+		define_process(process, "");
+	}
 	for (uint32_t i = 0; i < parked->ops.count && process->definition.id; i++) {
 		struct op *op = &parked->ops.items[i];
 
@@ -156,12 +164,18 @@ static enum records_status records_status(const struct entry *entry)
 	const struct call *call = &queued->call;
 	bool must_have_one = call->kind == CALL_LAUNCH || call->kind == CALL_GRAPH_LAUNCH;
 
+	/* It has no place in a queue, but its records show that the GPU was busy. */
+	if ((call->flags & CALL_UNRESOLVED) && queued->stream_unreadable && is_covered(entry) &&
+	    !is_delivered(entry) && !entry->process->agent_gone)
+		return RECORDS_AWAITED;
 	if (!expects_ops(call) || (queued->ops.count && has_one_op(queued)))
 		return RECORDS_COMPLETE;
-	if (!(call->flags & CALL_CORRELATED) || !is_covered(entry))
+	if (!is_covered(entry))
 		return RECORDS_MISSING;
+	/* With no log it cannot claim its records, but they still show that the GPU was busy. */
 	if (is_delivered(entry)) {
-		if (entry->process->last_drop_ns >= queued->probe_ns)
+		if (!(call->flags & CALL_CORRELATED) ||
+		    entry->process->last_drop_ns >= queued->probe_ns)
 			return RECORDS_MISSING;
 		if (queued->ops.count || !must_have_one)
 			return RECORDS_COMPLETE;
@@ -232,10 +246,24 @@ static void emit_call(struct entry *entry, bool ops_missing)
 	sink_put(definer->sink, CALL, .call = *call);
 }
 
+static void note_device_times(struct join_process *process)
+{
+	if (process->definition.flags & PROCESS_DEVICE_TIMES)
+		return;
+	process->definition.flags |= PROCESS_DEVICE_TIMES;
+	process->changed = true;
+	/* Until now contexts were guesses. The engine starts over too. */
+	if (process->definition.flags & PROCESS_JOINED_LATE)
+		handles_lose_track(&process->handles);
+}
+
 static void resolve(struct entry *entry)
 {
 	struct join_process *process = entry->process;
 	struct queued_call *queued = &entry->queued;
+	uint64_t until_ns = process->agent.active_until_ns ?: TIME_NEVER;
+	bool logged = queued->call.flags & CALL_CORRELATED;
+	enum resolution resolution;
 
 	queued->resolved = true;
 	match_give_up_log(entry);
@@ -243,11 +271,31 @@ static void resolve(struct entry *entry)
 		handles_switch_context(&process->handles, &entry->thread->contexts, &queued->call);
 		return;
 	}
+	if (logged || is_covered(entry))
+		note_device_times(process);
 	introduce(entry);
 	queued->call.process = process->definition.id;
-	if (!(queued->call.flags & CALL_UNRESOLVED))
-		handles_resolve(&process->handles, &process->join->definer,
-				&entry->thread->contexts, &queued->handles, &queued->call);
+	if (queued->call.flags & CALL_UNRESOLVED)
+		return;
+	queued->handles.log_missing = !logged && queued->probe_ns < until_ns &&
+				      (process->definition.flags & PROCESS_DEVICE_TIMES);
+	resolution = handles_resolve(&process->handles, &process->join->definer,
+				     &entry->thread->contexts, &queued->handles, &queued->call);
+	queued->stream_unreadable |= resolution == RESOLUTION_NO_CONTEXT;
+	if (resolution == RESOLUTION_CAPTURE_UNSEEN)
+		emit_loss(process, LOSS_CAPTURE_UNSEEN, queued->call.start_ns);
+}
+
+/* What it may have queued is missing from here on, and not only from when it returns. */
+static void set_aside(struct entry *entry)
+{
+	struct queued_call *queued = &entry->queued;
+
+	match_give_up_log(entry);
+	introduce(entry);
+	emit_loss(entry->process, LOSS_CALL_SET_ASIDE, queued->call.start_ns);
+	queued->set_aside = true;
+	queued->call.flags |= CALL_UNRESOLVED;
 }
 
 /* Returns whether the call has left the queue's front. forced takes it as it is. */
@@ -259,9 +307,7 @@ static bool advance_call(struct entry *entry, bool forced)
 	if (queued->awaits_return && !intake_peek_return(entry, false)) {
 		if (!forced)
 			return false;
-		match_give_up_log(entry);
-		queued->set_aside = true;
-		queued->call.flags |= CALL_UNRESOLVED;
+		set_aside(entry);
 		return true;
 	}
 	if (!queued->resolved && !forced && log_may_come(entry))
@@ -292,6 +338,8 @@ static void end_thread(struct join_process *process, struct join_thread *thread)
 static void end_process(struct join_process *process, uint64_t end_ns)
 {
 	match_forget_process(process);
+	if (process->agent.active_from_ns)
+		note_device_times(process);
 	if (process->definition.id) {
 		process->definition.end_ns = MAX(end_ns, process->definition.start_ns);
 		define_process(process, "");
@@ -308,6 +356,29 @@ static void end_process(struct join_process *process, uint64_t end_ns)
 	free(process);
 }
 
+/* Launches that the probes lost still leave records, and no call waits for those. */
+static bool advance_loss(struct join *join, struct entry *entry, bool forced)
+{
+	struct join_process *process;
+
+	if (!entry->process) {
+		LIST_FOREACH(process, &join->processes, link)
+		{
+			if (!forced && !process->agent_gone && process->agent.active_from_ns &&
+			    process->agent.delivered_until_ns <= entry->loss.time_ns)
+				return false;
+		}
+		LIST_FOREACH(process, &join->processes, link)
+		{
+			handles_lose_track(&process->handles);
+			process->missed_calls |= !process->definition.id;
+		}
+	}
+	entry->loss.process = entry->process ? entry->process->definition.id : 0;
+	sink_put(join->definer.sink, LOSS, .loss = entry->loss);
+	return true;
+}
+
 static bool advance(struct join *join, struct entry *entry, bool forced)
 {
 	switch (entry->type) {
@@ -315,9 +386,7 @@ static bool advance(struct join *join, struct entry *entry, bool forced)
 		emit_orphans(join, entry->queued.call.start_ns);
 		return advance_call(entry, forced);
 	case ENTRY_LOSS:
-		entry->loss.process = entry->process ? entry->process->definition.id : 0;
-		sink_put(join->definer.sink, LOSS, .loss = entry->loss);
-		break;
+		return advance_loss(join, entry, forced);
 	case ENTRY_RANGE:
 		ranges_emit(entry->process, entry->range);
 		break;
@@ -351,7 +420,8 @@ void join_flush(struct join *join, uint64_t horizon_ns)
 	const struct entry *held = drain_queue(join, JOIN_QUEUE_MAX);
 
 	if (held)
-		horizon_ns = MIN(horizon_ns, held->queued.call.start_ns);
+		horizon_ns =
+			MIN(horizon_ns, held->type == ENTRY_CALL ? held->queued.call.start_ns : 0);
 	horizon_ns = MIN(horizon_ns, join->end_ns);
 	emit_orphans(join, horizon_ns);
 	if (horizon_ns < join->progress_ns + PROGRESS_PERIOD_NS)

@@ -26,6 +26,8 @@ struct known_stream {
 	} key;
 	struct stream definition;
 	uint32_t capture; /* the stream that began the capture that this one is in, or 0 */
+	uint64_t gaps;	  /* of its handles, when it was last known to be this stream */
+	bool context_guessed;
 };
 
 struct stream_kind_note {
@@ -57,6 +59,12 @@ static uint32_t *top_of(struct thread_contexts *thread)
 	return array_at(&thread->stack, thread->stack.count ? thread->stack.count - 1 : 0);
 }
 
+void handles_lose_track(struct handles *handles)
+{
+	handles->gaps++;
+	map_free(&handles->captured_events);
+}
+
 void handles_switch_context(struct handles *handles, struct thread_contexts *thread,
 			    const struct call *call)
 {
@@ -64,6 +72,9 @@ void handles_switch_context(struct handles *handles, struct thread_contexts *thr
 
 	if (call->result)
 		return;
+	if (thread->gaps != handles->gaps)
+		thread->stack.count = 0;
+	thread->gaps = handles->gaps;
 	if (call->kind == CALL_CONTEXT_POP || (call->kind == CALL_CONTEXT_SET && !id))
 		thread->stack.count -= thread->stack.count > 0;
 	else if (call->kind == CALL_CONTEXT_SET || thread->stack.count == CONTEXT_STACK_MAX)
@@ -75,12 +86,22 @@ void handles_switch_context(struct handles *handles, struct thread_contexts *thr
 static uint32_t current_context(struct handles *handles, struct thread_contexts *thread,
 				const struct raw_handles *raw)
 {
-	uint32_t *top = top_of(thread);
+	uint32_t *top;
 
+	if (thread->gaps != handles->gaps && (raw->context || raw->log_missing)) {
+		thread->stack.count = 0;
+		thread->gaps = handles->gaps;
+	}
+	top = top_of(thread);
 	if (raw->context)
 		*top = context_id(handles, raw->context);
 	/* A thread that chose its context before the trace most likely chose the only one. */
-	return !*top && map_count(&handles->contexts) == 1 ? 1 : *top;
+	return !*top && !raw->log_missing && map_count(&handles->contexts) == 1 ? 1 : *top;
+}
+
+static bool is_context_guessed(const struct raw_handles *raw, const struct call *call)
+{
+	return !raw->context && !(raw->log_missing && call->context);
 }
 
 static struct stream_key key_of(const struct raw_handles *raw, const struct call *call)
@@ -93,16 +114,47 @@ static struct stream_key key_of(const struct raw_handles *raw, const struct call
 				    handle == HANDLE_PER_THREAD ? call->tid : 0 };
 }
 
-static void define(struct definer *definer, struct known_stream *stream, const struct call *call,
-		   enum stream_kind kind)
+static void define(const struct handles *handles, struct definer *definer,
+		   struct known_stream *stream, const struct raw_handles *raw,
+		   const struct call *call, enum stream_kind kind)
 {
 	stream->capture = 0;
+	stream->gaps = handles->gaps;
+	stream->context_guessed = is_context_guessed(raw, call);
 	stream->definition = (struct stream){ .process = call->process,
 					      .context = call->context,
 					      .kind = kind,
 					      .seen_created = call->kind == CALL_STREAM_CREATE,
 					      .handle = stream->key.handle };
 	definer_stream(definer, &stream->definition);
+}
+
+/*
+ * After a gap the handle may be another stream's. And a stream that we did not see made is taken
+ * to be in the context of the thread that uses it, which only a launch proves.
+ */
+static void review(const struct handles *handles, struct definer *definer,
+		   struct known_stream *stream, const struct raw_handles *raw,
+		   const struct call *call)
+{
+	struct stream *definition = &stream->definition, before = *definition;
+
+	if (stream->gaps != handles->gaps) {
+		stream->gaps = handles->gaps;
+		stream->capture = 0;
+		if (stream->key.handle > HANDLE_PER_THREAD) {
+			definition->kind = STREAM_UNKNOWN;
+			definition->seen_created = false;
+			stream->context_guessed = true;
+		}
+	}
+	if (!is_context_guessed(raw, call) &&
+	    (stream->context_guessed || (call->kind == CALL_LAUNCH && !definition->seen_created))) {
+		definition->context = call->context;
+		stream->context_guessed = false;
+	}
+	if (definition->kind != before.kind || definition->context != before.context)
+		definer_stream(definer, definition);
 }
 
 static struct known_stream *stream_of(struct handles *handles, struct definer *definer,
@@ -112,14 +164,29 @@ static struct known_stream *stream_of(struct handles *handles, struct definer *d
 	struct known_stream *stream = map_obtain(&handles->streams, &key, struct known_stream);
 
 	if (!stream->definition.id)
-		define(definer, stream, call,
+		define(handles, definer, stream, raw, call,
 		       key.handle == HANDLE_LEGACY     ? STREAM_LEGACY :
 		       key.handle == HANDLE_PER_THREAD ? STREAM_BLOCKING :
 							 STREAM_UNKNOWN);
+	review(handles, definer, stream, raw, call);
 	return stream;
 }
 
-static void create_stream(struct handles *handles, struct definer *definer, struct call *call)
+/* Whatever it held before we looked holds up the context's other streams. */
+static void meet_legacy_stream(struct handles *handles, struct definer *definer,
+			       const struct raw_handles *raw, const struct call *call)
+{
+	struct raw_handles legacy = *raw;
+
+	if (handles->last_context == call->context + 1)
+		return;
+	handles->last_context = call->context + 1;
+	legacy.stream = HANDLE_LEGACY;
+	stream_of(handles, definer, &legacy, call);
+}
+
+static void create_stream(struct handles *handles, struct definer *definer,
+			  const struct raw_handles *raw, struct call *call)
 {
 	struct stream_key key = { .handle = call->object };
 	bool non_blocking = call->bytes & FLAG_NON_BLOCKING;
@@ -129,7 +196,8 @@ static void create_stream(struct handles *handles, struct definer *definer, stru
 	if (call->result || key.handle <= HANDLE_PER_THREAD)
 		return;
 	stream = map_obtain(&handles->streams, &key, struct known_stream);
-	define(definer, stream, call, non_blocking ? STREAM_NON_BLOCKING : STREAM_BLOCKING);
+	define(handles, definer, stream, raw, call,
+	       non_blocking ? STREAM_NON_BLOCKING : STREAM_BLOCKING);
 	call->stream = stream->definition.id;
 }
 
@@ -165,10 +233,18 @@ static void follow_capture(struct handles *handles, struct known_stream *stream,
 	else if (call->kind == CALL_EVENT_RECORD && stream->capture)
 		map_obtain(&handles->captured_events, &call->object, struct captured_event)
 			->capture = stream->capture;
-	else if (call->kind == CALL_EVENT_RECORD && event)
-		map_delete(&handles->captured_events, event);
 	if (stream->capture && call_kind_enqueues(call->kind))
 		call->flags |= CALL_CAPTURED;
+}
+
+static void release_event(struct handles *handles, const struct call *call)
+{
+	struct captured_event *event = map_find(&handles->captured_events, &call->object);
+
+	if (event && !call->result &&
+	    (call->kind == CALL_EVENT_RECORD || call->kind == CALL_CONTEXT_RECORD ||
+	     call->kind == CALL_EVENT_DESTROY))
+		map_delete(&handles->captured_events, event);
 }
 
 static bool names_a_stream(enum call_kind kind)
@@ -178,11 +254,45 @@ static bool names_a_stream(enum call_kind kind)
 	       kind == CALL_CAPTURE_END || kind == CALL_OTHER;
 }
 
-void handles_resolve(struct handles *handles, struct definer *definer,
-		     struct thread_contexts *thread, const struct raw_handles *raw,
-		     struct call *call)
+static bool needs_context(const struct handles *handles, const struct raw_handles *raw,
+			  const struct call *call)
+{
+	const struct known_stream *stream;
+
+	if (!names_a_stream(call->kind))
+		return call->kind == CALL_CONTEXT_SYNC || call->kind == CALL_CONTEXT_RECORD ||
+		       call->kind == CALL_CONTEXT_WAIT || call->kind == CALL_ALLOC ||
+		       call->kind == CALL_FREE || call->kind == CALL_LOAD;
+	if (raw->stream <= HANDLE_PER_THREAD)
+		return true;
+	stream = map_find(&handles->streams, &(struct stream_key){ raw->stream });
+	return !stream || stream->context_guessed || stream->gaps != handles->gaps;
+}
+
+static bool lacks_context(const struct handles *handles, const struct raw_handles *raw,
+			  const struct call *call)
+{
+	if (call->context)
+		return false;
+	/* The agent logs no polls, and one on a stream with a handle needs no context. */
+	if (call->kind == CALL_STREAM_POLL)
+		return raw->stream <= HANDLE_PER_THREAD &&
+		       (raw->log_missing || map_count(&handles->contexts) > 1);
+	return raw->log_missing && needs_context(handles, raw, call);
+}
+
+static bool only_waits(enum call_kind kind)
+{
+	return call_kind_is_sync(kind) || call_kind_is_poll(kind) || kind == CALL_ALLOC ||
+	       kind == CALL_FREE || kind == CALL_LOAD || kind == CALL_OTHER;
+}
+
+enum resolution handles_resolve(struct handles *handles, struct definer *definer,
+				struct thread_contexts *thread, const struct raw_handles *raw,
+				struct call *call)
 {
 	struct known_stream *stream;
+	bool capture_unseen;
 
 	call->context = current_context(handles, thread, raw);
 	if (call->kind == CALL_CONTEXT_SYNC && call->object)
@@ -191,20 +301,23 @@ void handles_resolve(struct handles *handles, struct definer *definer,
 		 raw->stream)
 		call->context = context_id(handles, raw->stream);
 	else if (call->kind == CALL_STREAM_CREATE)
-		create_stream(handles, definer, call);
-	if (!names_a_stream(call->kind))
-		return;
-	/* The agent logs no polls, so which of several default streams this is can be unknown. */
-	if (call->kind == CALL_STREAM_POLL && raw->stream <= HANDLE_PER_THREAD && !call->context &&
-	    map_count(&handles->contexts) > 1) {
+		create_stream(handles, definer, raw, call);
+	release_event(handles, call);
+	if (lacks_context(handles, raw, call)) {
 		call->flags |= CALL_UNRESOLVED;
-		return;
+		return only_waits(call->kind) ? RESOLUTION_SOUND : RESOLUTION_NO_CONTEXT;
 	}
+	if (!names_a_stream(call->kind))
+		return RESOLUTION_SOUND;
+	meet_legacy_stream(handles, definer, raw, call);
 	stream = stream_of(handles, definer, raw, call);
 	call->stream = stream->definition.id;
+	capture_unseen = call->kind == CALL_CAPTURE_END && !call->result &&
+			 stream->capture != stream->definition.id;
 	follow_capture(handles, stream, call);
 	if (call->kind == CALL_STREAM_DESTROY && !call->result)
 		map_delete(&handles->streams, stream);
+	return capture_unseen ? RESOLUTION_CAPTURE_UNSEEN : RESOLUTION_SOUND;
 }
 
 void handles_note_stream_kind(struct handles *handles, uint32_t context, uint32_t stream,

@@ -10,11 +10,13 @@ struct raw_handles {
 	uint64_t stream;
 	uint64_t context; /* the current one, if the agent logged it */
 	bool per_thread;  /* the function's default stream */
+	bool log_missing; /* the agent is at work, so a guess at the context could blame a kernel */
 };
 
 /* The thread's stack of contexts, as far as we saw it built. */
 struct thread_contexts {
 	ARRAY(uint32_t) stack;
+	uint64_t gaps; /* of its handles, when the stack was last known to be right */
 };
 
 struct handles {
@@ -22,15 +24,26 @@ struct handles {
 	struct map streams;
 	struct map stream_kinds; /* by CUPTI's ids */
 	struct map captured_events;
+	uint64_t gaps;	       /* in its calls, so far */
+	uint32_t last_context; /* one more than that of the last call on a stream */
 };
 
 void handles_switch_context(struct handles *handles, struct thread_contexts *thread,
 			    const struct call *call);
 
+enum resolution {
+	RESOLUTION_SOUND,
+	RESOLUTION_NO_CONTEXT,	   /* the call may have changed a queue, and we cannot tell which */
+	RESOLUTION_CAPTURE_UNSEEN, /* so calls before it were taken for work that never ran */
+};
+
+/* Calls went by unseen: they may have switched contexts, reused handles or ended captures. */
+void handles_lose_track(struct handles *handles);
+
 /* Sets the call's stream and context and whether it was captured. Defines new streams. */
-void handles_resolve(struct handles *handles, struct definer *definer,
-		     struct thread_contexts *thread, const struct raw_handles *raw,
-		     struct call *call);
+enum resolution handles_resolve(struct handles *handles, struct definer *definer,
+				struct thread_contexts *thread, const struct raw_handles *raw,
+				struct call *call);
 
 void handles_note_stream_kind(struct handles *handles, uint32_t context_id, uint32_t stream_id,
 			      bool non_blocking);

@@ -85,8 +85,7 @@ void join_set_caveat(struct join_process *process, const char *text)
 
 void join_set_late(struct join_process *process, bool late)
 {
-	process->definition.flags &= ~PROCESS_JOINED_LATE;
-	process->definition.flags |= late ? PROCESS_JOINED_LATE : 0;
+	process->late = late;
 }
 
 void join_note_loss(struct join *join, enum loss_cause cause, uint64_t count, uint64_t time_ns)

@@ -72,6 +72,16 @@ static void claim_device_records(struct entry *entry)
 	correlation->parked = NULL;
 }
 
+/* A thread's first log does not say when the call before it ended, so that call could take it. */
+static bool may_be_of_an_unseen_call(const struct entry *entry, const struct agent_call *log)
+{
+	const struct join_process *process = entry->process;
+
+	return process->late && log->previous_exit_ns < process->agent_expected_ns &&
+	       (process->join->last_drop_ns >= entry->queued.probe_ns ||
+		log->enter_ns >= process->join->end_ns);
+}
+
 static void take_log(struct join_process *process, const struct agent_call *log)
 {
 	const struct thread_slot *slot = map_find(&process->threads_by_inner_tid, &log->tid);
@@ -82,7 +92,7 @@ static void take_log(struct join_process *process, const struct agent_call *log)
 	       next->queued.probe_ns <= log->enter_ns)
 		match_give_up_log(entry = next);
 	if (!entry || entry->queued.api != log->api ||
-	    entry->queued.probe_ns < log->previous_exit_ns)
+	    entry->queued.probe_ns < log->previous_exit_ns || may_be_of_an_unseen_call(entry, log))
 		return;
 	call = &entry->queued.call;
 	call->flags |= CALL_CORRELATED;
@@ -123,6 +133,24 @@ static struct op op_from(struct join_process *process, const struct agent_op *re
 	return op;
 }
 
+/* A graph's records come in any order, and must leave the heap in time for the earliest. */
+static void park(struct join_process *process, struct correlation *correlation, uint64_t start_ns)
+{
+	struct parked_ops *before = correlation->parked, *parked;
+
+	if (before && before->start_ns <= start_ns)
+		return;
+	parked = correlation->parked = alloc_new(struct parked_ops);
+	*parked = (struct parked_ops){ process, correlation->id, start_ns };
+	heap_push(&process->join->parked, start_ns, parked);
+	if (!before)
+		return;
+	parked->ops = before->ops;
+	if (parked->ops.count == 1)
+		parked->ops.items = &parked->ops.single;
+	before->process = NULL;
+}
+
 static void take_op(struct join_process *process, const struct agent_op *record)
 {
 	struct correlation *correlation =
@@ -130,13 +158,8 @@ static void take_op(struct join_process *process, const struct agent_op *record)
 	struct op op = op_from(process, record);
 	struct op_list *list;
 
-	if (!correlation->call && !correlation->parked) {
-		correlation->parked = alloc_new(struct parked_ops);
-		correlation->parked->process = process;
-		correlation->parked->correlation = record->correlation;
-		heap_push(&process->join->parked, op.start_ns ?: clock_now_ns(),
-			  correlation->parked);
-	}
+	if (!correlation->call)
+		park(process, correlation, op.start_ns ?: clock_now_ns());
 	list = correlation->call ? &correlation->call->queued.ops : &correlation->parked->ops;
 	if (list->count == CALL_OPS_MAX) {
 		process->damaged++;
@@ -235,10 +258,6 @@ void join_agent_report(struct join_process *process, const struct agent_report *
 		return;
 	process->agent = *report;
 	process->agent_gone |= report->state == AGENT_STOPPED;
-	if (report->active_from_ns && !(process->definition.flags & PROCESS_DEVICE_TIMES)) {
-		process->definition.flags |= PROCESS_DEVICE_TIMES;
-		process->changed = true;
-	}
 }
 
 void match_forget_call(struct entry *entry)

@@ -83,6 +83,7 @@ struct correlation {
 struct parked_ops {
 	struct join_process *process; /* NULL once claimed */
 	uint32_t correlation;
+	uint64_t start_ns; /* of the earliest */
 	struct op_list ops;
 };
 
@@ -93,6 +94,8 @@ struct join_process {
 	struct process definition; /* id 0 until its first call is emitted */
 	char *name, *caveat, *container, *pod;
 	bool changed;
+	bool late;
+	bool missed_calls; /* perhaps, before it was defined */
 	struct map threads, threads_by_inner_tid;
 	struct map correlations;
 	struct handles handles;
