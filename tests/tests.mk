@@ -69,7 +69,13 @@ $(BUILD)/libloader.a: $(filter-out %/main.o,$(LOADER_OBJECTS))
 
 $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(BUILD)/libloader.a
 	$(call step,LINK,$@)
-	$(Q)$(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+	$(Q)$(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) $(TEST_LDFLAGS) -o $@ $(filter %.o,$^) \
+		$(filter %.a,$^) $(LIBRARIES) -lcmocka
+
+# These run the join on a clock of their own.
+RIG_TESTS := $(BUILD)/tests/unit/test_property $(BUILD)/tests/unit/test_memory_caps
+$(RIG_TESTS): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/property/*.c))
+$(RIG_TESTS): TEST_LDFLAGS := -Wl,--wrap=clock_gettime
 
 C_FILES = $(shell find bpf examples include tests user vmlinux -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^#!/(usr/)?bin/(env )?(ba)?sh' .ci scripts tests)
@@ -86,10 +92,10 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(wildcard bpf/*.h include/* user/*/*.h user
 
 run-linters: $(TIDY_STAMPS)
 	$(Q)$(MAKE) --no-print-directory BUILD=$(BUILD)/strict WERROR=1 all sim programs \
-		$(patsubst %.c,$(BUILD)/strict/%.o,$(wildcard tests/unit/*.c))
+		$(patsubst %.c,$(BUILD)/strict/%.o,$(wildcard tests/unit/*.c tests/unit/*/*.c))
 	$(Q)clang-format-14 --dry-run --Werror $(C_FILES)
 	$(Q)$(CACHE)/ruff/bin/ruff check --no-cache .
 	$(Q)$(CACHE)/ruff/bin/ruff format --no-cache --check .
 	$(Q)shellcheck $(SHELL_FILES)
 
--include $(wildcard $(BUILD)/tests/unit/*.d)
+-include $(wildcard $(BUILD)/tests/unit/*.d $(BUILD)/tests/unit/*/*.d)

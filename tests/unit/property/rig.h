@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The real join, engine and view in a row, for one traced process, on a clock that the test moves.
+ * Every record between the join and the engine must pass the validator.
+ */
+#pragma once
+
+#include "analysis/engine.h"
+#include "analysis/view.h"
+#include "capture/join/join.h"
+#include "model/validator.h"
+
+#define RIG_THREADS 4
+#define RIG_FIRST_TID 100
+
+struct rig {
+	struct sink sink;
+	struct validator validator;
+	struct catalog catalog;
+	struct view view;
+	struct engine *engine;
+	struct join *join;
+	struct join_process *process;
+	struct agent_report report;
+	uint32_t probes_dropped;
+	bool announced[RIG_THREADS];
+	struct thread_state threads[RIG_THREADS];
+};
+
+/* What CLOCK_MONOTONIC reads in the code under test. */
+extern uint64_t rig_now_ns;
+
+/* The trace begins at rig_now_ns, and the agent is at work from agent_from_ns. */
+void rig_start(struct rig *rig, struct observer *output, bool late, uint64_t agent_from_ns);
+
+/* A probe fires at rig_now_ns. lost: its event finds the ring full. */
+void rig_enter(struct rig *rig, int thread, const char *api, struct probe_call call, bool lost);
+void rig_return(struct rig *rig, int thread, struct probe_return event, bool lost);
+
+void rig_log(struct rig *rig, int thread, const char *api, struct agent_call log);
+void rig_op(struct rig *rig, struct agent_op op);
+
+/* One turn of the tracer's loop is these two, with the agent's records between them. */
+void rig_begin_turn(struct rig *rig);
+void rig_end_turn(struct rig *rig);
+
+/* Follows join_stop and the agent's last records. */
+void rig_finish(struct rig *rig);
