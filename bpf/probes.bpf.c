@@ -8,6 +8,7 @@
 #include "host.bpf.h"
 #include "lifecycle.bpf.h"
 #include "native.bpf.h"
+#include "polls.bpf.h"
 #include "python.bpf.h"
 #include "stacks.bpf.h"
 
@@ -23,11 +24,6 @@ static __always_inline struct call_spec spec_of(__u16 api)
 
 	asm volatile("%0 &= %1" : "+r"(row) : "i"(API_ROWS_MAX - 1));
 	return *(const struct call_spec *)&specs[row];
-}
-
-static __always_inline bool is_poll(const struct call_spec *spec)
-{
-	return spec->kind == CALL_STREAM_POLL || spec->kind == CALL_EVENT_POLL;
 }
 
 static __noinline bool announce(struct thread_state *thread, __u32 kernel_tid)
@@ -78,38 +74,6 @@ static __always_inline __u16 take_runtime_name(struct thread_state *thread, __u8
 	return api;
 }
 
-/* Counts the first handle and the current one, which finds a loop over several handles too. */
-static __always_inline void note_polled(struct thread_state *thread, __u64 handle)
-{
-	struct probe_return *run = &thread->pending;
-
-	thread->same_handle_count = handle == run->handle ? thread->same_handle_count + 1 : 1;
-	thread->first_polled_count += handle == thread->first_polled;
-	if (thread->same_handle_count > run->repeats)
-		run->repeats = thread->same_handle_count;
-	if (thread->first_polled_count > run->repeats)
-		run->repeats = thread->first_polled_count;
-	run->handle = handle;
-	run->count++;
-}
-
-static __always_inline bool extends_poll_run(struct thread_state *thread,
-					     const struct probe_call *call)
-{
-	const struct probe_header *last = &thread->pending.header;
-
-	if (thread->phase != THREAD_BETWEEN_POLLS || last->api != call->header.api ||
-	    thread->pending.count == ~0U)
-		return false;
-	/* The phase is set before the time is read, so the loader never closes a run that goes on.
-	 */
-	*(volatile __u32 *)&thread->phase = THREAD_IN_CALL;
-	if (bpf_ktime_get_ns() - last->time_ns <= POLL_GAP_MAX_NS)
-		return true;
-	thread->phase = THREAD_BETWEEN_POLLS;
-	return false;
-}
-
 static __always_inline void expect_return(struct thread_state *thread,
 					  const struct probe_call *call, __u64 handle)
 {
@@ -118,8 +82,9 @@ static __always_inline void expect_return(struct thread_state *thread,
 						 .handle = handle,
 						 .count = 1 };
 	thread->pending.header.type = PROBE_RETURN;
-	thread->first_polled = handle;
-	thread->first_polled_count = thread->same_handle_count = 1;
+	thread->called_api = call->header.api;
+	thread->polled = thread->first_polled = handle;
+	thread->first_polled_count = thread->same_handle_count = thread->asides = 0;
 	thread->phase = THREAD_IN_CALL;
 }
 
@@ -150,12 +115,10 @@ static __always_inline __u32 take_stack(struct pt_regs *regs, struct thread_stat
 static __always_inline bool wants_stack(const struct thread_state *thread,
 					const struct call_spec *spec)
 {
-	const struct probe_header *last = &thread->pending.header;
-
 	if (!take_stacks || !has_call_site(spec))
 		return false;
-	return thread->phase != THREAD_BETWEEN_POLLS || spec_of(last->api).kind != spec->kind ||
-	       bpf_ktime_get_ns() - last->time_ns > POLL_GAP_MAX_NS;
+	return thread->phase != THREAD_BETWEEN_POLLS || !is_poll(spec) ||
+	       !may_extend_poll_run(thread);
 }
 
 SEC("uprobe")
@@ -182,12 +145,12 @@ int on_entry(struct pt_regs *regs)
 		if (thread->runtime.header.api != API_NONE)
 			call.stack = thread->runtime.stack;
 		call.runtime_api = take_runtime_name(thread, spec.kind);
-		if (extends_poll_run(thread, &call)) {
-			note_polled(thread, call.object);
+		if (is_poll(&spec) && extend_poll_run(thread, &call))
 			return 0;
+		if (!leaves_poll_run_open(&spec)) {
+			end_poll_run(thread);
+			thread->phase = THREAD_OUTSIDE;
 		}
-		end_poll_run(thread);
-		thread->phase = THREAD_OUTSIDE;
 	}
 	if (call.stack == STACK_NONE && wants_stack(thread, &spec))
 		call.stack = take_stack(regs, thread, &spec);
@@ -220,14 +183,15 @@ int on_return(struct pt_regs *regs)
 		thread->runtime.header.api = API_NONE;
 	}
 	event = &thread->pending;
-	if (thread->phase != THREAD_IN_CALL || event->header.api != COOKIE_API(cookie))
+	if (thread->phase != THREAD_IN_CALL || thread->called_api != COOKIE_API(cookie))
 		return 0;
 	event->header.time_ns = bpf_ktime_get_ns();
-	event->result = RETURN_VALUE(regs);
 	if (spec.layout == LAYOUT_NEW_HANDLE)
 		bpf_probe_read_user(&event->handle, sizeof(event->handle),
 				    (const void *)event->handle);
-	if (is_poll(&spec) && event->result == CUDA_RESULT_NOT_READY)
+	if (!is_poll(&spec))
+		event->result = RETURN_VALUE(regs);
+	if (is_poll(&spec) && take_poll_result(thread, RETURN_VALUE(regs)))
 		thread->phase = THREAD_BETWEEN_POLLS;
 	else
 		send_return(thread);

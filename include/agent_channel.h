@@ -41,6 +41,7 @@ enum agent_trouble {
 	TROUBLE_CUPTI_REFUSED,
 	TROUBLE_CUPTI_FATAL,
 	TROUBLE_FORKED,
+	TROUBLE_CHANNEL_CLOSED,
 };
 
 /* Whether the tracer has a libcupti to give. One that is already mapped comes before either. */

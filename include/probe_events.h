@@ -66,10 +66,12 @@ struct probe_call {
 struct probe_return {
 	struct probe_header header;
 	__u64 call_ns; /* the time of its PROBE_CALL */
-	__u64 handle;  /* the one that was made, or polled last */
+	__u64 handle;  /* the one that was made, or that a run of polls waited for last */
 	__u32 result;
 	__u32 count;
-	__u32 repeats; /* the most times that one handle is known to have been polled */
+	__u32 repeats;	   /* the most times that one handle is known to have been polled */
+	__u32 other_count; /* the run's polls by another function, and its name */
+	__u32 other_api;
 	__u32 padding;
 };
 
@@ -114,6 +116,9 @@ enum thread_phase {
 struct thread_state {
 	struct probe_return pending; /* the next return event, as far as it is known */
 	struct probe_call runtime;   /* the libcudart call in progress; api is API_NONE if none */
+	__u64 polled;		     /* by the poll in progress */
+	__u32 called_api;
+	__u32 asides;
 	__u64 first_polled;
 	__u32 first_polled_count;
 	__u32 same_handle_count;
@@ -130,6 +135,6 @@ struct thread_state {
 
 _Static_assert(sizeof(struct probe_header) == 24, "no hidden padding");
 _Static_assert(sizeof(struct probe_call) == 72, "no hidden padding");
-_Static_assert(sizeof(struct probe_return) == 56, "no hidden padding");
+_Static_assert(sizeof(struct probe_return) == 64, "no hidden padding");
 _Static_assert(sizeof(struct probe_stack) == 32, "no hidden padding");
 _Static_assert(sizeof(struct probe_thread) == 48, "no hidden padding");

@@ -107,6 +107,7 @@ def test_work_from_before_the_attach_is_unexplained_until_its_stream_drains(
     assert absorbed_names(first) == absorbed_names(second) == ["spin_seen"]
     assert first["unexplained_ns"] > 0
     assert first["queued_ns"] == first["other_work_ns"] == second["unexplained_ns"] == 0
+    assert read_report(tmp_path / "trace.json")["processes"][0]["gpus"][0]["unknown_ns"] > 0
     # That the stream is a blocking one is known only from CUPTI's dump of existing streams.
     assert absorbed_names(legacy) == ["spin_blocking", "spin_legacy"]
 
@@ -137,6 +138,13 @@ def test_a_killed_tracer_leaves_a_readable_recording_and_a_clean_job(tmp_path, s
     assert "cut short" in gputrace("report", recording).stderr
     assert trace_for(tmp_path, job, "300ms").process["device_times"]
     assert job.finish() == ("ready\nfinished\n", "")
+
+
+def test_a_wait_from_before_the_attach_is_owned_up_to(tmp_path, start, attach):
+    job = start(scenario("waiting_at_attach"), env=WITH_AGENT).expect("ready")
+    text = " ".join(attach(job).finish()[0].split())
+    assert "busy at least" in text
+    assert "if it was already waiting when tracing began, that wait is not counted" in text
 
 
 def test_records_keep_coming_from_a_gpu_that_is_never_idle(tmp_path, start, attach):

@@ -144,6 +144,16 @@ def test_missing_device_times_are_explained_in_the_first_lines(tmp_path, env, re
     assert traced.process["totals"]["unexplained_ns"] > 0
 
 
+def test_a_job_that_closes_the_agents_descriptor_is_told_so(tmp_path):
+    assert "closed the agent's descriptor" in trace(tmp_path, scenario("closes_everything")).text
+
+
+def test_descendants_that_outlive_the_job_are_mentioned():
+    done = gputrace("--", "sh", "-c", "sleep 2 >/dev/null 2>&1 &")
+    assert "1 of its descendants still run" in done.stderr
+    assert "Tracing process" in done.stderr
+
+
 def test_a_fatal_cupti_error_ends_device_times_and_not_the_job(tmp_path):
     traced = trace(tmp_path, scenario("steps_for", "1"), env={"GPUSIM_FATAL_AFTER": 20})
     assert "Device times stop early" in traced.text

@@ -29,6 +29,7 @@ ABSORBED = {
     "reused_handles": [["spin_fresh"], ["spin_reborn"], ["spin_stale"]],
     "context_events": [["spin_in_context", "spin_held_back"]],
     "held_free": [["spin_running"]],
+    "teardown": [["spin_running"]],
 }
 
 
@@ -121,6 +122,16 @@ def test_a_polling_loop_is_a_wait(tmp_path):
     assert {wait["cause"] for wait in traced.waits} == {"polling"}
     for api in ("cuStreamQuery", "cuEventQuery"):
         assert traced.process["calls"][api] == true_calls[api] > 100
+
+
+@pytest.mark.parametrize("aside", ["another stream", "an event", "a context switch"])
+def test_a_polling_loop_may_do_other_things_between_its_polls(tmp_path, aside):
+    traced = trace(tmp_path, scenario("mixed_polling", aside))
+    true_calls = read_truth(tmp_path, traced.process["pid"]).calls
+    assert {name for wait in traced.waits for name in kernels(wait)} == {"spin_polled"}
+    assert sum(wait["calls"] for wait in traced.waits) > true_calls["cuStreamQuery"] / 2
+    for api in ("cuStreamQuery", "cuEventQuery"):
+        assert traced.process["calls"].get(api) == true_calls.get(api)
 
 
 def test_a_watchdog_is_not_a_wait(tmp_path):

@@ -131,9 +131,16 @@ def test_the_outputs_are_the_users_who_reads_them_without_root(home, as_user):
         assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (UID, GID, 0o600)
 
 
+def test_an_output_is_not_made_where_only_root_may_write(home, as_user):
+    _, stderr = as_user("sudo ./gputrace-bpf -o etc/daemon.json -- true").finish(status=1)
+    assert "cannot write etc/daemon.json: Permission denied" in stderr
+    assert not (home / "etc/daemon.json").exists()
+
+
 def test_a_link_cannot_turn_an_output_against_roots_file(home, as_user):
     precious = home / "etc/precious"
     precious.write_text("root's own")
+    precious.chmod(0o660)
     script = "ln -s etc/precious out.json; sudo ./gputrace-bpf -o out.json -- touch ran"
     _, stderr = as_user(script).finish(status=1)
     assert "cannot write out.json: Permission denied" in stderr

@@ -225,7 +225,7 @@ static void CUPTIAPI lend_buffer(uint8_t **records, size_t *size, size_t *max_re
 		TAILQ_INSERT_TAIL(&lent, buffer, link);
 	}
 	pthread_mutex_unlock(&pool_lock);
-	*records = buffer ? buffer->records : memset(scratch, 0, sizeof(scratch));
+	*records = buffer ? buffer->records : scratch;
 	*size = buffer ? buffer->size : SCRATCH_SIZE;
 	*max_records = 0;
 }
@@ -256,7 +256,6 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *re
 		return;
 	if (used)
 		send_buffer(records, used);
-	memset(records, 0, buffer->size);
 	pthread_mutex_lock(&pool_lock);
 	TAILQ_REMOVE(&lent, buffer, link);
 	bytes_since_flush += used;
@@ -291,22 +290,15 @@ static void forget_previous_session(bool fresh)
 
 CUptiResult activity_start(bool fresh)
 {
-	size_t flag_size = sizeof(uint8_t);
 	CUptiResult result;
-	uint8_t zeroed = 1;
 
 	forget_previous_session(fresh);
 	/* Each repeated registration leaves a record on the wrong clock. */
 	result = fresh ? cupti.ActivityRegisterTimestampCallback(timestamp) : CUPTI_SUCCESS;
 	if (result)
 		return result;
-	/*
-	 * Spares the launching thread the zeroing. The setting outlives us unless CUPTI is
-	 * finalized, so activity_disable takes it back before another tool's dirty buffers can meet
-	 * it.
-	 */
-	cupti.ActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &flag_size,
-				   &zeroed);
+	/* ZEROED_OUT is never set: it would hold for the dirty buffers of a profiler that came
+	 * later. */
 	result = cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer);
 	for (size_t i = 0; !result && i < LENGTH_OF(work_kinds); i++)
 		result = cupti.ActivityEnable(work_kinds[i]);
@@ -319,14 +311,9 @@ CUptiResult activity_start(bool fresh)
 
 void activity_disable(void)
 {
-	size_t flag_size = sizeof(uint8_t);
-	uint8_t zeroed = 0;
-
 	for (size_t i = 0; i < LENGTH_OF(work_kinds); i++)
 		cupti.ActivityDisable(work_kinds[i]);
 	cupti.ActivityDisable(CUPTI_ACTIVITY_KIND_STREAM);
-	cupti.ActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &flag_size,
-				   &zeroed);
 }
 
 static CUptiResult flush(uint32_t flags)

@@ -24,6 +24,9 @@
 #include "probe_events.h"
 
 #define FLUSH_PERIOD_NS (100 * NS_PER_MS)
+/* A short-lived worker often ends by _exit, which takes whatever was not flushed with it. */
+#define EARLY_FLUSH_PERIOD_NS (10 * NS_PER_MS)
+#define EARLY_NS NS_PER_S
 #define HOLD_MAX_NS (10 * NS_PER_S)
 #define HOLD_STEP_NS (50 * NS_PER_MS)
 
@@ -50,6 +53,13 @@ static bool keep_ranges_on(void)
 					    __ATOMIC_RELEASE, __ATOMIC_RELAXED);
 }
 
+static uint64_t flush_period_ns(void)
+{
+	bool early = tracing && clock_now_ns() < LOAD(channel->active_from_ns) + EARLY_NS;
+
+	return early ? EARLY_FLUSH_PERIOD_NS : FLUSH_PERIOD_NS;
+}
+
 static void *serve(void *unused)
 {
 	prctl(PR_SET_NAME, AGENT_THREAD_NAME);
@@ -68,7 +78,7 @@ static void *serve(void *unused)
 		} else {
 			bool awake = tracing || keep_ranges_on();
 
-			channel_wait_for_request(request, awake ? FLUSH_PERIOD_NS : TIME_NEVER);
+			channel_wait_for_request(request, awake ? flush_period_ns() : TIME_NEVER);
 		}
 	}
 	return NULL;

@@ -75,8 +75,7 @@ bool channel_open(void)
 	return true;
 }
 
-/* The program may have closed our descriptor, and opened a file of its own in its place. */
-static bool fd_is_still_ours(void)
+bool channel_fd_is_ours(void)
 {
 	struct stat status;
 
@@ -88,7 +87,7 @@ void channel_forget_in_child(void)
 {
 	if (!channel)
 		return;
-	if (fd_is_still_ours())
+	if (channel_fd_is_ours())
 		close(channel_fd);
 	munmap(channel, sizeof(*channel));
 	channel = NULL;
@@ -104,7 +103,7 @@ bool channel_has_lease(void)
 {
 	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
 
-	return fd_is_still_ours() && !fcntl(channel_fd, F_OFD_GETLK, &lock) &&
+	return channel_fd_is_ours() && !fcntl(channel_fd, F_OFD_GETLK, &lock) &&
 	       lock.l_type != F_UNLCK;
 }
 

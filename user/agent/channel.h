@@ -20,6 +20,8 @@ void channel_forget_in_child(void);
 /* Takes the page faults now, so that no launch does. */
 void channel_touch_rings(void);
 
+/* The program may have closed our descriptor, and opened a file of its own in its place. */
+bool channel_fd_is_ours(void);
 bool channel_has_lease(void);
 /* Until the request is no longer `seen`, or for a time; TIME_NEVER for no limit. */
 void channel_wait_for_request(uint32_t seen, uint64_t timeout_ns);

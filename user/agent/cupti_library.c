@@ -97,6 +97,38 @@ static void *open_anywhere(const char *runtime_directory, const char *soname)
 		       open_in(toolkit, "lib64", soname);
 }
 
+/* A CUPTI of a later major version than the driver refuses to start. */
+static bool driver_can_run(const char *soname)
+{
+	void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	int (*get_version)(int *version) = driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
+	const char *major = strpbrk(soname, "123456789");
+	int version;
+
+	return !major || !get_version || get_version(&version) ||
+	       strtol(major, NULL, 10) <= version / 1000;
+}
+
+/* Directory by directory, since dlopen would take a newer one from the system before them. */
+static void *open_on_library_path(void)
+{
+	void *library = NULL;
+
+	for (const char *rest = getenv("LD_LIBRARY_PATH") ?: ""; !library && *rest;
+	     rest += strspn(rest, ":")) {
+		int length = (int)strcspn(rest, ":");
+		char directory[PATH_MAX];
+
+		snprintf(directory, sizeof(directory), "%.*s", length, rest);
+		for (size_t i = 0; length && !library && i < LENGTH_OF(sonames); i++) {
+			if (driver_can_run(sonames[i]))
+				library = open_in(directory, ".", sonames[i]);
+		}
+		rest += length;
+	}
+	return library;
+}
+
 /* That of the runtime's own major version first: the driver is sure to be new enough for it. */
 static void *open_own(void)
 {
@@ -111,12 +143,14 @@ static void *open_own(void)
 		directory = runtime.path;
 		version = strstr(slash + 1, ".so.");
 	}
-	for (int fitting = 1; fitting >= 0; fitting--) {
+	for (int fitting = 1; !library && fitting >= 0; fitting--) {
+		if (!fitting)
+			library = open_on_library_path();
 		for (size_t i = 0; !library && i < LENGTH_OF(sonames); i++) {
 			bool fits = version &&
 				    !strncmp(strchr(sonames[i], '.'), version, strlen(".so.12"));
 
-			if (fits == fitting)
+			if (fits == fitting && (fits || driver_can_run(sonames[i])))
 				library = open_anywhere(directory, sonames[i]);
 		}
 	}

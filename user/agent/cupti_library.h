@@ -18,7 +18,6 @@
 	X(Finalize)                          \
 	X(ActivityRegisterTimestampCallback) \
 	X(ActivityRegisterCallbacks)         \
-	X(ActivitySetAttribute)              \
 	X(ActivityEnable)                    \
 	X(ActivityEnableAndDump)             \
 	X(ActivityDisable)                   \

@@ -19,7 +19,8 @@
 #define DRAIN_STEP_NS (5 * NS_PER_MS)
 /* How long finalizing waits for the program to make a call that it can be done from. */
 #define FINALIZE_WAIT_NS (2 * NS_PER_S)
-#define EXIT_LOCK_WAIT_NS (2 * NS_PER_S)
+/* Long enough for a cold cuptiSubscribe. */
+#define EXIT_LOCK_WAIT_NS (15 * NS_PER_S)
 
 /* Not in the headers before 12.3; an older CUPTI just refuses the domain. */
 #define DOMAIN_STATE 6
@@ -161,9 +162,12 @@ static void flush_at_exit(void)
 {
 	struct timespec deadline =
 		clock_timespec(clock_read_ns(CLOCK_REALTIME) + EXIT_LOCK_WAIT_NS);
+	static bool done;
 
 	/* A flush in a forked child hangs, and not every fork runs the fork handlers. */
-	if (!channel || getpid() != owner_pid || pthread_mutex_timedlock(&session_lock, &deadline))
+	if (!channel || getpid() != owner_pid ||
+	    __atomic_exchange_n(&done, true, __ATOMIC_ACQ_REL) ||
+	    pthread_mutex_timedlock(&session_lock, &deadline))
 		return;
 	if (__atomic_exchange_n(&phase, PHASE_EXITED, __ATOMIC_ACQ_REL) == PHASE_TRACING) {
 		STORE(channel->active_until_ns, clock_now_ns());
@@ -175,21 +179,34 @@ static void flush_at_exit(void)
 	pthread_mutex_unlock(&session_lock);
 }
 
+/*
+ * Exit handlers run last to first, and no destructor may run while we are inside its library. So
+ * ours is registered again after each step that can register others.
+ */
+static bool guard_exit(void)
+{
+	return cupti_initialised || !atexit(flush_at_exit);
+}
+
 static enum agent_trouble subscribe(CUptiResult *result)
 {
-	enum agent_trouble trouble = inherited_cupti ? TROUBLE_FORKED : cupti_library_load();
+	enum agent_trouble trouble;
 
+	if (inherited_cupti)
+		return TROUBLE_FORKED;
+	owner_pid = getpid();
+	guard_exit();
+	trouble = cupti_library_load();
 	if (trouble)
 		return trouble;
+	guard_exit();
 	*result = cupti.Subscribe(&subscriber, on_callback, NULL);
 	if (*result)
 		return *result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ?
 			       TROUBLE_CUPTI_TAKEN :
 			       TROUBLE_CUPTI_REFUSED;
-	/* Registered after CUPTI's own handlers, so that it runs before them. */
-	if (!cupti_initialised && atexit(flush_at_exit))
+	if (!guard_exit())
 		*result = CUPTI_ERROR_OUT_OF_MEMORY;
-	owner_pid = getpid();
 	channel_touch_rings();
 	STORE(phase, PHASE_TRACING);
 	*result = *result ?: enable_callbacks() ?: activity_start(!cupti_initialised);
@@ -259,7 +276,7 @@ static void deliver_last_records(void)
 	if (LOAD(phase) != PHASE_DRAINING)
 		return;
 	activity_flush_forced();
-	announce_stop(TROUBLE_NONE, CUPTI_SUCCESS);
+	announce_stop(channel_fd_is_ours() ? TROUBLE_NONE : TROUBLE_CHANNEL_CLOSED, CUPTI_SUCCESS);
 }
 
 void session_stop(uint32_t request)

@@ -39,6 +39,7 @@ static void count_call(struct observer *observer, const struct call *call, uint6
 {
 	struct process_total *process = process_of(summary_of(observer), call->process);
 
+	process->first_call_ns = process->first_call_ns ?: call->start_ns;
 	process->calls += call->count;
 	process->failed_calls += call->result && call->result != CUDA_RESULT_NOT_READY;
 	map_obtain(&process->apis, &call->api, struct api_total)->count += call->count;
@@ -161,6 +162,13 @@ static void count_gpu_span(struct observer *observer, const struct gpu_span *spa
 	uint64_t end_ns = MIN(span->end_ns, definition->end_ns ?: catalog->end_ns ?: TIME_NEVER);
 	uint64_t ns = time_since(end_ns, MAX(span->start_ns, definition->start_ns));
 
+	/* Work from before an attach leaves no record. */
+	if (!gpu->seen && catalog->trace.source == SOURCE_LIVE &&
+	    (definition->flags & PROCESS_JOINED_LATE))
+		gpu->unknown_ns =
+			time_since(MIN(span->start_ns, end_ns),
+				   MAX(definition->start_ns, view_from_ns(summary->view)));
+	gpu->seen = true;
 	if (span->state == GPU_BUSY)
 		gpu->busy_ns += ns;
 	else if (span->state == GPU_UNKNOWN)

@@ -49,6 +49,7 @@ struct api_total {
 
 struct gpu_total {
 	uint32_t ordinal;
+	bool seen;
 	uint64_t busy_ns;
 	uint64_t unknown_ns;
 };
@@ -56,6 +57,7 @@ struct gpu_total {
 struct process_total {
 	uint32_t id;
 	uint64_t start_ns, end_ns;
+	uint64_t first_call_ns;
 	uint64_t calls, failed_calls, ops, ops_without_launch;
 	uint64_t gpu_ns; /* its operations' lengths added up, even where they overlap */
 	uint64_t blocked_ns;

@@ -99,12 +99,12 @@ struct work *work_append(struct work_graph *graph, struct work **tail, enum work
 	if (kind == WORK_TIMED) {
 		const struct work *previous = work->after[0];
 
-		bound(graph, work->after[0], activity->op.start_ns, false);
+		bound(graph, work->after[0], work->activity.op.start_ns, false);
 		/* A node that overlaps its predecessor can end first, but the stream is not done.
 		 */
 		set_done(graph, work,
-			 previous ? MAX(previous->done_ns, activity->op.end_ns) :
-				    activity->op.end_ns);
+			 previous ? MAX(previous->done_ns, work->activity.op.end_ns) :
+				    work->activity.op.end_ns);
 	}
 	return work;
 }

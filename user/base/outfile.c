@@ -34,15 +34,22 @@ static struct outfile *outfile_new(const char *path, int fd)
 	return file;
 }
 
-/* Root's rights only ever make a new file: a planted link cannot turn them against an old one. */
+/*
+ * Root's rights are used only for someone who has a root shell anyway, and only to make a new file,
+ * so that a planted link cannot turn them against an old one.
+ */
 static int create_for_user(const char *path)
 {
 	int fd = sudo_user_open(path, OPEN_FLAGS | O_CREAT | O_EXCL, OUTPUT_MODE);
 	uid_t uid;
 	gid_t gid;
 
-	if (fd >= 0 || errno != EACCES || !sudo_user_find(&uid, &gid))
+	if (fd >= 0 || errno != EACCES)
 		return fd;
+	if (!sudo_user_find(&uid, &gid) || sudo_ran_us()) {
+		errno = EACCES;
+		return -1;
+	}
 	fd = open(path, OPEN_FLAGS | O_CREAT | O_EXCL, OUTPUT_MODE);
 	if (fd >= 0 && fchown(fd, uid, gid))
 		log_warning("%s stays root's: %s", path, strerror(errno));

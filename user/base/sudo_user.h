@@ -8,5 +8,9 @@
 /* False unless we are root on behalf of another user. */
 bool sudo_user_find(uid_t *uid, gid_t *gid);
 
+/* Whether sudo was asked for this program itself, so that the user may have no other root rights.
+ */
+bool sudo_ran_us(void);
+
 /* open(2) with that user's file rights, or with our own if there is none. */
 int sudo_user_open(const char *path, int flags, mode_t mode);

@@ -51,6 +51,9 @@ static char *why_no_cupti(const struct agent_report *report)
 		return alloc_printf(
 			"CUPTI shut itself down after a fatal error (%u). Restart the job to get them again.",
 			report->cupti_result);
+	case TROUBLE_CHANNEL_CLOSED:
+		return alloc_string(
+			"the process closed the agent's descriptor. Have it close unknown descriptors only before it starts CUDA.");
 	case TROUBLE_FORKED:
 		return alloc_string(
 			"CUPTI cannot run in a child forked from a process that uses it. Start workers by spawn, not fork.");

@@ -274,16 +274,16 @@ static int trace_running(struct trace_run *run)
 	}
 	if (!run->saw_calls)
 		log_warning(
-			"no CUDA calls were made during the trace; trace for longer, while the program uses the GPU");
+			"no CUDA call began during the trace: the program is idle, or still inside a call from before it. Trace for longer, or from before it stalls");
 	return complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static void watch_job(struct trace_run *run, const struct capture_status *status)
+static void watch_job(struct trace_run *run, const struct capture_status *status, bool exited)
 {
 	bool settled = status->agents_active || status->agents_refused || status->progress.calls;
 
-	if (!run->announced && !status->agents_starting &&
-	    (settled || clock_now_ns() >= run->began_ns + ANNOUNCE_WAIT_NS)) {
+	settled |= clock_now_ns() >= run->began_ns + ANNOUNCE_WAIT_NS;
+	if (!run->announced && (exited || (settled && !status->agents_starting))) {
 		log_info("Tracing process %d and its descendants.", run->job.pid);
 		run->announced = true;
 	}
@@ -330,7 +330,11 @@ static int trace_job(struct trace_run *run)
 		if (!exited)
 			signals_pass_on(&run->signals, probes, job->pid);
 		status = tick(run);
-		watch_job(run, &status);
+		watch_job(run, &status, exited);
+		if (exited && status.processes)
+			log_warning(
+				"the job has exited, so tracing stops, but %zu of its descendants still run; have it wait for them, or trace them with -p",
+				status.processes);
 	} while (!exited && !run->signals.hung_up && clock_now_ns() < deadline_ns(run));
 	job_stop_holding(job);
 	complete = finish_trace(run);

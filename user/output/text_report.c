@@ -14,6 +14,9 @@
 #include "output/text_table.h"
 #include "output/wording.h"
 
+/* A fiftieth of the run would move its percentages. */
+#define NOTABLE_SILENCE 50
+
 struct text_report {
 	struct output output;
 	struct output_context context;
@@ -170,6 +173,20 @@ static void describe_overlap(FILE *out, const struct rank_group *group)
 			units_percent(running_ns, blocked_ns).text);
 }
 
+static void describe_late_start(FILE *out, const struct catalog *catalog,
+				const struct process_total *process)
+{
+	const struct process *definition = catalog_process(catalog, process->id);
+	uint64_t silent_ns = time_since(process->first_call_ns, process->start_ns);
+
+	if (catalog->trace.source == SOURCE_LIVE && (definition->flags & PROCESS_JOINED_LATE) &&
+	    process->start_ns == definition->start_ns &&
+	    silent_ns > (process->end_ns - process->start_ns) / NOTABLE_SILENCE)
+		fprintf(out,
+			" Its first call came after %s; if it was already waiting when tracing began, that wait is not counted.",
+			units_duration(silent_ns).text);
+}
+
 static void describe_remarks(FILE *out, const struct rank_group *group)
 {
 	struct process_total all = { 0 };
@@ -215,6 +232,8 @@ static void print_headline(struct text_report *report, const struct rank_group *
 		free(spread);
 	}
 	describe_overlap(out, group);
+	if (group->members.count == 1)
+		describe_late_start(out, catalog, process);
 	describe_remarks(out, group);
 	fclose(out);
 	page_paragraph(&report->page, INK_PLAIN, 0, "%s", text);

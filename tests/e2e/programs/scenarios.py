@@ -227,6 +227,25 @@ def polling_loop():
         pass
 
 
+def mixed_polling(aside):
+    context, work, done = cuda.use_gpu(), cuda.stream(), cuda.stream()
+    event = cuda.record(done)
+    asides = {
+        "another stream": lambda: call("cuStreamQuery", done),
+        "an event": lambda: call("cuEventQuery", event),
+        "a context switch": lambda: call("cuCtxSetCurrent", context),
+    }
+    launch("spin_polled", 200, work)
+    while call("cuStreamQuery", work):
+        asides[aside]()
+
+
+def teardown():
+    context = cuda.make("cuCtxCreate_v2", 0, 0)
+    launch("spin_running", 80)
+    call("cuCtxDestroy_v2", context)
+
+
 def watchdog():
     work = cuda.stream()
     launch("spin_collective", 450, work)
@@ -334,6 +353,19 @@ def steps_for(seconds):
     while time.monotonic() < end:
         launch("spin_step", 10)
         sync()
+
+
+def waiting_at_attach():
+    launch("spin_unseen", 4000)
+    print("ready", flush=True)
+    sync()
+    launches()
+
+
+def closes_everything():
+    launches()
+    os.closerange(3, 1024)
+    steps_for(1)
 
 
 def never_idle():

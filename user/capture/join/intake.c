@@ -133,6 +133,26 @@ static void set_end(struct call *call, uint64_t end_ns)
 	call->flags &= ~CALL_NO_END;
 }
 
+/* They are counted, and have no part in the wait. */
+static void add_other_polls(const struct entry *run, const struct probe_return *event)
+{
+	struct entry *entry = entry_append(run->process->join, ENTRY_CALL, run->process);
+
+	entry->thread = run->thread;
+	entry->queued = (struct queued_call){
+		.call = { .start_ns = run->queued.call.end_ns,
+			  .end_ns = run->queued.call.end_ns,
+			  .tid = run->thread->tid,
+			  .count = event->other_count,
+			  .flags = CALL_UNRESOLVED | CALL_NO_END,
+			  .kind = cuda_call_spec(event->other_api)->kind },
+		.probe_ns = run->queued.call.end_ns,
+		.api = event->other_api,
+		.shown_api = event->other_api,
+	};
+	run->process->join->progress.calls += event->other_count;
+}
+
 static void take_return(struct entry *entry, const struct probe_return *event)
 {
 	struct queued_call *queued = &entry->queued;
@@ -150,6 +170,8 @@ static void take_return(struct entry *entry, const struct probe_return *event)
 	    (cuda_call_spec(queued->api)->layout == LAYOUT_NEW_HANDLE && !call->result))
 		call->object = event->handle;
 	close_call(entry, call->end_ns);
+	if (event->other_count)
+		add_other_polls(entry, event);
 }
 
 bool intake_peek_return(struct entry *entry, bool stopping)
@@ -249,13 +271,18 @@ static void fill_call(struct queued_call *queued, const struct probe_call *event
 static void add_call(struct join_process *process, struct join_thread *thread,
 		     const struct probe_call *event)
 {
+	bool amid_polls = thread->latest && call_kind_is_poll(thread->latest->queued.call.kind) &&
+			  call_kind_switches_context(cuda_call_spec(event->header.api)->kind) &&
+			  !(event->header.flags & PROBE_RETURN_FOLLOWS);
 	struct join *join = process->join;
 	struct entry *entry;
 	struct call *call;
 
-	if (thread->latest)
+	if (thread->latest && !amid_polls)
 		close_call(thread->latest, event->header.time_ns);
-	thread->latest = entry = entry_append(join, ENTRY_CALL, process);
+	entry = entry_append(join, ENTRY_CALL, process);
+	if (!amid_polls)
+		thread->latest = entry;
 	entry->thread = thread;
 	fill_call(&entry->queued, event);
 	call = &entry->queued.call;
