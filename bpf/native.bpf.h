@@ -13,7 +13,7 @@
 #define NATIVE_COPY_SHORT (NATIVE_COPY_MIN << 4)
 #define NATIVE_COPY_LONG (NATIVE_COPY_MIN << (NATIVE_COPY_SIZES - 1))
 
-__u64 native_stacks_dropped;
+__u64 extras_dropped; /* native stacks and kernels' names, whose loss hides no call */
 
 struct native_event {
 	struct probe_stack stack;
@@ -85,7 +85,7 @@ __noinline int native_send_stack(struct thread_state *thread, struct native_stac
 			return thread->stack_serial;
 		break;
 	}
-	__sync_fetch_and_add(&native_stacks_dropped, 1);
+	__sync_fetch_and_add(&extras_dropped, 1);
 	return STACK_NONE;
 }
 

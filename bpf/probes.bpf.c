@@ -7,6 +7,7 @@
 #include "arguments.bpf.h"
 #include "host.bpf.h"
 #include "lifecycle.bpf.h"
+#include "lookups.bpf.h"
 #include "native.bpf.h"
 #include "polls.bpf.h"
 #include "python.bpf.h"
@@ -195,5 +196,47 @@ int on_return(struct pt_regs *regs)
 		thread->phase = THREAD_BETWEEN_POLLS;
 	else
 		send_return(thread);
+	return 0;
+}
+
+/* NULL unless the probe was set for this thread's process. */
+static __always_inline struct thread_state *probed_thread(__u64 cookie)
+{
+	struct thread_state *thread = stopped ? NULL : enter_thread();
+
+	return thread && thread->pid == COOKIE_PID(cookie) ? thread : NULL;
+}
+
+SEC("uprobe")
+int on_lookup(struct pt_regs *regs)
+{
+	__u64 cookie = bpf_get_attach_cookie(regs);
+	struct thread_state *thread = probed_thread(cookie);
+
+	if (thread)
+		begin_lookup(regs, thread, COOKIE_API(cookie));
+	return 0;
+}
+
+SEC("uretprobe")
+int on_lookup_return(struct pt_regs *regs)
+{
+	__u64 cookie = bpf_get_attach_cookie(regs);
+	struct thread_state *thread = probed_thread(cookie);
+
+	if (thread)
+		end_lookup(regs, thread, COOKIE_API(cookie));
+	return 0;
+}
+
+SEC("uprobe")
+int on_runtime_launch(struct pt_regs *regs)
+{
+	__u64 cookie = bpf_get_attach_cookie(regs);
+	struct call_spec spec = spec_of(COOKIE_API(cookie));
+	struct thread_state *thread = probed_thread(cookie);
+
+	if (thread)
+		send_host_stub(regs, thread, &spec);
 	return 0;
 }

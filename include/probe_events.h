@@ -27,6 +27,8 @@ enum probe_event_type {
 	PROBE_AGENT,
 	PROBE_STACK,	/* before the calls that name it */
 	PROBE_NEWCOMER, /* before the first call of a process that was not followed */
+	PROBE_LOOKUP,
+	PROBE_HOST_STUB,
 };
 
 enum process_verdict {
@@ -131,6 +133,7 @@ struct thread_state {
 	__u64 python_key;
 	__u64 python_state; /* its PyThreadState when last seen, or 0 */
 	__u64 runs_autograd;
+	__u64 lookup_result, lookup_owner, lookup_name; /* the arguments of one in progress */
 };
 
 _Static_assert(sizeof(struct probe_header) == 24, "no hidden padding");

@@ -30,7 +30,7 @@ struct capture {
 	struct discovery *discovery; /* NULL unless a scope is traced */
 	uint64_t start_ns;
 	uint32_t drops_seen;
-	uint64_t stack_drops_seen;
+	uint64_t extra_drops_seen;
 	bool probes_failed;
 	bool stopped;
 };
@@ -95,6 +95,8 @@ static void on_probe_event(void *context, const struct probe_header *event)
 		followed->target.wants_agent = true;
 	else if (event->type == PROBE_STACK)
 		target_take_stack(&followed->target, (const void *)event);
+	else if (event->type == PROBE_HOST_STUB)
+		target_take_host_stub(&followed->target, (const void *)event);
 	else
 		join_probe_event(followed->target.joined, event);
 }
@@ -256,10 +258,10 @@ static uint64_t drain(struct capture *capture)
 	complete = probes_drain(probes);
 	if (complete)
 		note_drops(capture, dropped.all, horizon_ns);
-	if (dropped.native_stacks != capture->stack_drops_seen)
-		join_note_loss(capture->context.join, LOSS_NATIVE_STACK,
-			       dropped.native_stacks - capture->stack_drops_seen, horizon_ns);
-	capture->stack_drops_seen = dropped.native_stacks;
+	if (dropped.extras != capture->extra_drops_seen)
+		join_note_loss(capture->context.join, LOSS_STACK_OR_NAME,
+			       dropped.extras - capture->extra_drops_seen, horizon_ns);
+	capture->extra_drops_seen = dropped.extras;
 	map_each(followed, &capture->followed) {
 		target_read_agent(&followed->target, complete);
 		if (followed->gone && complete)

@@ -5,6 +5,7 @@
 #include <gelf.h>
 #include <unistd.h>
 
+#include "kernel_lookups.h"
 #include "model/cuda_call.h"
 
 #define ANY 0x100
@@ -22,6 +23,28 @@ static const struct {
 	/* endbr64; push %rbp */
 	{ 4, 5, { 0xf3, 0x0f, 0x1e, 0xfa, 0x55 } },
 };
+
+static const struct {
+	const char *symbol;
+	enum lookup_role role;
+} lookups[] = {
+	{ "cuModuleGetFunction", LOOKUP_IN_MODULE },
+	{ "cuLibraryGetKernel", LOOKUP_IN_LIBRARY },
+	{ "cuKernelGetFunction", LOOKUP_OF_KERNEL },
+	{ "cuModuleUnload", LOOKUP_END_MODULE },
+	{ "cuLibraryUnload", LOOKUP_END_LIBRARY },
+	{ "cuCtxDestroy", LOOKUP_END_CONTEXT },
+	{ "cuCtxDestroy_v2", LOOKUP_END_CONTEXT },
+	{ "cuCtxDetach", LOOKUP_END_CONTEXT },
+	{ "cuGreenCtxDestroy", LOOKUP_END_CONTEXT },
+	{ "cuDevicePrimaryCtxRelease", LOOKUP_END_CONTEXT },
+	{ "cuDevicePrimaryCtxRelease_v2", LOOKUP_END_CONTEXT },
+	{ "cuDevicePrimaryCtxReset", LOOKUP_END_CONTEXT },
+	{ "cuDevicePrimaryCtxReset_v2", LOOKUP_END_CONTEXT },
+};
+
+/* A site's number for an exported symbol, or API_NONE if it is not wanted. */
+typedef unsigned int site_finder(const char *name);
 
 unsigned int probe_site_skip(const uint8_t *code, size_t size)
 {
@@ -65,8 +88,31 @@ static void add_site(Elf *elf, int fd, const GElf_Sym *symbol, unsigned int api,
 	array_push(&found->sites, (struct probe_site){ offset, api });
 }
 
-static void search_table(Elf *elf, int fd, Elf_Scn *section, const GElf_Shdr *header, bool runtime,
-			 struct probe_sites *found)
+static unsigned int find_driver_call(const char *name)
+{
+	unsigned int api = cuda_call_find(name);
+
+	return api != API_NONE && !(cuda_call_spec(api)->traits & TRAIT_RUNTIME) ? api : API_NONE;
+}
+
+static unsigned int find_runtime_call(const char *name)
+{
+	unsigned int api = cuda_call_find(name);
+
+	return api != API_NONE && (cuda_call_spec(api)->traits & TRAIT_RUNTIME) ? api : API_NONE;
+}
+
+static unsigned int find_lookup(const char *name)
+{
+	for (size_t i = 0; i < LENGTH_OF(lookups); i++) {
+		if (!strcmp(name, lookups[i].symbol))
+			return lookups[i].role;
+	}
+	return API_NONE;
+}
+
+static void search_table(Elf *elf, int fd, Elf_Scn *section, const GElf_Shdr *header,
+			 site_finder *find, struct probe_sites *found)
 {
 	Elf_Data *table = elf_getdata(section, NULL);
 	GElf_Sym symbol;
@@ -78,9 +124,8 @@ static void search_table(Elf *elf, int fd, Elf_Scn *section, const GElf_Shdr *he
 		if (!name || symbol.st_shndx == SHN_UNDEF ||
 		    GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
 			continue;
-		api = cuda_call_find(name);
-		if (api != API_NONE && !!(cuda_call_spec(api)->traits & TRAIT_RUNTIME) == runtime &&
-		    found->sites.count < 2 * (size_t)API_ROWS_MAX)
+		api = find(name);
+		if (api != API_NONE && found->sites.count < 2 * (size_t)API_ROWS_MAX)
 			add_site(elf, fd, &symbol, api, found);
 	}
 }
@@ -110,7 +155,7 @@ static void drop_shared_sites(struct probe_sites *found)
 	found->sites.count = kept;
 }
 
-int probe_sites_find(int fd, bool runtime, struct probe_sites *found)
+static int find_sites(int fd, site_finder *find, struct probe_sites *found)
 {
 	Elf_Scn *section = NULL;
 	Elf *elf;
@@ -123,11 +168,21 @@ int probe_sites_find(int fd, bool runtime, struct probe_sites *found)
 
 		if (gelf_getshdr(section, &header) && header.sh_type == SHT_DYNSYM &&
 		    header.sh_size <= SYMBOL_TABLE_MAX) {
-			search_table(elf, fd, section, &header, runtime, found);
+			search_table(elf, fd, section, &header, find, found);
 			break;
 		}
 	}
 	elf_end(elf);
 	drop_shared_sites(found);
 	return found->sites.count ? 0 : -ENOEXEC;
+}
+
+int probe_sites_find(int fd, bool runtime, struct probe_sites *found)
+{
+	return find_sites(fd, runtime ? find_runtime_call : find_driver_call, found);
+}
+
+int probe_sites_find_lookups(int fd, struct probe_sites *found)
+{
+	return find_sites(fd, find_lookup, found);
 }

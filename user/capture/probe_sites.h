@@ -18,6 +18,8 @@ struct probe_sites {
 
 /* The table's functions of one layer that the library exports. Returns 0 or -ENOEXEC. */
 int probe_sites_find(int fd, bool runtime, struct probe_sites *found);
+/* The same for the driver's functions that give and end kernels' handles, by enum lookup_role. */
+int probe_sites_find_lookups(int fd, struct probe_sites *found);
 
 /*
  * How far into an x86-64 function the first instruction lies that the kernel emulates, where that

@@ -13,6 +13,7 @@
 #include "capture/host/namespaces.h"
 #include "capture/kernel_features.h"
 #include "capture/perf_uprobe.h"
+#include "kernel_lookups.h"
 #include "model/cuda_call.h"
 
 #include <probes.skel.h>
@@ -93,6 +94,9 @@ static void configure(struct probes *probes)
 		bpf_program__set_expected_attach_type(bpf->progs.on_entry, type);
 		bpf_program__set_expected_attach_type(bpf->progs.on_return, type);
 		bpf_program__set_expected_attach_type(bpf->progs.on_code_freed, type);
+		bpf_program__set_expected_attach_type(bpf->progs.on_lookup, type);
+		bpf_program__set_expected_attach_type(bpf->progs.on_lookup_return, type);
+		bpf_program__set_expected_attach_type(bpf->progs.on_runtime_launch, type);
 	}
 	log_debug("attaching through %s", probes->uprobe_multi ? "uprobe_multi" : "perf events");
 }
@@ -275,6 +279,63 @@ int probes_link(struct probes *probes, uint32_t pid, int library_fd,
 	return error;
 }
 
+static bool is_runtime_launch(unsigned int api)
+{
+	return cuda_call_spec(api)->kind == CALL_LAUNCH;
+}
+
+static bool is_any_lookup(unsigned int role)
+{
+	return true;
+}
+
+static bool gives_handle(unsigned int role)
+{
+	return role < LOOKUP_END_MODULE;
+}
+
+static int link_chosen(struct probes *probes, struct uprobe_multi_request request,
+		       const struct probe_sites *found, bool (*is_chosen)(unsigned int number),
+		       struct probe_links *links)
+{
+	uint64_t offsets[2 * API_ROWS_MAX], cookies[2 * API_ROWS_MAX];
+
+	request.offsets = offsets;
+	request.cookies = cookies;
+	array_each(site, &found->sites) {
+		if (!is_chosen(site->api))
+			continue;
+		offsets[request.count] = site->offset;
+		cookies[request.count++] = COOKIE(request.pid, site->api);
+	}
+	return link_sites(probes, &request, links);
+}
+
+void probes_link_names(struct probes *probes, uint32_t pid, int library_fd, bool runtime,
+		       bool returns, struct probe_links *links)
+{
+	char *path = alloc_printf("/proc/self/fd/%d", library_fd);
+	struct uprobe_multi_request request = { .path = path, .pid = (int)pid };
+	struct probe_sites found = { 0 };
+	int error = 0;
+
+	if (runtime && probes_take_stacks(probes) && !probe_sites_find(library_fd, true, &found)) {
+		request.program_fd = bpf_program__fd(probes->bpf->progs.on_runtime_launch);
+		error = link_chosen(probes, request, &found, is_runtime_launch, links);
+	} else if (!runtime && returns && !probe_sites_find_lookups(library_fd, &found)) {
+		/* Entries first, so that no handle is named whose end could go unseen. */
+		request.program_fd = bpf_program__fd(probes->bpf->progs.on_lookup);
+		error = link_chosen(probes, request, &found, is_any_lookup, links);
+		request.program_fd = bpf_program__fd(probes->bpf->progs.on_lookup_return);
+		request.on_return = true;
+		error = error ?: link_chosen(probes, request, &found, gives_handle, links);
+	}
+	if (error)
+		log_debug("process %u: no probes for kernels' names: %s", pid, strerror(-error));
+	array_free(&found.sites);
+	free(path);
+}
+
 void probe_links_close(struct probe_links *links)
 {
 	close_in_background(links->fds.items, links->fds.count);
@@ -339,7 +400,7 @@ struct probe_drops probes_dropped(const struct probes *probes)
 	return (struct probe_drops){
 		__atomic_load_n(&probes->bpf->bss->dropped, __ATOMIC_ACQUIRE),
 		__atomic_load_n(&probes->bpf->bss->dropped_for_thread_table, __ATOMIC_ACQUIRE),
-		__atomic_load_n(&probes->bpf->bss->native_stacks_dropped, __ATOMIC_ACQUIRE),
+		__atomic_load_n(&probes->bpf->bss->extras_dropped, __ATOMIC_ACQUIRE),
 	};
 }
 

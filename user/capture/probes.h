@@ -41,6 +41,9 @@ bool probes_may_return(struct probes *probes, bool filtered);
 
 int probes_link(struct probes *probes, uint32_t pid, int library_fd,
 		const struct probe_sites *found, bool returns, struct probe_links *links);
+/* Those that only name kernels. A failure costs no more than the names. */
+void probes_link_names(struct probes *probes, uint32_t pid, int library_fd, bool runtime,
+		       bool returns, struct probe_links *links);
 void probe_links_close(struct probe_links *links);
 
 bool probes_take_stacks(const struct probes *probes);
@@ -60,8 +63,8 @@ void probes_stop(struct probes *probes);
 
 struct probe_drops {
 	uint64_t all;
-	uint64_t thread_table;	/* of those */
-	uint64_t native_stacks; /* besides */
+	uint64_t thread_table; /* of those */
+	uint64_t extras;       /* besides: native stacks and kernels' names */
 };
 
 struct probe_drops probes_dropped(const struct probes *probes);

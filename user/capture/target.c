@@ -145,6 +145,9 @@ static bool link_library(struct target *target, int fd, bool runtime, bool filte
 
 		if (error)
 			note_link_failure(target, error);
+		if (!error && !target_agent_is(target, AGENT_ACTIVE))
+			probes_link_names(probes, target->pid, fd, runtime, returns,
+					  &target->name_links);
 		target->no_return_probes |= !returns;
 		array_push(&target->libraries, library);
 		log_debug("process %u: %zu functions in its %s", target->pid, found.sites.count,
@@ -299,6 +302,11 @@ void target_take_stack(struct target *target, const struct probe_stack *event)
 	join_stack(target->joined, event, stacks_resolve(target->stacks, event));
 }
 
+void target_take_host_stub(struct target *target, const struct probe_host_stub *event)
+{
+	join_runtime_launch(target->joined, &event->call, stacks_name_stub(target->stacks, event));
+}
+
 void target_mark_agent(struct target *target)
 {
 	struct agent_report before = target->report;
@@ -308,8 +316,11 @@ void target_mark_agent(struct target *target)
 	agent_link_report(target->agent, &target->report);
 	if (target->report.state == before.state && target->report.held == before.held)
 		return;
-	if (target->report.state == AGENT_ACTIVE && before.state != AGENT_ACTIVE)
+	if (target->report.state == AGENT_ACTIVE && before.state != AGENT_ACTIVE) {
 		log_debug("process %u: its agent is tracing", target->pid);
+		probe_links_close(&target->name_links);
+		join_forget_kernel_names(target->joined);
+	}
 	target->late &= !target->report.held;
 	update_caveat(target);
 }
@@ -372,6 +383,7 @@ void target_unlink(struct target *target)
 		shared_library_leave(library->shared);
 	}
 	array_free(&target->libraries);
+	probe_links_close(&target->name_links);
 	interpreter_unlink(&target->interpreter, target->context->probes, target->pid);
 }
 

@@ -41,6 +41,7 @@ struct target {
 	struct stacks *stacks;
 	struct interpreter interpreter;
 	ARRAY(struct linked_library) libraries;
+	struct probe_links name_links; /* closed once CUPTI names its kernels */
 	bool maps_cuda;
 	bool newborn; /* it began during the trace */
 	bool late;
@@ -73,6 +74,7 @@ bool target_lacks_agent(const struct target *target);
 bool target_is_gone(const struct target *target);
 
 void target_take_stack(struct target *target, const struct probe_stack *event);
+void target_take_host_stub(struct target *target, const struct probe_host_stub *event);
 
 /* The probes' ring must be drained between these two. */
 void target_mark_agent(struct target *target);

@@ -25,6 +25,12 @@ struct known_stack {
 	struct resolved_stack frames;
 };
 
+struct known_stub {
+	uint64_t address;
+	uint64_t since_ns;
+	uint32_t kernel; /* string, or 0 */
+};
+
 enum place_role {
 	ROLE_PROGRAM,
 	ROLE_CUDA,	  /* whatever lies under it is CUDA's doing too */
@@ -53,7 +59,7 @@ struct native {
 	struct definer *definer;
 	struct address_space space;
 	uint32_t cached_version;
-	struct map steps, addresses, stacks;
+	struct map steps, addresses, stacks, stubs;
 	struct place_list stack;
 };
 
@@ -144,7 +150,16 @@ static void clear_caches(struct native *native)
 	map_free(&native->addresses);
 	map_free(&native->steps);
 	map_free(&native->stacks);
+	map_free(&native->stubs);
 	native->cached_version = native->space.version;
+}
+
+static void clear_stale_caches(struct native *native)
+{
+	if (native->cached_version != native->space.version ||
+	    map_count(&native->steps) + map_count(&native->stacks) + map_count(&native->stubs) >
+		    CACHED_MAX)
+		clear_caches(native);
 }
 
 static const struct step *step_at(struct native *native, uint64_t pc, uint64_t time_ns)
@@ -287,9 +302,7 @@ struct resolved_stack native_resolve(struct native *native, const struct probe_s
 		return (struct resolved_stack){ 0 };
 	/* Unwinding can find the map out of date, but only once for an event. */
 	do {
-		if (native->cached_version != native->space.version ||
-		    map_count(&native->steps) + map_count(&native->stacks) > CACHED_MAX)
-			clear_caches(native);
+		clear_stale_caches(native);
 		count = unwind(native, event, pcs);
 	} while (native->cached_version != native->space.version);
 	hash = hash_of(pcs, count);
@@ -300,6 +313,38 @@ struct resolved_stack native_resolve(struct native *native, const struct probe_s
 		known->frames = define_frames(native);
 	}
 	return known->frames;
+}
+
+/* nvcc gives a kernel's host stub the kernel's own symbol. A cudaKernel_t lies in no code. */
+static const struct known_stub *describe_stub(struct native *native, uint64_t stub,
+					      uint64_t time_ns)
+{
+	const struct mapping *mapping = address_space_find(&native->space, stub, time_ns);
+	uint64_t address = mapping ? address_in(mapping, stub + 1) : 0, start = 0;
+	char *symbol = address ? binary_symbol(mapping->binary, address, &start) : NULL;
+	struct known_stub *known;
+
+	clear_stale_caches(native);
+	known = map_obtain(&native->stubs, &stub, struct known_stub);
+	if (symbol && *symbol && start == address) {
+		known->kernel = definer_string(native->definer, symbol);
+		known->since_ns = mapping->since_ns;
+	}
+	free(symbol);
+	return known;
+}
+
+uint32_t native_name_stub(struct native *native, const struct probe_host_stub *event)
+{
+	uint64_t time_ns = event->call.header.time_ns;
+	const struct known_stub *known;
+
+	if (!address_space_catch_up(&native->space, time_ns, event->first_stack))
+		return 0;
+	clear_stale_caches(native);
+	known = map_find(&native->stubs, &event->call.object) ?:
+			describe_stub(native, event->call.object, time_ns);
+	return time_ns >= known->since_ns ? known->kernel : 0;
 }
 
 struct native *native_new(struct definer *definer, struct binaries *binaries, int proc_fd)

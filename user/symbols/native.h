@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "kernel_lookups.h"
 #include "model/definer.h"
 #include "symbols/binary.h"
 #include "symbols/resolved_stack.h"
@@ -15,4 +16,5 @@ struct native;
 struct native *native_new(struct definer *definer, struct binaries *binaries, int proc_fd);
 void native_look(struct native *native);
 struct resolved_stack native_resolve(struct native *native, const struct probe_stack *event);
+uint32_t native_name_stub(struct native *native, const struct probe_host_stub *event);
 void native_free(struct native *native);

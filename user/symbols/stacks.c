@@ -42,6 +42,11 @@ struct resolved_stack stacks_resolve(struct stacks *stacks, const struct probe_s
 	return resolved;
 }
 
+uint32_t stacks_name_stub(struct stacks *stacks, const struct probe_host_stub *event)
+{
+	return native_name_stub(stacks->native, event);
+}
+
 void stacks_free(struct stacks *stacks)
 {
 	python_stacks_free(stacks->python);

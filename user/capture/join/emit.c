@@ -211,6 +211,20 @@ static uint32_t api_name(struct join *join, unsigned int api)
 	return *id;
 }
 
+static void complete_stack(struct entry *entry)
+{
+	struct join_process *process = entry->process;
+	const struct op_list *ops = &entry->queued.ops;
+	struct call *call = &entry->queued.call;
+
+	if (call->kind == CALL_LAUNCH)
+		call->stack = kernel_names_skip_stub(&process->kernel_names,
+						     &process->join->definer, call->stack,
+						     ops->count ? ops->items->name : call->kernel);
+	call->stack =
+		ranges_enclose(process, entry->thread->inner_tid, call->start_ns, call->stack);
+}
+
 static void emit_call(struct entry *entry, bool ops_missing)
 {
 	struct join_process *process = entry->process;
@@ -239,8 +253,8 @@ static void emit_call(struct entry *entry, bool ops_missing)
 	if (queued->stream_unreadable && !call->result)
 		emit_loss(process, LOSS_STREAM_UNREADABLE, call->start_ns);
 	call->api = api_name(process->join, queued->shown_api);
-	call->stack =
-		ranges_enclose(process, entry->thread->inner_tid, call->start_ns, call->stack);
+	complete_stack(entry);
+	call->kernel = ops_missing ? call->kernel : 0;
 	call->ops = queued->ops.items;
 	call->op_count = queued->ops.count;
 	sink_put(definer->sink, CALL, .call = *call);
@@ -347,6 +361,7 @@ static void end_process(struct join_process *process, uint64_t end_ns)
 	LIST_REMOVE(process, link);
 	handles_free(&process->handles);
 	ranges_free(process);
+	kernel_names_free(&process->kernel_names);
 	map_free(&process->threads);
 	map_free(&process->threads_by_inner_tid);
 	free(process->name);

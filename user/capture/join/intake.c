@@ -287,6 +287,10 @@ static void add_call(struct join_process *process, struct join_thread *thread,
 	fill_call(&entry->queued, event);
 	call = &entry->queued.call;
 	call->stack = event->stack == thread->stack_serial ? thread->stack.frame : 0;
+	if (call->kind == CALL_LAUNCH)
+		call->kernel =
+			kernel_names_find(&process->kernel_names, &thread->runtime_launch, event, join->drops_seen) ?:
+				(event->stack == thread->stack_serial ? thread->stack.kernel : 0);
 	if (!(event->header.flags & PROBE_RUNTIME_ONLY)) {
 		/* A probe that was overtaken between its clock and the ring had not yet let its
 		 * call begin. */
@@ -311,6 +315,9 @@ void join_probe_event(struct join_process *process, const struct probe_header *e
 		add_thread(process, (const void *)event);
 	else if (slot && event->type == PROBE_CALL)
 		add_call(process, slot->thread, (const void *)event);
+	else if (event->type == PROBE_LOOKUP && !process->names_unwatched)
+		kernel_names_take_lookup(&process->kernel_names, &process->join->definer,
+					 (const void *)event, process->join->drops_seen);
 	else if (slot && event->type == PROBE_THREAD_EXIT)
 		end_thread(process, slot, event->time_ns);
 	else if (latest && event->type == PROBE_RETURN && latest->queued.awaits_return &&
@@ -327,6 +334,26 @@ void join_stack(struct join_process *process, const struct probe_stack *event,
 		return;
 	slot->thread->stack_serial = event->serial;
 	slot->thread->stack = stack;
+}
+
+void join_runtime_launch(struct join_process *process, const struct probe_call *event,
+			 uint32_t kernel)
+{
+	struct thread_slot *slot = map_find(&process->threads, &event->header.tid);
+
+	if (slot)
+		slot->thread->runtime_launch =
+			(struct runtime_launch){ kernel,
+						 process->join->drops_seen,
+						 { event->grid[0], event->grid[1], event->grid[2] },
+						 { event->block[0], event->block[1],
+						   event->block[2] } };
+}
+
+void join_forget_kernel_names(struct join_process *process)
+{
+	kernel_names_free(&process->kernel_names);
+	process->names_unwatched = true;
 }
 
 struct definer *join_definer(struct join *join)

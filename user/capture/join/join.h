@@ -46,6 +46,11 @@ void join_probe_event(struct join_process *process, const struct probe_header *e
 /* Says what a PROBE_STACK came to, for the calls that repeat its serial. */
 void join_stack(struct join_process *process, const struct probe_stack *event,
 		struct resolved_stack stack);
+/* A thread has begun a libcudart launch of this kernel: a string, or 0. */
+void join_runtime_launch(struct join_process *process, const struct probe_call *event,
+			 uint32_t kernel);
+/* The ends of its kernels' handles are no longer watched. */
+void join_forget_kernel_names(struct join_process *process);
 struct definer *join_definer(struct join *join);
 
 /* From here on the process's calls wait for its agent. */

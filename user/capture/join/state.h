@@ -8,6 +8,7 @@
 #include "base/heap.h"
 #include "capture/join/handles.h"
 #include "capture/join/join.h"
+#include "capture/join/kernel_names.h"
 #include "capture/join/ranges.h"
 #include "model/cuda_call.h"
 
@@ -63,6 +64,7 @@ struct join_thread {
 	bool defined;
 	uint32_t stack_serial; /* of its last PROBE_STACK */
 	struct resolved_stack stack;
+	struct runtime_launch runtime_launch;
 	struct entry *latest;			      /* its last call, while that is still held */
 	struct entry *first_unlogged, *last_unlogged; /* calls that a log record may yet claim */
 	struct thread_contexts contexts;
@@ -100,6 +102,8 @@ struct join_process {
 	struct map correlations;
 	struct handles handles;
 	struct ranges ranges;
+	struct kernel_names kernel_names;
+	bool names_unwatched;
 
 	uint64_t agent_expected_ns; /* 0 if it has no agent */
 	uint64_t damaged;	    /* records from it that made no sense, not yet reported */

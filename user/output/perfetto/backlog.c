@@ -60,6 +60,9 @@ void backlog_add_call(struct backlog *backlog, const struct call *call, uint64_t
 	held->slice.call.ops = NULL;
 	if (call->op_count == 1)
 		held->slice.launched = catalog_op_label(backlog->slices->catalog, call->ops);
+	else if (call->kernel)
+		held->slice.launched = catalog_op_label(backlog->slices->catalog,
+							&(struct op){ .name = call->kernel });
 	held->first_serial = first_serial;
 	held->twin = unclaimed->latest;
 	unclaimed->latest = held;
