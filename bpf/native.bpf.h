@@ -9,6 +9,8 @@
 
 #define NATIVE_COPY_MIN 512ULL
 #define NATIVE_COPY_SIZES 7
+#define NATIVE_COPY_TRIES 5
+#define NATIVE_PAGE 4096
 /* Launches and polls are many, and their site is near. */
 #define NATIVE_COPY_SHORT (NATIVE_COPY_MIN << 4)
 #define NATIVE_COPY_LONG (NATIVE_COPY_MIN << (NATIVE_COPY_SIZES - 1))
@@ -35,13 +37,16 @@ static __always_inline __u64 stack_depth(const struct native_stack *native, __u6
 /* One page that was never touched fails the whole read, so a failure is tried again shorter. */
 static __always_inline __u64 copy_stack(__u8 *to, __u64 from, __u64 size, const __u64 room)
 {
+	const __u64 in_first_page = NATIVE_PAGE - from % NATIVE_PAGE;
+
 #pragma nounroll
-	for (int tries = 0; tries < NATIVE_COPY_SIZES; tries++, size /= 2) {
+	for (int tries = 0; tries < NATIVE_COPY_TRIES; tries++) {
 		asm volatile("" : "+r"(size));
 		if (size > room)
 			break;
 		if (!bpf_probe_read_user(to, size, (const void *)from))
 			return size;
+		size = tries < NATIVE_COPY_TRIES - 2 ? size / 2 : in_first_page;
 	}
 	return 0;
 }

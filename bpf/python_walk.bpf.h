@@ -57,6 +57,7 @@ struct python_walk {
 	__u8 bytes[2 * WINDOW_SIZE];
 	__u8 object[PYTHON_STRUCT_MAX];
 	__u64 others[PYTHON_THREADS_MAX]; /* their innermost frames */
+	__u64 other_ids[PYTHON_THREADS_MAX];
 
 	struct probe_stack event;
 	struct python_stack stack;
@@ -113,6 +114,8 @@ __noinline int python_sort_thread(struct python_walk *walk)
 		walk->own_frame = walk->frame;
 		walk->own_state = state;
 	} else if (walk->frame) {
+		walk->other_ids[walk->other_count % PYTHON_THREADS_MAX] =
+			word_at(walk->object, walk->process.layout.thread_id);
 		walk->others[walk->other_count++ % PYTHON_THREADS_MAX] = walk->frame;
 	}
 	return walk->next_state != state;
@@ -310,11 +313,15 @@ __noinline int python_add_waiter(struct python_walk *walk)
 	for (__u32 i = 0; i < PYTHON_THREADS_MAX && i < walk->other_count; i++) {
 		if (python_reach_backward(walk, i)) {
 			walk->waiter = walk->frame;
+			walk->stack.waiter = walk->other_ids[i % PYTHON_THREADS_MAX];
 			walk->waiters++;
 		}
 	}
 	walk->frame = walk->waiter;
 	if (walk->waiters == 1)
 		walk->stack.cut = !python_follow(walk);
+	else
+		walk->stack.waiter = 0;
+	walk->stack.key = mix(walk->stack.key, walk->stack.waiter);
 	return 0;
 }

@@ -127,6 +127,7 @@ struct agent_range {
 	__u32 generation;
 	__u32 name_length;
 	__u32 flags;
+	__u64 pthread; /* as Python knows the thread */
 };
 
 struct agent_record {

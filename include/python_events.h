@@ -74,7 +74,8 @@ struct python_frame {
 struct python_stack {
 	__u64 key;
 	__u32 epoch;
-	__u32 cut; /* there are more frames further out */
+	__u32 cut;    /* there are more frames further out */
+	__u64 waiter; /* the pthread_t of the thread in backward() that lent its frames, or 0 */
 };
 
 enum python_excerpt_role {

@@ -75,7 +75,8 @@ static void tell_open(const struct thread_ranges *thread, const struct open_rang
 		    &(struct agent_record){ .type = AGENT_RECORD_RANGE_OPEN,
 					    .range = { range->id, range->start_ns,
 						       thread->changed_ns, thread->tid,
-						       thread->generation, range->name_length } });
+						       thread->generation, range->name_length,
+						       .pthread = pthread_self() } });
 }
 
 static void tell_close(const struct open_range *range, uint64_t time_ns, uint32_t flags)

@@ -7,4 +7,5 @@
 struct resolved_stack {
 	uint32_t frame;	 /* the innermost */
 	uint32_t kernel; /* string: the one whose launch stub was on the stack */
+	uint64_t waiter; /* the pthread_t of the thread that this one works for */
 };

@@ -2,6 +2,7 @@
 #include "symbols/stacks.h"
 
 #include "base/alloc.h"
+#include "python_events.h"
 #include "symbols/python_stacks.h"
 
 struct stacks {
@@ -35,10 +36,12 @@ struct resolved_stack stacks_resolve(struct stacks *stacks, const struct probe_s
 
 	if (event->kind == STACK_NATIVE)
 		return native_resolve(stacks->native, event);
-	if (stacks->python && event->kind == STACK_PYTHON_EXCERPT)
+	if (stacks->python && event->kind == STACK_PYTHON_EXCERPT) {
 		python_stacks_take_excerpt(stacks->python, event);
-	else if (stacks->python)
+	} else if (stacks->python) {
 		resolved.frame = python_stacks_resolve(stacks->python, event);
+		resolved.waiter = ((const struct python_stack *)(event + 1))->waiter;
+	}
 	return resolved;
 }
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 static CUcontext context;
-static unsigned long long ns = 2000000;
+static unsigned long long ns = 50000000;
 static void *parameters[] = { &ns };
 
 #define CHECK(call)            \

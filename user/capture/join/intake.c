@@ -287,6 +287,7 @@ static void add_call(struct join_process *process, struct join_thread *thread,
 	fill_call(&entry->queued, event);
 	call = &entry->queued.call;
 	call->stack = event->stack == thread->stack_serial ? thread->stack.frame : 0;
+	entry->queued.waiter = call->stack ? thread->stack.waiter : 0;
 	if (call->kind == CALL_LAUNCH)
 		call->kernel =
 			kernel_names_find(&process->kernel_names, &thread->runtime_launch, event, join->drops_seen) ?:

@@ -29,6 +29,11 @@ struct range_thread {
 	TAILQ_HEAD(, held_range) ranges; /* by since_ns */
 };
 
+struct known_pthread {
+	uint64_t pthread;
+	uint32_t inner_tid;
+};
+
 struct open_slot {
 	uint64_t id;
 	struct held_range *held;
@@ -98,6 +103,8 @@ static bool take_open(struct join_process *process, const struct agent_range *re
 		TAILQ_INIT(&held->thread->ranges);
 	TAILQ_INSERT_TAIL(&held->thread->ranges, held, link);
 	map_obtain(&ranges->open, &record->id, struct open_slot)->held = held;
+	map_obtain(&ranges->pthreads, &record->pthread, struct known_pthread)->inner_tid =
+		record->tid;
 	return true;
 }
 
@@ -279,32 +286,47 @@ static void find_enclosing(struct ranges *ranges, struct range_thread *thread, u
 	array_sort(&ranges->enclosing, by_start);
 }
 
-uint32_t ranges_enclose(struct join_process *process, uint32_t inner_tid, uint64_t time_ns,
-			uint32_t stack)
+/* Defines a thread's ranges as frames under root, and returns the innermost. */
+static uint32_t add_frames(struct join_process *process, uint32_t root, uint32_t inner_tid,
+			   uint64_t time_ns)
 {
 	struct ranges *ranges = &process->ranges;
 	struct range_thread *thread = map_find(&ranges->threads, &inner_tid);
-	struct definer *definer = &process->join->definer;
-	uint32_t root = 0;
 	size_t count;
 
-	if (!thread || time_ns < thread->asked_ns || time_ns > ranges->known_until_ns)
-		return stack;
+	if (!thread || time_ns < thread->asked_ns)
+		return root;
 	find_enclosing(ranges, thread, time_ns);
 	count = ranges->enclosing.count;
 	if (count && map_count(&ranges->rooted) >= FRAMES_MAX) {
 		ranges->lost++;
-		return stack;
+		return 0;
 	}
 	for (size_t i = count - MIN(count, ENCLOSING_MAX); i < count; i++) {
 		struct held_range *held = ranges->enclosing.items[i];
 
-		root = definer_frame(definer,
+		root = definer_frame(&process->join->definer,
 				     (struct frame){ .caller = root,
 						     .kind = held->kind,
 						     .function = frame_name_of(process, held) });
 	}
-	return root ? put_under(ranges, definer, root, stack) : stack;
+	return root;
+}
+
+uint32_t ranges_enclose(struct join_process *process, uint32_t inner_tid, uint64_t waiter,
+			uint64_t time_ns, uint32_t stack)
+{
+	struct ranges *ranges = &process->ranges;
+	const struct known_pthread *lender = waiter ? map_find(&ranges->pthreads, &waiter) : NULL;
+	uint32_t root = 0;
+
+	if (time_ns > ranges->known_until_ns)
+		return stack;
+	/* A thread that has ended leaves its pthread_t to the next, and perhaps a started range. */
+	if (lender && map_find(&process->threads_by_inner_tid, &lender->inner_tid))
+		root = add_frames(process, root, lender->inner_tid, time_ns);
+	root = add_frames(process, root, inner_tid, time_ns);
+	return root ? put_under(ranges, &process->join->definer, root, stack) : stack;
 }
 
 void ranges_emit(struct join_process *process, struct held_range *held)
@@ -337,6 +359,7 @@ void ranges_free(struct join_process *process)
 				   process->definition.id });
 	map_free(&ranges->open);
 	map_free(&ranges->threads);
+	map_free(&ranges->pthreads);
 	map_free(&ranges->names);
 	map_free(&ranges->rooted);
 	array_free(&ranges->enclosing);

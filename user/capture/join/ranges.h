@@ -12,10 +12,11 @@ struct held_range;
 struct join_process;
 
 struct ranges {
-	struct map open;    /* by the agent's id */
-	struct map threads; /* by inner tid */
-	struct map names;   /* those that frames have */
-	struct map rooted;  /* stacks that were put under a range */
+	struct map open;     /* by the agent's id */
+	struct map threads;  /* by inner tid */
+	struct map pthreads; /* their inner tids */
+	struct map names;    /* those that frames have */
+	struct map rooted;   /* stacks that were put under a range */
 	ARRAY(struct held_range *) enclosing;
 	uint64_t known_until_ns; /* every change before this has been read */
 	uint64_t lost;		 /* not yet reported */
@@ -37,9 +38,12 @@ static inline bool ranges_may_come(const struct ranges *ranges, uint64_t time_ns
 	return !ranges->ended && ranges->known_until_ns < time_ns;
 }
 
-/* A stack with the thread's ranges of that moment outside it. Times must not go back. */
-uint32_t ranges_enclose(struct join_process *process, uint32_t inner_tid, uint64_t time_ns,
-			uint32_t stack);
+/*
+ * A stack with the thread's ranges of that moment outside it, and outside those the ranges of the
+ * thread that it works for, if waiter is not 0. Times must not go back.
+ */
+uint32_t ranges_enclose(struct join_process *process, uint32_t inner_tid, uint64_t waiter,
+			uint64_t time_ns, uint32_t stack);
 
 /* For a range whose entry leaves the queue: every call that it could hold has gone before. */
 void ranges_emit(struct join_process *process, struct held_range *held);

@@ -33,6 +33,7 @@ struct queued_call {
 	struct raw_handles handles;
 	struct op_list ops;
 	uint64_t probe_ns;
+	uint64_t waiter;     /* as its stack's */
 	uint64_t over_by_ns; /* it had returned by then; 0 until we know */
 	struct entry *next_unlogged;
 	uint16_t api;
