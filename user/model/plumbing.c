@@ -24,7 +24,7 @@ static const char *const plumbing_marks[] = {
 	"/include/thrust/", "/include/cub/", "/include/cuda/std/", "/include/ATen/", "/include/c10/",
 	/* Binaries, which stand for the file where there is no debug information. */
 	"/libcublas", "/libcudnn", "/libcufft", "/libcurand", "/libcusolver", "/libcusparse",
-	"/libnccl.", "/libnvinfer", "/libtorch_", "/libc10", "/libc.so", "/libstdc++.", "/libffi.",
+	"/libnccl.", "/libnvinfer", "/libtorch_", "/libc10", "/libffi.",
 	NULL,
 };
 

@@ -112,6 +112,13 @@ static struct place place_from(struct definer *definer, const struct source_plac
 	return place;
 }
 
+/* Without a file it can never be the site. */
+static void mark_as_system(struct place *place)
+{
+	place->role = ROLE_STARTUP;
+	place->frame.file = place->frame.line = 0;
+}
+
 static uint64_t address_in(const struct mapping *mapping, uint64_t pc)
 {
 	/* A return address may already belong to the next line, or the next function. */
@@ -134,7 +141,7 @@ static void describe(struct native *native, const struct mapping *mapping,
 		array_push(&known->list.places,
 			   place_from(native->definer, source, mapping->path, address + 1));
 		if (STARTS_WITH_ANY(name, system_libraries))
-			array_last(&known->list.places)->role = ROLE_STARTUP;
+			mark_as_system(array_last(&known->list.places));
 	}
 	source_places_free(&sources);
 	jump = binary_tail_call_under(mapping->binary, address + 1);
