@@ -11,29 +11,13 @@
 
 #include "agent/channel.h"
 #include "base/macros.h"
+#include "cupti_places.h"
 
 struct cupti_library cupti;
 
 struct mapped_search {
 	const char *prefix;
 	char path[PATH_MAX];
-};
-
-static const char *const sonames[] = { "libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8",
-				       "libcupti.so" };
-
-/* Relative to libcudart's directory: a toolkit or conda, pip's wheels, an older toolkit. */
-static const char *const near_runtime[] = { ".", "../../cuda_cupti/lib", "../extras/CUPTI/lib64",
-					    "../../../extras/CUPTI/lib64" };
-
-/* Relative to lib/python3.N: pip's wheels for CUDA 13 and before, Triton's copy, and conda. */
-static const char *const near_python[] = {
-	"site-packages/nvidia/cu13/lib",
-	"site-packages/nvidia/cuda_cupti/lib",
-	"dist-packages/nvidia/cu13/lib",
-	"dist-packages/nvidia/cuda_cupti/lib",
-	"site-packages/triton/backends/nvidia/lib/cupti",
-	"..",
 };
 
 static int match_mapped(struct dl_phdr_info *object, size_t size, void *context)
@@ -70,27 +54,25 @@ static int match_python(struct dl_phdr_info *object, size_t size, void *context)
 
 static void *open_in_python(const char *soname)
 {
-	static const char *const folders[] = { "/site-packages/", "/dist-packages/",
-					       "/lib-dynload/" };
 	void *library = NULL;
 
-	for (size_t i = 0; !library && i < LENGTH_OF(folders); i++) {
-		struct mapped_search search = { folders[i] };
+	for (size_t i = 0; !library && i < LENGTH_OF(python_folders); i++) {
+		struct mapped_search search = { python_folders[i] };
 		bool found = dl_iterate_phdr(match_python, &search);
 
-		for (size_t j = 0; found && !library && j < LENGTH_OF(near_python); j++)
-			library = open_in(search.path, near_python[j], soname);
+		for (size_t j = 0; found && !library && j < LENGTH_OF(cupti_near_python); j++)
+			library = open_in(search.path, cupti_near_python[j], soname);
 	}
 	return library;
 }
 
-static void *open_anywhere(const char *runtime_directory, const char *soname)
+static void *open_further(const char *runtime_directory, const char *soname)
 {
-	const char *toolkit = getenv("CUDA_HOME") ?: "/usr/local/cuda";
-	void *library = open_in(NULL, NULL, soname);
+	const char *toolkit = getenv("CUDA_HOME") ?: CUPTI_DEFAULT_TOOLKIT;
+	void *library = NULL;
 
-	for (size_t i = 0; !library && runtime_directory && i < LENGTH_OF(near_runtime); i++)
-		library = open_in(runtime_directory, near_runtime[i], soname);
+	for (size_t i = 0; !library && runtime_directory && i < LENGTH_OF(cupti_near_runtime); i++)
+		library = open_in(runtime_directory, cupti_near_runtime[i], soname);
 	return library						      ?:
 		       open_in_python(soname)			      ?:
 		       open_in(toolkit, "extras/CUPTI/lib64", soname) ?:
@@ -120,9 +102,9 @@ static void *open_on_library_path(void)
 		char directory[PATH_MAX];
 
 		snprintf(directory, sizeof(directory), "%.*s", length, rest);
-		for (size_t i = 0; length && !library && i < LENGTH_OF(sonames); i++) {
-			if (driver_can_run(sonames[i]))
-				library = open_in(directory, ".", sonames[i]);
+		for (size_t i = 0; length && !library && i < LENGTH_OF(cupti_sonames); i++) {
+			if (driver_can_run(cupti_sonames[i]))
+				library = open_in(directory, ".", cupti_sonames[i]);
 		}
 		rest += length;
 	}
@@ -143,16 +125,17 @@ static void *open_own(void)
 		directory = runtime.path;
 		version = strstr(slash + 1, ".so.");
 	}
-	for (int fitting = 1; !library && fitting >= 0; fitting--) {
-		if (!fitting)
-			library = open_on_library_path();
-		for (size_t i = 0; !library && i < LENGTH_OF(sonames); i++) {
-			bool fits = version &&
-				    !strncmp(strchr(sonames[i], '.'), version, strlen(".so.12"));
+	for (size_t i = 0; version && !library && i < LENGTH_OF(cupti_sonames); i++) {
+		const char *soname = cupti_sonames[i];
 
-			if (fits == fitting && (fits || driver_can_run(sonames[i])))
-				library = open_anywhere(directory, sonames[i]);
-		}
+		if (!strncmp(strchr(soname, '.'), version, strlen(".so.12")))
+			library = open_in(NULL, NULL, soname) ?: open_further(directory, soname);
+	}
+	library = library ?: open_on_library_path();
+	for (size_t i = 0; !library && i < LENGTH_OF(cupti_sonames); i++) {
+		if (driver_can_run(cupti_sonames[i]))
+			library = open_in(NULL, NULL, cupti_sonames[i]) ?:
+					  open_further(directory, cupti_sonames[i]);
 	}
 	return library;
 }

@@ -79,6 +79,14 @@ static bool find_image(struct python_image *image)
 	return image->binary;
 }
 
+struct python_binary *interpreter_open_binary(int proc_fd)
+{
+	struct python_image image = { .proc_fd = proc_fd };
+
+	find_image(&image);
+	return image.binary;
+}
+
 static int start_probes(struct interpreter *interpreter, struct probes *probes, uint32_t pid,
 			const struct python_image *image)
 {

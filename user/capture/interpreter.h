@@ -15,6 +15,8 @@ struct interpreter {
 /* Looks among the files that are mapped now, unless it has been found. */
 void interpreter_find(struct interpreter *interpreter, struct probes *probes, uint32_t pid,
 		      int proc_fd, struct stacks *stacks);
+/* Only looks. NULL if the process has none; else the caller closes it. */
+struct python_binary *interpreter_open_binary(int proc_fd);
 /* Removes its probe. Its stacks can still be resolved. */
 void interpreter_unlink(struct interpreter *interpreter, struct probes *probes, uint32_t pid);
 void interpreter_forget(struct interpreter *interpreter, struct probes *probes, uint32_t pid);

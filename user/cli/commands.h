@@ -8,3 +8,4 @@
 int command_read(const struct options *options);
 int command_trace(const struct options *options);
 int command_list(void);
+int command_doctor(const struct options *options);

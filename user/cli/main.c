@@ -7,7 +7,9 @@ int main(int argc, char **argv)
 	int status;
 
 	options_parse(&options, argc, argv);
-	if (options.command != COMMAND_TRACE)
+	if (options.command == COMMAND_DOCTOR)
+		status = command_doctor(&options);
+	else if (options.command != COMMAND_TRACE)
 		status = command_read(&options);
 	else if (options.job || options.pids.count || options.host_wide)
 		status = command_trace(&options);

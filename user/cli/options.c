@@ -105,6 +105,12 @@ static const struct argp_option filter_options[] = {
 	{ 0 },
 };
 
+static const struct argp_option doctor_options[] = {
+	{ "pid", 'p', "PID", 0, "Check this process: its driver, CUPTI and Python, and injection" },
+	{ "verbose", 'v', NULL, 0, "Say more on stderr" },
+	{ 0 },
+};
+
 static const struct argp_option common_options[] = {
 	{ "user-code", KEY_USER_CODE, "PACKAGE", 0,
 	  "Charge calls to their innermost line in this package, module or directory; repeatable" },
@@ -199,6 +205,8 @@ static void parse_argument(struct argp_state *state, struct options *options, co
 	if (options->command == COMMAND_TRACE)
 		argp_error(state, "'%s' is not a command of ours; to trace it, put -- before it",
 			   text);
+	if (options->command == COMMAND_DOCTOR)
+		argp_error(state, "to check a process, give -p PID");
 	array_push(&options->inputs, text);
 }
 
@@ -218,7 +226,8 @@ static void check_whole(struct argp_state *state, const struct options *options)
 		argp_error(
 			state,
 			"give -p PID or -- COMMAND; with no options it lists the CUDA processes");
-	if (options->command != COMMAND_TRACE && !options->inputs.count)
+	if ((options->command == COMMAND_REPORT || options->command == COMMAND_EXPORT) &&
+	    !options->inputs.count)
 		argp_error(state, "give a file to read");
 	if (options->command == COMMAND_EXPORT && !options->outputs.count)
 		argp_error(state, "give at least one -o FILE");
@@ -350,7 +359,7 @@ static const struct {
 } commands[] = {
 	[COMMAND_TRACE] = { "", "gputrace-bpf", {
 		trace_options, parse_command,
-		"-p PID[,PID]\n-- COMMAND...\n-a | --container ID | --cgroup PATH\nreport FILE...\nexport FILE... -o OUT",
+		"-p PID[,PID]\n-- COMMAND...\n-a | --container ID | --cgroup PATH\nreport FILE...\nexport FILE... -o OUT\ndoctor [-p PID]",
 		"Show where a CUDA program waits for the GPU, and which kernels each wait absorbed. "
 		"With no target, list the CUDA processes.\v"
 		"Examples:\n"
@@ -382,6 +391,13 @@ static const struct {
 		"  gputrace-bpf export run.gtrace --around-worst -o worst.pftrace",
 		(const struct argp_child[]){ { &filter_group, 0, "Filters:" },
 					     { &common_group }, { 0 } } } },
+	[COMMAND_DOCTOR] = { "doctor", "gputrace-bpf doctor", {
+		doctor_options, parse_command, NULL,
+		"Check what a trace needs, and give the fix for each failure.\v"
+		"Examples:\n"
+		"  sudo gputrace-bpf doctor\n"
+		"  sudo gputrace-bpf doctor -p 4121",
+		(const struct argp_child[]){ { 0 } } } },
 };
 /* clang-format on */
 

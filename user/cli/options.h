@@ -11,6 +11,7 @@ enum command {
 	COMMAND_TRACE,
 	COMMAND_REPORT,
 	COMMAND_EXPORT,
+	COMMAND_DOCTOR,
 };
 
 /* Read-only once parsed. Its strings point into argv. */

@@ -8,13 +8,12 @@
 #include "base/units.h"
 #include "capture/capture.h"
 #include "capture/procfs.h"
+#include "cli/agent_path.h"
 #include "cli/commands.h"
 #include "cli/consent.h"
 #include "cli/pipeline.h"
 #include "cli/signals.h"
 #include "job/job.h"
-
-#define AGENT_NAME "libgputrace-agent.so"
 
 /* A cold cuptiSubscribe has been seen to take 15 s. */
 #define AGENT_START_WAIT_NS (30 * NS_PER_S)
@@ -39,23 +38,6 @@ struct trace_run {
 	bool saw_driver;
 	bool saw_calls;
 };
-
-static char *find_agent(void)
-{
-	static const char *const places[] = { "", "/../lib/gputrace-bpf" };
-	char *directory = realpath("/proc/self/exe", NULL), *found = NULL;
-
-	if (directory)
-		*strrchr(directory, '/') = '\0';
-	for (size_t i = 0; directory && !found && i < LENGTH_OF(places); i++) {
-		char *path = alloc_printf("%s%s/" AGENT_NAME, directory, places[i]);
-
-		found = realpath(path, NULL);
-		free(path);
-	}
-	free(directory);
-	return found;
-}
 
 /* The pid of the process that an id belongs to, since tools show thread ids too; or 0. */
 static uint32_t running_process(uint32_t id)
@@ -388,7 +370,7 @@ static int run_trace(struct trace_run *run)
 int command_trace(const struct options *options)
 {
 	struct trace_run run = { .options = options,
-				 .agent_path = find_agent(),
+				 .agent_path = agent_path_find(),
 				 .pipeline = pipeline_new(&options->selection) };
 	int status = run_trace(&run);
 

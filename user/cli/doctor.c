@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* doctor: tries what a trace needs, and gives the fix for each thing that is lacking. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "agent_channel.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "capture/host_cupti.h"
+#include "capture/interpreter.h"
+#include "capture/kernel_features.h"
+#include "capture/procfs.h"
+#include "cli/agent_path.h"
+#include "cli/commands.h"
+#include "cli/doctor_cupti.h"
+#include "inject/inject.h"
+#include "symbols/python_binary.h"
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define UPROBES_PATH "/sys/bus/event_source/devices/uprobe"
+#define SMALL_RING_BYTES (1 << 20)
+
+struct checkup {
+	uint32_t pid; /* 0 for the host alone */
+	int proc_fd;  /* ours, without a pid */
+	bool privileged, failed;
+};
+
+enum grade {
+	GRADE_OK,
+	GRADE_NOTE,
+	GRADE_FAIL,
+};
+
+static void PRINTF_LIKE(5) tell(struct checkup *checkup, enum grade grade, const char *subject,
+				const char *fix, const char *format, ...)
+{
+	static const char *const words[] = { "ok", "note", "FAIL" };
+	char *finding, *printable;
+	va_list args;
+
+	va_start(args, format);
+	finding = alloc_vprintf(format, args);
+	va_end(args);
+	printable = text_printable(finding);
+	printf("%-4s  %-10s  %s\n", words[grade], subject, printable);
+	if (fix)
+		printf("%18sFix: %s\n", "", fix);
+	fflush(stdout);
+	checkup->failed |= grade == GRADE_FAIL;
+	free(printable);
+	free(finding);
+}
+
+static void check_privileges(struct checkup *checkup)
+{
+	char *status = procfs_read(AT_FDCWD, "/proc/self/status", NULL);
+	uint64_t held = strtoull((status ? procfs_field(status, "CapEff") : NULL) ?: "0", NULL, 16);
+	const char *missing = !(held >> CAP_SYS_ADMIN & 1)  ? "CAP_SYS_ADMIN" :
+			      !(held >> CAP_SYS_PTRACE & 1) ? "CAP_SYS_PTRACE" :
+							      NULL;
+
+	checkup->privileged = !missing;
+	if (!missing)
+		tell(checkup, GRADE_OK, "privileges", NULL, "CAP_SYS_ADMIN and CAP_SYS_PTRACE");
+	else if (geteuid() != 0)
+		tell(checkup, GRADE_FAIL, "privileges", "run it with sudo", "not root");
+	else
+		tell(checkup, GRADE_FAIL, "privileges", "run the container with --privileged",
+		     "root, but without %s", missing);
+	free(status);
+}
+
+static void ignore_event(void *context, const struct probe_header *event)
+{
+}
+
+static void check_kernel(struct checkup *checkup)
+{
+	struct probes *probes = NULL;
+	struct utsname system;
+
+	uname(&system);
+	if (access(BTF_PATH, R_OK))
+		tell(checkup, GRADE_FAIL, "kernel",
+		     "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
+		     "Linux %s has no " BTF_PATH, system.release);
+	else if (access(UPROBES_PATH, F_OK))
+		tell(checkup, GRADE_FAIL, "kernel",
+		     "boot a kernel built with CONFIG_UPROBE_EVENTS=y", "Linux %s has no uprobes",
+		     system.release);
+	else if (!checkup->privileged)
+		tell(checkup, GRADE_NOTE, "kernel", NULL,
+		     "Linux %s has BTF and uprobes; trying the probes takes privileges",
+		     system.release);
+	else if (!(probes = probes_new(&(struct probe_options){ .ring_size = SMALL_RING_BYTES },
+				       ignore_event, NULL)))
+		tell(checkup, GRADE_FAIL, "kernel",
+		     "use Linux 5.15 or later, without lockdown=confidentiality; -v shows the details",
+		     "Linux %s refuses the probes", system.release);
+	else
+		tell(checkup, GRADE_OK, "kernel", NULL, "Linux %s loads the probes%s",
+		     system.release,
+		     kernel_has_uprobe_multi() ? "" : "; without uprobe_multi, detaching is slow");
+	if (probes && !probes_may_return(probes, true))
+		tell(checkup, GRADE_NOTE, "kernel", "update the kernel",
+		     "return probes would kill a process under seccomp, so those get none");
+	if (probes)
+		probes_free(probes);
+}
+
+static void check_host_driver(struct checkup *checkup)
+{
+	void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
+	int (*get_version)(int *) = driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
+	int (*initialise)(unsigned int) = driver ? dlsym(driver, "cuInit") : NULL;
+	int version = 0, error;
+
+	if (!get_version || !initialise) {
+		tell(checkup, GRADE_FAIL, "driver",
+		     "install NVIDIA's driver; if only containers have it, check one with -p PID",
+		     "libcuda.so.1 cannot be loaded");
+		return;
+	}
+	unsetenv("CUDA_INJECTION64_PATH");
+	get_version(&version);
+	error = initialise(0);
+	if (error)
+		tell(checkup, GRADE_FAIL, "driver", "check that nvidia-smi sees a GPU",
+		     "cuInit fails with error %d", error);
+	else
+		tell(checkup, GRADE_OK, "driver", NULL, "for CUDA %d.%d", version / 1000,
+		     version % 1000 / 10);
+}
+
+static bool check_process_driver(struct checkup *checkup)
+{
+	char *path = doctor_find_mapped(checkup->proc_fd, "libcuda.so");
+	bool found = path;
+
+	if (found)
+		tell(checkup, GRADE_OK, "driver", NULL, "%s", path);
+	else
+		tell(checkup, GRADE_FAIL, "driver",
+		     "run `sudo gputrace-bpf` to list the processes that use CUDA",
+		     "process %u shows no libcuda", checkup->pid);
+	free(path);
+	return found;
+}
+
+static void check_cupti(struct checkup *checkup)
+{
+	char *own = doctor_find_cupti(checkup->proc_fd), *ours = own ? NULL : host_cupti_find();
+
+	if (own || ours)
+		tell(checkup, GRADE_OK, "CUPTI", NULL, "%s%s", own ?: ours,
+		     ours && checkup->pid ? ", which we will hand to it" : "");
+	else if (checkup->pid)
+		tell(checkup, GRADE_FAIL, "CUPTI",
+		     "install cuda-cupti, and trace with --cupti PATH/libcupti.so",
+		     "none is in the usual places, so there will be no device times");
+	else
+		tell(checkup, GRADE_NOTE, "CUPTI",
+		     "install cuda-cupti, unless your jobs bring their own, as PyTorch does",
+		     "none is on the library path or in the toolkit");
+	free(ours);
+	free(own);
+}
+
+static void check_agent(struct checkup *checkup, bool has_driver)
+{
+	char *path = agent_path_find(), *why = NULL;
+	char *channel = doctor_find_mapped(checkup->proc_fd, "memfd:" AGENT_MEMFD_NAME);
+
+	if (path && !channel && has_driver)
+		why = injection_finish(injection_start(checkup->proc_fd, NULL));
+	if (channel)
+		tell(checkup, GRADE_OK, "agent", NULL, "already in the process");
+	else if (!path)
+		tell(checkup, GRADE_FAIL, "agent", "build it, or copy it beside gputrace-bpf",
+		     "libgputrace-agent.so is missing");
+	else if (why)
+		tell(checkup, GRADE_FAIL, "agent",
+		     "start the job with -- COMMAND, or with CUDA_INJECTION64_PATH set to the agent",
+		     "cannot be injected: %s", why);
+	else
+		tell(checkup, GRADE_OK, "agent", NULL, "%s%s", path,
+		     has_driver ? " can be loaded with --inject" : "");
+	free(channel);
+	free(why);
+	free(path);
+}
+
+static struct python_binary *python_on_path(void)
+{
+	char *list = alloc_string(getenv("PATH") ?: ""), *rest = list;
+	int fd = -1;
+
+	for (const char *folder; fd < 0 && (folder = strsep(&rest, ":"));) {
+		char *path = alloc_printf("%s/python3", folder);
+
+		fd = procfs_open_regular(AT_FDCWD, path, O_RDONLY);
+		free(path);
+	}
+	free(list);
+	return fd < 0 ? NULL : python_binary_open(fd);
+}
+
+static void check_python(struct checkup *checkup)
+{
+	struct python_binary *python =
+		checkup->pid ? interpreter_open_binary(checkup->proc_fd) : python_on_path();
+	const char *whose = checkup->pid ? "it runs" : "python3 on PATH is";
+
+	if (!python && checkup->pid)
+		tell(checkup, GRADE_NOTE, "Python", NULL, "none found; its stacks will be native");
+	else if (!python)
+		tell(checkup, GRADE_NOTE, "Python", NULL,
+		     "python3 on PATH does not show its version; check a job with -p PID");
+	else if (python->version)
+		tell(checkup, GRADE_OK, "Python", NULL, "%s CPython 3.%u", whose,
+		     python->version->minor);
+	else
+		tell(checkup, checkup->pid ? GRADE_FAIL : GRADE_NOTE, "Python",
+		     "use a standard build of CPython " PYTHON_VERSIONS_KNOWN,
+		     "%s %s, which gives no Python lines", whose, python->unknown);
+	if (python)
+		python_binary_close(python);
+}
+
+int command_doctor(const struct options *options)
+{
+	struct checkup checkup = { .pid = options->selection.pid };
+	bool has_driver = false;
+
+	checkup.proc_fd = procfs_open(checkup.pid ?: (uint32_t)getpid());
+	if (checkup.proc_fd < 0) {
+		log_error(
+			"there is no process %u; run `sudo gputrace-bpf` to list those that use CUDA",
+			checkup.pid);
+		return EXIT_FAILURE;
+	}
+	check_privileges(&checkup);
+	check_kernel(&checkup);
+	/* Unprivileged, we would take what we cannot see of a process for what it lacks. */
+	if (checkup.privileged || !checkup.pid) {
+		if (checkup.pid)
+			has_driver = check_process_driver(&checkup);
+		else
+			check_host_driver(&checkup);
+		check_cupti(&checkup);
+		check_agent(&checkup, has_driver);
+		check_python(&checkup);
+	}
+	close(checkup.proc_fd);
+	return checkup.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
