@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness.paths import AGENT, GPUTRACE, PROGRAMS, SIM_RUN
+from harness.process import agent_sleeps, has_breakpoints
 from harness.run import (
     MS,
     Trace,
@@ -27,33 +28,6 @@ WITH_AGENT = {"CUDA_INJECTION64_PATH": AGENT}
 def trace_for(directory, process, duration, *options):
     done = gputrace("-p", process.pid, "-d", duration, *output_options(directory), *options)
     return Trace(directory, done.stdout, done.stderr)
-
-
-def has_breakpoints(pid):
-    """Whether the driver's code in the process differs from the file's."""
-    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-        span, rights, offset, *_, path = line.split()
-        if "x" in rights and path.endswith("libcuda.so.1"):
-            first, after = (int(address, 16) for address in span.split("-"))
-            with open(f"/proc/{pid}/mem", "rb") as memory, open(path, "rb") as file:
-                size = after - first
-                on_disk = os.pread(file.fileno(), size, int(offset, 16))
-                return os.pread(memory.fileno(), len(on_disk), first) != on_disk
-    raise AssertionError("the driver is not mapped")
-
-
-def agent_wake_ups(pid):
-    for task in Path(f"/proc/{pid}/task").iterdir():
-        if (task / "comm").read_text() == "gputrace-agent\n":
-            status = (task / "status").read_text()
-            return int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
-    return None
-
-
-def agent_sleeps(pid):
-    before = agent_wake_ups(pid)
-    time.sleep(0.35)
-    return before is not None and agent_wake_ups(pid) == before
 
 
 @pytest.mark.parametrize(

@@ -76,10 +76,16 @@ static void use_dlopen(void)
 	compute(50000);
 }
 
-static void hold_loader_lock(void)
+static int stay(struct dl_phdr_info *object, size_t size, void *unused)
 {
 	while (!told_to_end())
-		dl_iterate_phdr(linger, &(int){ 1000000 });
+		compute(1000000);
+	return 1;
+}
+
+static void hold_loader_lock(void)
+{
+	dl_iterate_phdr(stay, NULL);
 }
 
 static void on_signal(int number)
@@ -90,8 +96,7 @@ static void on_signal(int number)
 
 static void on_signal_stay(int number)
 {
-	while (!told_to_end())
-		compute(1000000);
+	stay(NULL, 0, NULL);
 }
 
 static void stay_in_handler(void)

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Starts the busy program, and looks at what tracing has left in a process."""
+
+import os
+import platform
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from .paths import BUILD, SIM_RUN
+
+BUSY = BUILD / "tests/e2e/programs/busy"
+needs_x86 = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="this machine lacks x86-64, which injection needs"
+)
+
+
+def busy(*activities):
+    return [SIM_RUN, BUSY, *activities]
+
+
+def busy_without_cupti(directory, activity, preload=""):
+    """It finds the driver in the directory, and nothing through the loader's cache or toolkit."""
+    shutil.copy(BUILD / "sim/libcuda.so.1", directory)
+    hide_cache = 'mount --bind /dev/null /etc/ld.so.cache && exec env "$@"'
+    variables = [f"LD_LIBRARY_PATH={directory}", f"CUDA_HOME={directory}", f"LD_PRELOAD={preload}"]
+    return ["unshare", "-m", "sh", "-c", hide_cache, "sh", *variables, BUSY, activity]
+
+
+def mappings(pid):
+    return Path(f"/proc/{pid}/maps").read_text()
+
+
+def has_breakpoints(pid):
+    """Whether the driver's code in the process differs from the file's."""
+    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+        span, rights, offset, *_, path = line.split()
+        if "x" in rights and path.endswith("libcuda.so.1"):
+            first, after = (int(address, 16) for address in span.split("-"))
+            with open(f"/proc/{pid}/mem", "rb") as memory, open(path, "rb") as file:
+                size = after - first
+                on_disk = os.pread(file.fileno(), size, int(offset, 16))
+                return os.pread(memory.fileno(), len(on_disk), first) != on_disk
+    raise AssertionError("the driver is not mapped")
+
+
+def agent_wake_ups(pid):
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        if (task / "comm").read_text() == "gputrace-agent\n":
+            status = (task / "status").read_text()
+            return int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
+    return None
+
+
+def agent_sleeps(pid):
+    before = agent_wake_ups(pid)
+    time.sleep(0.35)
+    return before is not None and agent_wake_ups(pid) == before
