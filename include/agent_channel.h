@@ -11,7 +11,7 @@
 #define AGENT_MEMFD_NAME "gputrace-agent"
 #define AGENT_MAGIC 0x746e656761747067ULL
 /* Raise it when this file changes. The table of calls has a fingerprint of its own. */
-#define AGENT_PROTOCOL 3
+#define AGENT_PROTOCOL 4
 
 /* Names an abstract socket that exists while a tracer wants each cuInit held for it. */
 #define AGENT_BEACON_VARIABLE "GPUTRACE_BEACON"
@@ -59,6 +59,7 @@ enum agent_record_type {
 	AGENT_RECORD_RANGE_NAME, /* a piece, as for a kernel, of the name of the next to open */
 	AGENT_RECORD_RANGE_OPEN,
 	AGENT_RECORD_RANGE_CLOSE,
+	AGENT_RECORD_GPU,
 };
 
 /* One per driver call, written at its exit callback. */
@@ -109,6 +110,18 @@ struct agent_stream {
 	__u32 non_blocking;
 };
 
+enum agent_gpu_flag {
+	AGENT_GPU_MIG = 1 << 0, /* the UUID is a slice's */
+	AGENT_GPU_MPS = 1 << 1,
+};
+
+/* Several may come for one device, each with a part of what is known. */
+struct agent_gpu {
+	__u32 device;
+	__u32 flags;
+	__u8 uuid[16]; /* all zero if this one does not tell */
+};
+
 /* In the id of a range that was started, not pushed. */
 #define AGENT_RANGE_STARTED (1ULL << 63)
 
@@ -139,6 +152,7 @@ struct agent_record {
 		struct agent_name name;
 		struct agent_stream stream;
 		struct agent_range range;
+		struct agent_gpu gpu;
 	};
 };
 

@@ -3,8 +3,11 @@ import contextlib
 import os
 import shutil
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
+from harness.host import Host
 from harness.paths import CACHE, GPUTRACE
 from harness.run import Background
 
@@ -12,7 +15,7 @@ from harness.run import Background
 MACHINE_LACKS = "this machine lacks"
 TORCH_DISK_BYTES = 25_000_000 * 1024  # as in scripts/setup
 
-pytest.register_assert_rewrite("harness.host", "harness.truth")
+pytest.register_assert_rewrite("harness.truth")
 
 
 @pytest.fixture
@@ -57,3 +60,13 @@ def torch_python():
             pytest.skip(f"{MACHINE_LACKS} the disk space for PyTorch")
         pytest.skip("PyTorch is not installed; run `make test-torch`")
     return CACHE / "torch/bin/python"
+
+
+@pytest.fixture
+def host(start):
+    # Not under tmp_path, which the root of a user namespace could not enter.
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory).chmod(0o755)
+        own = Host(start, Path(directory))
+        yield own
+        own.close()

@@ -3,12 +3,10 @@
 
 import secrets
 import shutil
-import tempfile
 import time
-from pathlib import Path
 
 import pytest
-from harness.host import Host, bind, by_syncs, check_steps, copy_driver, expect_times
+from harness.host import bind, by_syncs, check_steps, copy_driver, expect_times
 from harness.paths import BUILD, GPUTRACE
 from harness.run import MS, Trace, report_of
 
@@ -16,16 +14,6 @@ AGENT_READY = "its agent is tracing"
 LINKED = "functions in a new libcuda"
 POD_UID = "0b1f7c52-93aa-4c0e-8d11-5e6f7a8b9c0d"
 POD_CGROUP = f"kubepods-besteffort-pod{POD_UID.replace('-', '_')}.slice:cri-containerd:{{}}"
-
-
-@pytest.fixture
-def host(start):
-    # Not under tmp_path, which the root of a user namespace could not enter.
-    with tempfile.TemporaryDirectory() as directory:
-        Path(directory).chmod(0o755)
-        own = Host(start, Path(directory))
-        yield own
-        own.close()
 
 
 def run_all(*jobs):

@@ -53,6 +53,13 @@ static const CUpti_ActivityKind work_kinds[] = {
 	CUPTI_ACTIVITY_KIND_MEMSET,
 };
 
+/* Which streams block the legacy stream, and which GPUs are shared and how. We can do without. */
+static const CUpti_ActivityKind resource_kinds[] = {
+	CUPTI_ACTIVITY_KIND_DEVICE,
+	CUPTI_ACTIVITY_KIND_CONTEXT,
+	CUPTI_ACTIVITY_KIND_STREAM,
+};
+
 static const uint8_t directions[] = {
 	[CUPTI_ACTIVITY_MEMCPY_KIND_HTOD] = COPY_TO_DEVICE,
 	[CUPTI_ACTIVITY_MEMCPY_KIND_DTOH] = COPY_TO_HOST,
@@ -159,6 +166,26 @@ static void send_stream(const CUpti_ActivityStream *stream)
 				 .stream = { stream->contextId, stream->streamId, non_blocking } });
 }
 
+static void send_device(const CUpti_ActivityDevice4 *device)
+{
+	struct agent_record record = { .type = AGENT_RECORD_GPU,
+				       .gpu = { device->id,
+						device->isMigEnabled ? AGENT_GPU_MIG : 0 } };
+
+	memcpy(record.gpu.uuid, device->isMigEnabled ? &device->migUuid : &device->uuid,
+	       sizeof(record.gpu.uuid));
+	if (device->isCudaVisible)
+		ring_put(&channel->device, &record);
+}
+
+static void send_context(const CUpti_ActivityContext *context)
+{
+	if (context->computeApiKind == CUPTI_ACTIVITY_COMPUTE_API_CUDA_MPS)
+		ring_put(&channel->device,
+			 &(struct agent_record){ .type = AGENT_RECORD_GPU,
+						 .gpu = { context->deviceId, AGENT_GPU_MPS } });
+}
+
 static void send_activity(const CUpti_Activity *activity)
 {
 	struct agent_record record = { .type = AGENT_RECORD_OP };
@@ -176,6 +203,12 @@ static void send_activity(const CUpti_Activity *activity)
 	case CUPTI_ACTIVITY_KIND_MEMSET:
 		record.op = memset_op((const void *)activity);
 		break;
+	case CUPTI_ACTIVITY_KIND_DEVICE:
+		send_device((const void *)activity);
+		return;
+	case CUPTI_ACTIVITY_KIND_CONTEXT:
+		send_context((const void *)activity);
+		return;
 	case CUPTI_ACTIVITY_KIND_STREAM:
 		send_stream((const void *)activity);
 		return;
@@ -302,10 +335,8 @@ CUptiResult activity_start(bool fresh)
 	result = cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer);
 	for (size_t i = 0; !result && i < LENGTH_OF(work_kinds); i++)
 		result = cupti.ActivityEnable(work_kinds[i]);
-	/* Tells whether streams made before the trace block the legacy stream; we can do without.
-	 */
-	if (!result)
-		cupti.ActivityEnableAndDump(CUPTI_ACTIVITY_KIND_STREAM);
+	for (size_t i = 0; !result && i < LENGTH_OF(resource_kinds); i++)
+		cupti.ActivityEnableAndDump(resource_kinds[i]);
 	return result;
 }
 
@@ -313,7 +344,8 @@ void activity_disable(void)
 {
 	for (size_t i = 0; i < LENGTH_OF(work_kinds); i++)
 		cupti.ActivityDisable(work_kinds[i]);
-	cupti.ActivityDisable(CUPTI_ACTIVITY_KIND_STREAM);
+	for (size_t i = 0; i < LENGTH_OF(resource_kinds); i++)
+		cupti.ActivityDisable(resource_kinds[i]);
 }
 
 static CUptiResult flush(uint32_t flags)

@@ -3,6 +3,7 @@
 
 #include "analysis/gpu_timeline.h"
 #include "analysis/hold.h"
+#include "analysis/neighbours.h"
 #include "model/cuda_call.h"
 #include "model/loss.h"
 
@@ -50,12 +51,68 @@ struct engine {
 	struct heap open_waits;
 	struct hold hold;
 	struct splitter splitter;
-	struct piece_list resolved;
+	struct piece_list resolved, spare;
+	struct shared_span_list shared;
 };
 
 static struct engine_process *process_of(struct engine *engine, uint32_t id)
 {
 	return *array_at(&engine->processes, id);
+}
+
+/* A GPU that this process sees under the same UUID as another one does; or NULL. */
+static const struct gpu *same_gpu(struct engine *engine, uint32_t process, const struct gpu *theirs)
+{
+	array_each(id, &process_of(engine, process)->gpus) {
+		const struct gpu *gpu = catalog_gpu(engine->catalog, *id);
+
+		if (gpu->uuid && gpu->uuid == theirs->uuid)
+			return gpu;
+	}
+	return NULL;
+}
+
+/* Notes when a neighbour had work on a GPU, and takes that out of the time that was queued. */
+static void add_neighbour(struct engine *engine, const struct gpu *ours, const struct gpu *theirs)
+{
+	const struct gpu_timeline *timeline = &engine->gpus.items[theirs->id];
+	struct piece_list before = engine->resolved;
+
+	engine->resolved = engine->spare;
+	engine->resolved.pieces.count = 0;
+	array_each(piece, &before.pieces) {
+		bool concerned = piece->activity.op.gpu == ours->id &&
+				 piece->part != PART_UNEXPLAINED && piece->part != PART_DRIVER;
+
+		if (concerned)
+			neighbours_find(timeline, piece, theirs->process,
+					(ours->flags | theirs->flags) & GPU_UNDER_MPS,
+					&engine->shared);
+		if (concerned && piece->part == PART_QUEUED)
+			gpu_timeline_resolve(timeline, piece, &engine->resolved);
+		else
+			piece_list_add(&engine->resolved, piece, piece->start_ns, piece->end_ns);
+	}
+	engine->spare = before;
+}
+
+static void add_neighbours(struct engine *engine, struct wait *wait)
+{
+	engine->shared.spans.count = 0;
+	array_each(other, &engine->running) {
+		if (*other == wait->place.process || !process_of(engine, wait->place.process))
+			continue;
+		array_each(id, &process_of(engine, *other)->gpus) {
+			const struct gpu *theirs = catalog_gpu(engine->catalog, *id);
+			const struct gpu *ours = same_gpu(engine, wait->place.process, theirs);
+
+			if (ours)
+				add_neighbour(engine, ours, theirs);
+		}
+	}
+	neighbours_sort(&engine->shared);
+	wait->shared = engine->shared.spans.items;
+	wait->shared_count = engine->shared.spans.count;
 }
 
 static void tell_wait(struct engine *engine, struct open_wait *open)
@@ -71,6 +128,7 @@ static void tell_wait(struct engine *engine, struct open_wait *open)
 		else
 			piece_list_add(resolved, piece, piece->start_ns, piece->end_ns);
 	}
+	add_neighbours(engine, wait);
 	wait->pieces = resolved->pieces.items;
 	wait->piece_count = resolved->pieces.count;
 	wait->outstanding = open->split.outstanding.items;
@@ -386,5 +444,7 @@ void engine_free(struct engine *engine)
 	hold_free(&engine->hold);
 	splitter_free(&engine->splitter);
 	array_free(&engine->resolved.pieces);
+	array_free(&engine->spare.pieces);
+	array_free(&engine->shared.spans);
 	free(engine);
 }

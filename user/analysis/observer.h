@@ -54,6 +54,24 @@ struct absorbed {
 	uint64_t ns;
 };
 
+/* A stretch of a wait in which another process had work on the GPU of its awaited work. */
+struct shared_span {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	uint32_t process;
+	bool overlaps_awaited; /* which was running, as far as its times tell; else it was pending
+				*/
+	bool uncertain;	       /* under MPS, processes do not take turns */
+};
+
+/* Such stretches, added up for one process. Those of two processes can coincide. */
+struct neighbour {
+	uint32_t process;
+	bool uncertain;
+	uint64_t overlap_ns; /* within the device work */
+	uint64_t other_work_ns;
+};
+
 /* What waits are grouped by. It has no padding, so that it can be a map's key. */
 struct wait_place {
 	uint32_t process;
@@ -83,6 +101,11 @@ struct wait {
 	const struct activity *outstanding; /* awaited launches that have no device times */
 	size_t outstanding_count;
 	struct activity last; /* the awaited operation that finished last; serial 0 if none */
+	const struct shared_span *shared; /* by their starts, and not clipped to a selection */
+	size_t shared_count;
+	const struct neighbour *neighbours;
+	size_t neighbour_count;
+	uint64_t overlap_ns; /* of the device work, with that of any neighbour */
 };
 
 enum gpu_state {

@@ -147,6 +147,11 @@ static void count_wait(struct observer *observer, const struct wait *wait)
 
 		add_work(&place->outstanding, &key, 0, 1);
 	}
+	process->overlap_ns += wait->overlap_ns;
+	for (size_t i = 0; i < wait->neighbour_count; i++)
+		neighbour_merge(map_obtain(&process->neighbours, &wait->neighbours[i].process,
+					   struct neighbour),
+				&wait->neighbours[i]);
 	note_if_worst(summary, wait, thread->feeds_gpu);
 }
 
@@ -169,6 +174,7 @@ static void count_gpu_span(struct observer *observer, const struct gpu_span *spa
 			time_since(MIN(span->start_ns, end_ns),
 				   MAX(definition->start_ns, view_from_ns(summary->view)));
 	gpu->seen = true;
+	gpu->uuid = device->uuid;
 	if (span->state == GPU_BUSY)
 		gpu->busy_ns += ns;
 	else if (span->state == GPU_UNKNOWN)
@@ -236,6 +242,7 @@ static void process_total_free(struct process_total *process)
 	map_free(&process->apis);
 	map_free(&process->threads);
 	map_free(&process->gpus);
+	map_free(&process->neighbours);
 	place_totals_free(&process->places);
 	free(process);
 }

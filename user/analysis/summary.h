@@ -50,6 +50,7 @@ struct api_total {
 struct gpu_total {
 	uint32_t ordinal;
 	bool seen;
+	uint32_t uuid; /* string, or 0 */
 	uint64_t busy_ns;
 	uint64_t unknown_ns;
 };
@@ -62,6 +63,7 @@ struct process_total {
 	uint64_t gpu_ns; /* its operations' lengths added up, even where they overlap */
 	uint64_t blocked_ns;
 	uint64_t part_ns[PART_COUNT];
+	uint64_t overlap_ns;	   /* of the device work, with a neighbour's on the same GPU */
 	uint64_t communication_ns; /* of the device work, in collectives' kernels */
 	uint64_t collectives;	   /* those kernels, awaited or not, and their lengths added up */
 	uint64_t collective_ns;
@@ -70,6 +72,7 @@ struct process_total {
 	struct map threads;
 	struct map places;
 	struct map gpus;
+	struct map neighbours;
 };
 
 struct summary {

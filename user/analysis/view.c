@@ -122,6 +122,7 @@ static void view_wait(struct observer *observer, const struct wait *whole)
 	if (wait.start_ns < view_from_ns(view) || wait.end_ns > view_to_ns(view))
 		clip(view, &wait);
 	add_up(view, &wait);
+	neighbours_add_up(&wait, &view->neighbours);
 	TELL(view, wait, &wait);
 }
 
@@ -191,4 +192,5 @@ void view_free(struct view *view)
 	array_free(&view->outputs);
 	array_free(&view->clipped.pieces);
 	array_free(&view->absorbed);
+	array_free(&view->neighbours.totals);
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "analysis/split.h"
+#include "analysis/neighbours.h"
 #include "model/catalog.h"
 #include "model/cut.h"
 
@@ -16,6 +16,7 @@ struct view {
 	struct selection selection;
 	ARRAY(struct observer *) outputs;
 	struct piece_list clipped;
+	struct neighbour_list neighbours;
 	ARRAY(struct absorbed) absorbed;
 };
 

@@ -7,7 +7,7 @@ struct known_frame {
 };
 
 struct known_gpu {
-	struct gpu key; /* with id 0 */
+	struct gpu key; /* its process and ordinal */
 	uint32_t id;
 };
 
@@ -41,10 +41,10 @@ struct frame definer_frame_at(const struct definer *definer, uint32_t id)
 	return *definer->frames_by_id.items[id - 1];
 }
 
-uint32_t definer_gpu(struct definer *definer, uint32_t process, uint32_t ordinal)
+uint32_t definer_gpu(struct definer *definer, struct gpu gpu)
 {
-	struct gpu gpu = { .process = process, .ordinal = ordinal };
-	struct known_gpu *known = map_obtain(&definer->gpus, &gpu, struct known_gpu);
+	struct gpu key = { .process = gpu.process, .ordinal = gpu.ordinal };
+	struct known_gpu *known = map_obtain(&definer->gpus, &key, struct known_gpu);
 
 	if (!known->id) {
 		gpu.id = known->id = map_count(&definer->gpus);

@@ -22,7 +22,8 @@ uint32_t definer_string(struct definer *definer, const char *text);
 uint32_t definer_frame(struct definer *definer, struct frame frame);
 /* With id 0. */
 struct frame definer_frame_at(const struct definer *definer, uint32_t id);
-uint32_t definer_gpu(struct definer *definer, uint32_t process, uint32_t ordinal);
+/* A GPU is its process and ordinal. The rest is as it was given first. */
+uint32_t definer_gpu(struct definer *definer, struct gpu gpu);
 
 /* These two give an id to one that has none, and otherwise send an update. */
 void definer_process(struct definer *definer, struct process *process);

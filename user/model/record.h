@@ -92,10 +92,16 @@ struct thread {
 	uint32_t name; /* string */
 };
 
+enum gpu_flag {
+	GPU_UNDER_MPS = 1 << 0,
+};
+
 struct gpu {
 	uint32_t id;
 	uint32_t process;
 	uint32_t ordinal; /* as that process numbers its devices */
+	uint32_t uuid;	  /* string, or 0; a MIG slice's own. The same in every process */
+	uint32_t flags;
 };
 
 enum stream_kind {

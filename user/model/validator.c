@@ -63,7 +63,7 @@ static bool accept_process(struct validator *validator, const struct process *pr
 static bool accept_gpu(struct validator *validator, const struct gpu *gpu)
 {
 	array_push(&validator->gpu_owners, gpu->process);
-	return gpu->id == validator->gpu_owners.count &&
+	return gpu->id == validator->gpu_owners.count && gpu->uuid <= validator->strings &&
 	       is_defined(gpu->process, validator->processes);
 }
 

@@ -4,6 +4,7 @@
 #include "model/loss.h"
 #include "output/json_breakdown.h"
 #include "output/json_site.h"
+#include "output/neighbours.h"
 #include "output/output.h"
 #include "output/spool.h"
 
@@ -88,6 +89,7 @@ static void spool_wait(struct observer *observer, const struct wait *wait)
 	json_number(json, "start_ns", wait->start_ns);
 	json_number(json, "duration_ns", wait->end_ns - wait->start_ns);
 	write_parts(json, wait->part_ns);
+	neighbours_write_of_wait(json, catalog, wait);
 	json_number(json, "calls", wait->calls);
 	json_bool(json, "inferred", wait->inferred);
 	json_bool(json, "unfinished", wait->call_flags & CALL_UNFINISHED);
@@ -173,7 +175,8 @@ static void write_threads(yajl_gen json, const struct catalog *catalog,
 	free(threads);
 }
 
-static void write_gpus(yajl_gen json, const struct process_total *process)
+static void write_gpus(yajl_gen json, const struct catalog *catalog,
+		       const struct process_total *process)
 {
 	const struct gpu_total **gpus = summary_sorted(&process->gpus, gpu_total_compare);
 
@@ -181,6 +184,7 @@ static void write_gpus(yajl_gen json, const struct process_total *process)
 	for (size_t i = 0; i < map_count(&process->gpus); i++) {
 		json_open_object(json, NULL);
 		json_number(json, "ordinal", gpus[i]->ordinal);
+		json_text(json, "uuid", text_or_null(catalog, gpus[i]->uuid));
 		json_number(json, "busy_ns", gpus[i]->busy_ns);
 		json_number(json, "unknown_ns", gpus[i]->unknown_ns);
 		yajl_gen_map_close(json);
@@ -214,10 +218,12 @@ static void write_process(struct json_report *report, yajl_gen json,
 	json_open_object(json, "totals");
 	json_number(json, "blocked_ns", process->blocked_ns);
 	write_parts(json, process->part_ns);
+	json_number(json, "overlap_ns", process->overlap_ns);
 	json_number(json, "communication_ns", process->communication_ns);
 	yajl_gen_map_close(json);
 	write_threads(json, catalog, process);
-	write_gpus(json, process);
+	write_gpus(json, catalog, process);
+	neighbours_write_of_process(json, catalog, process);
 	write_sync_sites(json, catalog, process, device_times);
 	if (report->context.by)
 		json_breakdown_write(json, &report->context, process->id);

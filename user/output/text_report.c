@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/loss.h"
+#include "output/neighbours.h"
 #include "output/output.h"
 #include "output/spool.h"
 #include "output/text_breakdown.h"
@@ -238,6 +239,8 @@ static void print_headline(struct text_report *report, const struct rank_group *
 	fclose(out);
 	page_paragraph(&report->page, INK_PLAIN, 0, "%s", text);
 	free(text);
+	array_each(member, &group->members)
+		neighbours_print(&report->page, catalog, *member, group->members.count > 1);
 }
 
 static void print_table(struct text_report *report, const struct rank_group *group, bool feeders)

@@ -227,6 +227,8 @@ SHARED void code_record(struct pass pass, struct record *record)
 		SHAPE(record->gpu.id);
 		SHAPE(record->gpu.process);
 		SHAPE(record->gpu.ordinal);
+		SHAPE(record->gpu.uuid);
+		SHAPE(record->gpu.flags);
 		break;
 	case RECORD_STREAM:
 		code_stream(pass, &record->stream);

@@ -18,6 +18,19 @@ def steps(count, at_once="0"):
         cuda.sync()
 
 
+def hog():
+    """Keeps the GPU busy from one line of its input to the next."""
+    cuda.pause()
+    os.set_blocking(0, False)
+    cuda.launch("spin_hog", 300)
+    print("busy", flush=True)
+    while not sys.stdin.buffer.read(1):
+        running = cuda.record()
+        cuda.launch("spin_hog", 300)
+        cuda.sync_event(running)
+    cuda.sync()
+
+
 def ticks():
     """Prints when it began, then syncs every millisecond until its input has a line."""
     os.set_blocking(0, False)

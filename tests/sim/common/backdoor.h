@@ -21,6 +21,7 @@ enum activity_kind {
 	ACTIVITY_HOST,
 	ACTIVITY_STREAM,  /* a stream was created */
 	ACTIVITY_CONTEXT, /* a context was created; the stream is its legacy stream */
+	ACTIVITY_DEVICE,  /* the driver was initialised */
 };
 
 enum memory_kind {
@@ -60,6 +61,8 @@ struct activity {
 	uint32_t correlation_id, device, context_id, stream_id;
 	enum stream_kind stream_kind;
 	int stream_priority;
+	CUuuid uuid, slice_uuid; /* of a device */
+	bool sliced;
 	uint64_t start_ns;
 	_Atomic uint64_t end_ns; /* 0 until both times are known; may lie in the future */
 };
@@ -105,7 +108,7 @@ struct backdoor {
 	/* Fails if another tool is attached. */
 	bool (*attach)(const struct tool *tool);
 	void (*detach)(void);
-	/* Passes the existing streams or contexts to the tool's record(). */
+	/* Passes the existing streams, contexts or devices to the tool's record(). */
 	void (*dump)(enum activity_kind kind);
 	bool (*work_in_flight)(void);
 	bool (*context_ids)(CUcontext context, uint32_t *context_id, uint32_t *device);

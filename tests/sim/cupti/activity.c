@@ -3,10 +3,13 @@
 #include "cupti/state.h"
 
 #define KIND_BIT(kind) (1ULL << (kind))
+#define RESOURCE_KINDS                                                                  \
+	(KIND_BIT(CUPTI_ACTIVITY_KIND_STREAM) | KIND_BIT(CUPTI_ACTIVITY_KIND_CONTEXT) | \
+	 KIND_BIT(CUPTI_ACTIVITY_KIND_DEVICE))
 #define SIMULATED_KINDS                                                                           \
 	(KIND_BIT(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) | KIND_BIT(CUPTI_ACTIVITY_KIND_MEMCPY) | \
 	 KIND_BIT(CUPTI_ACTIVITY_KIND_MEMCPY2) | KIND_BIT(CUPTI_ACTIVITY_KIND_MEMSET) |           \
-	 KIND_BIT(CUPTI_ACTIVITY_KIND_STREAM) | KIND_BIT(CUPTI_ACTIVITY_KIND_CONTEXT))
+	 RESOURCE_KINDS)
 
 static _Atomic uint64_t enabled_kinds;
 static _Atomic CUpti_TimestampCallbackFunc client_clock;
@@ -41,7 +44,7 @@ void activity_record(struct activity *activity)
 
 	if (!(enabled_kinds & KIND_BIT(kind)))
 		return;
-	if (kind == CUPTI_ACTIVITY_KIND_STREAM || kind == CUPTI_ACTIVITY_KIND_CONTEXT) {
+	if (RESOURCE_KINDS & KIND_BIT(kind)) {
 		buffers_add(activity, false);
 		return;
 	}
@@ -112,11 +115,12 @@ EXPORTED CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind)
 	CUptiResult error;
 
 	check_usable(__func__);
-	if (kind != CUPTI_ACTIVITY_KIND_STREAM && kind != CUPTI_ACTIVITY_KIND_CONTEXT)
+	if (kind >= 64 || !(RESOURCE_KINDS & KIND_BIT(kind)))
 		return CUPTI_ERROR_INVALID_KIND;
 	error = cuptiActivityEnable(kind);
 	if (!error && driver)
 		driver->dump(kind == CUPTI_ACTIVITY_KIND_STREAM ? ACTIVITY_STREAM :
+			     kind == CUPTI_ACTIVITY_KIND_DEVICE ? ACTIVITY_DEVICE :
 								  ACTIVITY_CONTEXT);
 	return error;
 }

@@ -13,6 +13,7 @@ union record {
 	CUpti_ActivityMemset4 memset;
 	CUpti_ActivityStream stream;
 	CUpti_ActivityContext context;
+	CUpti_ActivityDevice5 device;
 	uint8_t padded[256];
 };
 
@@ -57,6 +58,8 @@ CUpti_ActivityKind record_kind(const struct activity *activity)
 		return CUPTI_ACTIVITY_KIND_MEMSET;
 	case ACTIVITY_STREAM:
 		return CUPTI_ACTIVITY_KIND_STREAM;
+	case ACTIVITY_DEVICE:
+		return CUPTI_ACTIVITY_KIND_DEVICE;
 	case ACTIVITY_CONTEXT:
 		return CUPTI_ACTIVITY_KIND_CONTEXT;
 	default:
@@ -82,6 +85,8 @@ size_t record_size(CUpti_ActivityKind kind)
 		return sizeof(CUpti_ActivityMemset4);
 	case CUPTI_ACTIVITY_KIND_STREAM:
 		return sizeof(CUpti_ActivityStream);
+	case CUPTI_ACTIVITY_KIND_DEVICE:
+		return sizeof(CUpti_ActivityDevice5);
 	case CUPTI_ACTIVITY_KIND_CONTEXT:
 		return sizeof(CUpti_ActivityContext) + (version >= VERSION_12_4 ? 8 : 0) +
 		       (version >= VERSION_12_6 ? 8 : 0);
@@ -160,8 +165,19 @@ void record_write(void *to, const struct activity *activity, uint64_t start, uin
 		record.context = (CUpti_ActivityContext){
 			.contextId = activity->context_id,
 			.deviceId = activity->device,
-			.computeApiKind = CUPTI_ACTIVITY_COMPUTE_API_CUDA,
+			.computeApiKind = knob("GPUSIM_MPS", 0) ?
+						  CUPTI_ACTIVITY_COMPUTE_API_CUDA_MPS :
+						  CUPTI_ACTIVITY_COMPUTE_API_CUDA,
 			.nullStreamId = activity->stream_id,
+		};
+	else if (activity->what.kind == ACTIVITY_DEVICE)
+		record.device = (CUpti_ActivityDevice5){
+			.id = activity->device,
+			.uuid = activity->uuid,
+			.name = "Simulated GPU",
+			.isCudaVisible = 1,
+			.isMigEnabled = activity->sliced,
+			.migUuid = activity->slice_uuid,
 		};
 	else
 		fill_device_record(&record, activity, start, end);

@@ -22,6 +22,10 @@ static void dump(enum activity_kind kind)
 	struct context *context;
 	struct stream *stream;
 
+	if (kind == ACTIVITY_DEVICE) {
+		devices_announce();
+		return;
+	}
 	call_relock(&call);
 	list_for_each(context, &contexts) {
 		list_for_each(stream, &context->streams)

@@ -37,6 +37,7 @@ static const int attributes[CU_DEVICE_ATTRIBUTE_MAX] = {
 
 static unsigned int physical[MAX_DEVICES];
 static int visible_count;
+static unsigned int mig_slice;
 static uint64_t machine_identity;
 
 /* As in the real driver, the list ends at the first entry that names no device. */
@@ -69,6 +70,7 @@ CUresult devices_init(void)
 	if (!visible_count)
 		return CUDA_ERROR_NO_DEVICE;
 
+	mig_slice = knob_range("GPUSIM_MIG", 0, 0, 7);
 	share_init();
 	/* The pid alone would repeat between containers. */
 	machine_identity = share_identity() ?: now_ns() ^ (uint64_t)getpid() << 42;
@@ -82,7 +84,7 @@ bool device_exists(CUdevice device)
 
 unsigned int device_physical(CUdevice device)
 {
-	return physical[device];
+	return physical[device] + mig_slice * MAX_DEVICES;
 }
 
 static CUresult get_uuid(CUuuid *uuid, CUdevice device)
@@ -93,6 +95,27 @@ static CUresult get_uuid(CUuuid *uuid, CUdevice device)
 	value.bytes[0] ^= physical[device];
 	value.bytes[15] = physical[device];
 	return ANSWER(uuid, value);
+}
+
+void devices_announce(void)
+{
+	const struct tool *tool = attached_tool;
+
+	for (int device = 0; tool && driver_initialized && device < visible_count; device++) {
+		struct activity *activity = activity_get(zalloc(sizeof(*activity)));
+
+		activity->what.kind = ACTIVITY_DEVICE;
+		activity->device = device;
+		activity->end_ns = now_ns();
+		get_uuid(&activity->uuid, device);
+		activity->sliced = mig_slice;
+		if (mig_slice) {
+			activity->slice_uuid = activity->uuid;
+			activity->slice_uuid.bytes[14] = mig_slice;
+		}
+		tool->record(activity);
+		activity_put(activity);
+	}
 }
 
 static CUresult get_attribute(int *value, CUdevice_attribute attribute, CUdevice device)

@@ -142,7 +142,10 @@ void handles_forget(void);
 /* device.c */
 CUresult devices_init(void);
 bool device_exists(CUdevice device);
+/* Tells apart the GPUs and MIG slices that run kernels independently. */
 unsigned int device_physical(CUdevice device);
+/* Passes each device to the attached tool. The driver must not be locked. */
+void devices_announce(void);
 
 /* context.c */
 extern struct list contexts;

@@ -65,6 +65,9 @@ static CUresult init(struct call *call, unsigned int flags)
 	timeline_reset();
 	truth_open();
 	driver_initialized = true;
+	call_unlock(call);
+	devices_announce();
+	call_relock(call);
 	return CUDA_SUCCESS;
 }
 

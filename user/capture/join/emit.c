@@ -52,7 +52,11 @@ static void emit_loss(struct join_process *process, enum loss_cause cause, uint6
 
 static void complete_op(struct join_process *process, struct op *op)
 {
-	op->gpu = definer_gpu(&process->join->definer, process->definition.id, op->gpu);
+	struct gpu gpu = *array_at(&process->gpus, op->gpu);
+
+	gpu.process = process->definition.id;
+	gpu.ordinal = op->gpu;
+	op->gpu = definer_gpu(&process->join->definer, gpu);
 	process->latest_op_end_ns = MAX(process->latest_op_end_ns, op->end_ns);
 }
 

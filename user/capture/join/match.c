@@ -2,6 +2,8 @@
 /* The agent's side of the join: log records find their calls, and device records their logs. */
 #include "capture/join/state.h"
 
+#include <stdio.h>
+
 /* Device times further than this outside the agent's session are on some other clock. */
 #define DEVICE_TIME_SLACK_NS NS_PER_S
 
@@ -190,6 +192,30 @@ static void take_name_piece(struct join_process *process, const struct agent_nam
 	*id = definer_string(&process->join->definer, process->partial_name.items);
 }
 
+/* As nvidia-smi -L writes it. */
+static uint32_t uuid_string(struct definer *definer, const struct agent_gpu *record)
+{
+	char text[sizeof("GPU-01234567-0123-0123-0123-0123456789ab")];
+	char *end = stpcpy(text, record->flags & AGENT_GPU_MIG ? "MIG" : "GPU");
+	uint8_t any = 0;
+
+	for (size_t i = 0; i < sizeof(record->uuid); i++) {
+		bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+
+		end += sprintf(end, "%s%02x", starts_group ? "-" : "", record->uuid[i]);
+		any |= record->uuid[i];
+	}
+	return any ? definer_string(definer, text) : 0;
+}
+
+static void take_gpu(struct join_process *process, const struct agent_gpu *record)
+{
+	struct gpu *gpu = array_at(&process->gpus, record->device);
+
+	gpu->uuid = gpu->uuid ?: uuid_string(&process->join->definer, record);
+	gpu->flags |= record->flags & AGENT_GPU_MPS ? GPU_UNDER_MPS : 0;
+}
+
 static bool is_sound(const struct agent_record *record)
 {
 	switch (record->type) {
@@ -198,6 +224,8 @@ static bool is_sound(const struct agent_record *record)
 	case AGENT_RECORD_OP:
 		return record->op.kind <= AGENT_OP_MEMSET && record->op.device <= UINT8_MAX &&
 		       record->op.direction < COPY_DIRECTION_COUNT;
+	case AGENT_RECORD_GPU:
+		return record->gpu.device <= UINT8_MAX;
 	case AGENT_RECORD_NAME:
 		return record->name.slot < AGENT_NAME_SLOTS &&
 		       record->name.length <= AGENT_NAME_MAX &&
@@ -226,6 +254,8 @@ void join_agent_record(void *context, const struct agent_record *record)
 		take_log(process, &record->call);
 	else if (record->type == AGENT_RECORD_OP)
 		take_op(process, &record->op);
+	else if (record->type == AGENT_RECORD_GPU)
+		take_gpu(process, &record->gpu);
 	else if (record->type == AGENT_RECORD_NAME)
 		take_name_piece(process, &record->name);
 	else
@@ -283,4 +313,5 @@ void match_forget_process(struct join_process *process)
 	map_free(&process->correlations);
 	array_free(&process->name_ids);
 	array_free(&process->partial_name);
+	array_free(&process->gpus);
 }

@@ -115,6 +115,7 @@ struct join_process {
 	uint64_t latest_op_end_ns;  /* among those emitted */
 	ARRAY(uint32_t) name_ids;   /* by the agent's slot */
 	ARRAY(char) partial_name;
+	ARRAY(struct gpu) gpus; /* by ordinal: what its agent has said of each */
 };
 
 struct join {

@@ -146,6 +146,10 @@ void backlog_add_wait(struct backlog *backlog, const struct wait *wait)
 	slice->wait.pieces = copy_items(wait->pieces, wait->piece_count, sizeof(*wait->pieces));
 	slice->wait.outstanding =
 		copy_items(wait->outstanding, wait->outstanding_count, sizeof(*wait->outstanding));
+	slice->wait.neighbours =
+		copy_items(wait->neighbours, wait->neighbour_count, sizeof(*wait->neighbours));
+	slice->wait.shared = NULL;
+	slice->wait.shared_count = 0;
 	slice->wait.absorbed = NULL;
 	slice->wait.absorbed_count = 0;
 	add_wake_arrow(backlog, slice);
@@ -183,6 +187,7 @@ static void drop_call(struct backlog *backlog, struct held_call *held)
 	if (slice) {
 		free((void *)slice->wait.pieces);
 		free((void *)slice->wait.outstanding);
+		free((void *)slice->wait.neighbours);
 		free(slice);
 	}
 	free(held);

@@ -7,6 +7,7 @@
 
 #define STACK_FRAMES_MAX 256
 #define OUTSTANDING_NAMES_MAX 32
+#define NEIGHBOUR_NAMES_MAX 32
 
 enum phrase_kind {
 	PHRASE_FRAME,
@@ -14,6 +15,7 @@ enum phrase_kind {
 	PHRASE_PART_KEY,
 	PHRASE_IDLE_AFTER_SITE,
 	PHRASE_IDLE_AFTER_API,
+	PHRASE_PROCESS,
 	PHRASE_LOSS,
 };
 
@@ -50,6 +52,8 @@ static char *compose(const struct catalog *catalog, enum phrase_kind kind, uint3
 		return compose_frame(catalog, catalog_frame(catalog, id));
 	case PHRASE_SITE:
 		return wording_site(catalog, id);
+	case PHRASE_PROCESS:
+		return wording_process(catalog, id);
 	case PHRASE_PART_KEY:
 		return alloc_printf("%s_ns", part_keys[id]);
 	case PHRASE_IDLE_AFTER_SITE:
@@ -126,6 +130,23 @@ static void annotate_call(struct slices *slices, struct event *event,
 	annotate_stack(slices, event, call->stack);
 }
 
+static void annotate_neighbours(struct slices *slices, struct event *event, const struct wait *wait)
+{
+	const char *names[NEIGHBOUR_NAMES_MAX];
+	size_t count = MIN(wait->neighbour_count, LENGTH_OF(names));
+	bool uncertain = false;
+
+	if (!count)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		names[i] = phrase(slices, PHRASE_PROCESS, wait->neighbours[i].process);
+		uncertain |= wait->neighbours[i].uncertain;
+	}
+	event_number(event, "overlap_ns", wait->overlap_ns);
+	event_texts(event, "neighbours", names, count);
+	event_flag(event, "neighbours_uncertain", uncertain);
+}
+
 static void annotate_wait(struct slices *slices, struct event *event, const struct wait *wait)
 {
 	const char *names[OUTSTANDING_NAMES_MAX];
@@ -134,6 +155,7 @@ static void annotate_wait(struct slices *slices, struct event *event, const stru
 	event_text(event, "cause", wait_cause_keys[wait->place.cause]);
 	for (int part = 0; part < PART_COUNT; part++)
 		event_number(event, phrase(slices, PHRASE_PART_KEY, part), wait->part_ns[part]);
+	annotate_neighbours(slices, event, wait);
 	if (!count)
 		return;
 	for (size_t i = 0; i < count; i++) {
