@@ -39,6 +39,7 @@ enum phase {
 struct thread_log {
 	uint64_t previous_exit_ns;
 	uint64_t enter_ns;
+	CUcontext context; /* on entry: the call may destroy it */
 	uint32_t correlation;
 	uint32_t tid;
 };
@@ -76,6 +77,7 @@ static void log_call(CUpti_CallbackId id, const CUpti_CallbackData *call)
 
 	if (call->callbackSite == CUPTI_API_ENTER) {
 		log->enter_ns = now_ns;
+		log->context = call->context;
 		log->correlation = call->correlationId;
 		ranges_catch_up();
 		return;
@@ -87,7 +89,8 @@ static void log_call(CUpti_CallbackId id, const CUpti_CallbackData *call)
 			 &(struct agent_record){
 				 .type = AGENT_RECORD_CALL,
 				 .call = { log->previous_exit_ns, log->enter_ns, now_ns,
-					   (uintptr_t)call->context, log->tid, call->correlationId,
+					   (uintptr_t)(log->context ?: call->context), log->tid,
+					   call->correlationId,
 					   *(const CUresult *)call->functionReturnValue,
 					   api_of_callback[id] } });
 	log->enter_ns = 0;
