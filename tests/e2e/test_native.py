@@ -117,6 +117,43 @@ def test_a_binary_is_read_through_its_process(tmp_path):
     assert sites(traced.process) == marked(CPP)
 
 
+PLUGIN = "int cuCtxSynchronize(void);\nint run(void) { return cuCtxSynchronize() + 1; }\n"
+PLUGIN_HOST = """
+#include <cuda.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    CUcontext context;
+    cuInit(0), cuDevicePrimaryCtxRetain(&context, 0), cuCtxSetCurrent(context);
+    for (int i = 1; i < argc; i++) {
+        void *plugin = dlopen(argv[i], RTLD_NOW);
+        int (*run)(void) = dlsym(plugin, "run");
+        printf("%p\\n", run);
+        for (int call = 0; call < 50; call++)
+            run(), usleep(10000);
+        dlclose(plugin);
+    }
+}
+"""
+
+
+def test_a_library_loaded_in_anothers_place_has_its_own_lines(tmp_path):
+    sources = {"first": PLUGIN, "other": PLUGIN, "host": PLUGIN_HOST}
+    for name, text in sources.items():
+        (tmp_path / f"{name}.c").write_text(text)
+        flags = ["-isystem", HEADERS, "-ldl"] if name == "host" else ["-shared", "-fPIC"]
+        command = ["gcc", "-O2", "-g", f"{name}.c", "-o", name, *flags, f"-L{BUILD}/sim", "-lcuda"]
+        subprocess.run(command, cwd=tmp_path, check=True)
+    traced = trace(tmp_path, [SIM_RUN, *(tmp_path / name for name in ("host", "first", "other"))])
+    first_address, other_address, *_ = traced.stdout.split()
+    assert first_address == other_address
+    # Calls that are read only after the swap go without a site.
+    places = [place(wait["site"]) for wait in traced.waits]
+    assert set(places[:50]) - {None} == {(str(tmp_path / "first.c"), 2, "run")}
+    assert set(places[50:]) - {None} == {(str(tmp_path / "other.c"), 2, "run")}
+
+
 def test_damaged_debug_information_costs_only_the_lines(tmp_path):
     binary = build_cpp(tmp_path, "g++", "-g")
     (tmp_path / "noise").write_bytes(bytes(range(256)) * 64)

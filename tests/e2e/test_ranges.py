@@ -5,6 +5,7 @@ import os
 import signal
 
 from harness.paths import AGENT, BUILD, GPUTRACE, SIM_RUN
+from harness.profiles import Kineto
 from harness.run import gputrace, output_options, read_report, trace
 from harness.stacks import calls_and_ranges
 
@@ -113,3 +114,22 @@ def test_another_tools_setting_is_left_alone():
     done = gputrace("--", *show, env={"NVTX_INJECTION64_PATH": "/opt/tool.so"})
     assert done.stdout.startswith("/opt/tool.so\n")
     assert "no NVTX ranges" in " ".join(done.stderr.split())
+
+
+def test_an_imported_traces_ranges_keep_their_times(tmp_path):
+    spans = [
+        ("outer", 1000, 500),
+        ("inner", 1000, 100),
+        ("next", 1100, 400),
+        ("astride", 1400, 300),
+    ]
+    profile = Kineto()
+    profile.launch("gemm", 900, 950, 10)
+    for name, start, length in reversed(spans):
+        profile.span("user_annotation", name, start, length)
+    profile.call("cudaDeviceSynchronize", 1800)
+    gputrace("export", profile.write(tmp_path / "in.json"), "-o", tmp_path / "out.pftrace")
+    _, ranges = calls_and_ranges(tmp_path / "out.pftrace")
+    origin = ranges[0]["ts"] - 1000_000
+    found = {(row["name"], (row["ts"] - origin) / 1000, row["dur"] / 1000) for row in ranges}
+    assert found == set(spans)

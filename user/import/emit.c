@@ -195,10 +195,39 @@ static void open_process(struct emitter *emitter, struct cursor *cursor)
 	}
 }
 
+/* They lie by thread and then by start, the longest first. */
+static void emit_ranges(struct emitter *emitter, const struct cursor *cursor)
+{
+	const struct table *table = cursor->table;
+	ARRAY(const struct table_span *) open = { 0 };
+
+	array_each(span, &table->spans) {
+		int64_t start_ns = MAX(span->start_ns, table->start_ns);
+		int64_t end_ns = MIN(span->end_ns, table->end_ns);
+		uint32_t name = string_of(emitter, span->name);
+		bool nests;
+
+		if (start_ns > end_ns || !name)
+			continue;
+		while (open.count && ((*array_last(&open))->tid != span->tid ||
+				      (*array_last(&open))->end_ns <= span->start_ns))
+			open.count--;
+		nests = !open.count || span->end_ns <= (*array_last(&open))->end_ns;
+		if (nests)
+			array_push(&open, span);
+		sink_put(emitter->definer->sink, RANGE,
+			 .range = { start_ns + cursor->shift_ns, end_ns + cursor->shift_ns,
+				    cursor->process.id, span->tid, name,
+				    nests ? 0 : RANGE_OVERLAPS });
+	}
+	array_free(&open);
+}
+
 static void close_process(struct emitter *emitter, struct cursor *cursor)
 {
 	struct process *process = &cursor->process;
 
+	emit_ranges(emitter, cursor);
 	process->end_ns = MAX(cursor->table->end_ns + cursor->shift_ns, 1);
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
 		if (cursor->table->lost[cause])

@@ -165,6 +165,18 @@ static void assign(struct stacks *stacks, const struct table *table, struct swee
 		call->marks |= MARK_IN_OPERATOR;
 }
 
+static void keep_only_ranges(struct table *table)
+{
+	__typeof__(table->spans) ranges = { 0 };
+
+	array_each(span, &table->spans) {
+		if (span->kind == SPAN_RANGE)
+			array_push(&ranges, *span);
+	}
+	array_free(&table->spans);
+	table->spans = ranges;
+}
+
 void stacks_assign(const struct profile *profile, struct table *table, struct definer *definer)
 {
 	struct stacks stacks = { profile, definer };
@@ -187,5 +199,5 @@ void stacks_assign(const struct profile *profile, struct table *table, struct de
 	map_free(&sweeps);
 	for (size_t i = 0; i < LENGTH_OF(stacks.labels); i++)
 		array_free(&stacks.labels[i]);
-	array_free(&table->spans);
+	keep_only_ranges(table);
 }

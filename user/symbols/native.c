@@ -70,7 +70,7 @@ static const char *const system_libraries[] = { "libc.so", "libc-2.", "libpthrea
 /* Those of a static cudart, besides the traced functions themselves. */
 static const char *const cuda_symbols[] = { "libcudart_static_", "__cudart", "cudart::" };
 static const char *const glue_symbols[] = { "cudaLaunch", "__cudaLaunch", "__cudaGetKernel",
-					    "__wrapper" STUB_PREFIX };
+					    "__wrapper__device_stub_" };
 
 static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
 {
