@@ -305,11 +305,17 @@ void match_forget_call(struct entry *entry)
 void match_forget_process(struct join_process *process)
 {
 	struct correlation *correlation;
+	struct parked_ops *parked;
+	struct heap left = { 0 };
 
+	/* In the order that they began: any other costs the engine quadratic time. */
 	map_each(correlation, &process->correlations) {
 		if (correlation->parked)
-			emit_parked(correlation->parked);
+			heap_push(&left, correlation->parked->start_ns, correlation->parked);
 	}
+	while ((parked = heap_pop_until(&left, TIME_NEVER)))
+		emit_parked(parked);
+	heap_free(&left);
 	map_free(&process->correlations);
 	array_free(&process->name_ids);
 	array_free(&process->partial_name);
