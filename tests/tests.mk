@@ -14,7 +14,7 @@ UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wil
 CUDA_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/e2e/programs/*.c \
 	tests/bench/*.c))
 
-.PHONY: setup demo test test-torch test-kernels bench lint programs unit-tests run-unit-tests run-linters
+.PHONY: setup demo test test-torch test-kernels bench lint programs unit-tests run-linters
 
 # Each of these first installs what it lacks, so the build itself is a second run of make.
 setup:
