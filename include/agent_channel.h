@@ -11,9 +11,10 @@
 #define AGENT_MEMFD_NAME "gputrace-agent"
 #define AGENT_MAGIC 0x746e656761747067ULL
 /* Raise it when this file changes. The table of calls has a fingerprint of its own. */
-#define AGENT_PROTOCOL 4
+#define AGENT_PROTOCOL 5
 
-/* Names an abstract socket that exists while a tracer wants each cuInit held for it. */
+/* Names an abstract socket that exists while a tracer wants each cuInit held for it.
+ * An agent greets it with eight bytes that differ between the programs of a process. */
 #define AGENT_BEACON_VARIABLE "GPUTRACE_BEACON"
 
 /* An injected agent's verdict when it is to be tried again later. */
@@ -60,6 +61,8 @@ enum agent_record_type {
 	AGENT_RECORD_RANGE_OPEN,
 	AGENT_RECORD_RANGE_CLOSE,
 	AGENT_RECORD_GPU,
+	AGENT_RECORD_ENTRY,
+	AGENT_RECORD_RETURN,
 };
 
 /* One per driver call, written at its exit callback. */
@@ -72,6 +75,26 @@ struct agent_call {
 	__u32 correlation;
 	__u32 result;
 	__u32 api;
+};
+
+/* These two are what the probes would have sent. */
+struct agent_entry_event {
+	__u64 time_ns;
+	__u64 stream;
+	__u64 object;
+	__u64 size;
+	__u32 tid;
+	__u32 grid[3];
+	__u16 block[3];
+	__u16 api;
+};
+
+struct agent_return_event {
+	__u64 time_ns;
+	__u64 entry_ns;
+	__u64 handle; /* the one that was made */
+	__u32 tid;
+	__u32 result;
 };
 
 enum agent_op_kind {
@@ -153,6 +176,8 @@ struct agent_record {
 		struct agent_stream stream;
 		struct agent_range range;
 		struct agent_gpu gpu;
+		struct agent_entry_event entry;
+		struct agent_return_event returned;
 	};
 };
 
@@ -173,6 +198,7 @@ struct agent_channel {
 	/* Written by the tracer. The futex `request` counts up; an odd value asks for tracing. */
 	__u32 request;
 	__u32 no_finalize;
+	__u32 stand_in; /* there are no probes, so the agent is to fill the ring of events */
 	/* 0 for no NVTX ranges. A new value has each thread repeat those that it has open. */
 	__u32 range_generation;
 	__u32 cupti_offer; /* withdrawn if the copy fails */
@@ -195,6 +221,7 @@ struct agent_channel {
 	struct agent_ring calls;
 	struct agent_ring device;
 	struct agent_ring ranges; /* works without CUPTI too */
+	struct agent_ring events;
 };
 
 _Static_assert(sizeof(struct agent_record) == 64, "one cache line");

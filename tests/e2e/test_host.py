@@ -91,6 +91,7 @@ def test_forks_execs_and_a_reused_pid_lose_no_call(host):
     found = by_syncs(host.finish(tracer))
     assert sorted(found) == [1, 2, 3, 4, 5, 6]
     assert found[3]["pid"] == found[4]["pid"] != found[2]["pid"]
+    assert [launch["name"] for launch in found[1]["waits"][0]["outstanding"]] == ["spin_step"]
     assert found[5]["pid"] == found[6]["pid"] == 900
 
 

@@ -33,6 +33,7 @@
 static sem_t init_released;
 static uint32_t last_request;
 static bool tracing;
+static uint64_t greeting;
 static bool starting;
 
 static bool asks_for_tracing(uint32_t request)
@@ -116,6 +117,8 @@ static bool tracer_expects_us(void)
 		return false;
 	present = !connect(fd, (struct sockaddr *)&address,
 			   offsetof(struct sockaddr_un, sun_path) + 1 + length);
+	if (present)
+		send(fd, &greeting, sizeof(greeting), MSG_DONTWAIT | MSG_NOSIGNAL);
 	close(fd);
 	return present;
 }
@@ -146,6 +149,7 @@ static void start(bool inside_init)
 
 	if (__atomic_exchange_n(&starting, true, __ATOMIC_ACQUIRE))
 		return;
+	greeting = greeting ?: clock_now_ns();
 	if (!fork_handler_set)
 		fork_handler_set = !pthread_atfork(NULL, NULL, forget_in_child);
 	if (fork_handler_set && !channel && channel_open()) {

@@ -10,6 +10,7 @@
 #include "agent/activity.h"
 #include "agent/channel.h"
 #include "agent/ranges.h"
+#include "agent/stand_in.h"
 #include "base/clock.h"
 #include "model/cuda_call.h"
 
@@ -75,16 +76,20 @@ static void log_call(CUpti_CallbackId id, const CUpti_CallbackData *call)
 	struct thread_log *log = &thread_log;
 	uint64_t now_ns = clock_now_ns();
 
+	if (!log->tid)
+		log->tid = syscall(SYS_gettid);
 	if (call->callbackSite == CUPTI_API_ENTER) {
 		log->enter_ns = now_ns;
 		log->context = call->context;
 		log->correlation = call->correlationId;
 		ranges_catch_up();
+		if (channel->stand_in)
+			stand_in_enter(api_of_callback[id], call, log->tid, now_ns);
 		return;
 	}
-	if (!log->tid)
-		log->tid = syscall(SYS_gettid);
-	if (log->enter_ns && log->correlation == call->correlationId && call->functionReturnValue)
+	if (log->enter_ns && log->correlation == call->correlationId && call->functionReturnValue) {
+		if (channel->stand_in)
+			stand_in_return(api_of_callback[id], call, log->tid, log->enter_ns, now_ns);
 		ring_put(&channel->calls,
 			 &(struct agent_record){
 				 .type = AGENT_RECORD_CALL,
@@ -93,6 +98,7 @@ static void log_call(CUpti_CallbackId id, const CUpti_CallbackData *call)
 					   call->correlationId,
 					   *(const CUresult *)call->functionReturnValue,
 					   api_of_callback[id] } });
+	}
 	log->enter_ns = 0;
 	log->previous_exit_ns = now_ns;
 }

@@ -37,7 +37,7 @@ struct agent_link {
 	int fd;
 	struct agent_channel *channel;
 	uint32_t request;
-	struct ring_reader calls, device, ranges;
+	struct ring_reader calls, device, ranges, events;
 	uint64_t cupti_dropped;
 	uint32_t asked_generation;
 	bool offering_cupti;
@@ -97,7 +97,8 @@ static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid
 				      .channel = channel,
 				      .calls.ring = &channel->calls,
 				      .device.ring = &channel->device,
-				      .ranges.ring = &channel->ranges };
+				      .ranges.ring = &channel->ranges,
+				      .events.ring = &channel->events };
 	return 0;
 }
 
@@ -112,8 +113,9 @@ int agent_link_open(int proc_fd, uint32_t inner_pid, struct agent_link **link)
 	if (directory)
 		closedir(directory);
 	if (!error)
-		(*link)->calls.clock_offset_ns = (*link)->device.clock_offset_ns =
-			(*link)->ranges.clock_offset_ns = namespaces_clock_offset_ns(proc_fd);
+		(*link)->events.clock_offset_ns = (*link)->calls.clock_offset_ns =
+			(*link)->device.clock_offset_ns = (*link)->ranges.clock_offset_ns =
+				namespaces_clock_offset_ns(proc_fd);
 	return error;
 }
 
@@ -129,6 +131,11 @@ static void move_to_our_clock(const struct ring_reader *reader, struct agent_rec
 		record->call.previous_exit_ns = on_our_clock(reader, record->call.previous_exit_ns);
 		record->call.enter_ns = on_our_clock(reader, record->call.enter_ns);
 		record->call.exit_ns = on_our_clock(reader, record->call.exit_ns);
+	} else if (record->type == AGENT_RECORD_ENTRY) {
+		record->entry.time_ns = on_our_clock(reader, record->entry.time_ns);
+	} else if (record->type == AGENT_RECORD_RETURN) {
+		record->returned.time_ns = on_our_clock(reader, record->returned.time_ns);
+		record->returned.entry_ns = on_our_clock(reader, record->returned.entry_ns);
 	} else if (record->type == AGENT_RECORD_OP) {
 		record->op.start_ns = on_our_clock(reader, record->op.start_ns);
 		record->op.end_ns = on_our_clock(reader, record->op.end_ns);
@@ -185,11 +192,13 @@ static void deliver_cupti(struct agent_link *link)
 	STORE(link->channel->cupti_fd, 0);
 }
 
-void agent_link_start(struct agent_link *link, bool no_finalize)
+void agent_link_start(struct agent_link *link, bool no_finalize, bool stand_in)
 {
 	skip_old_records(&link->calls);
 	skip_old_records(&link->device);
 	skip_old_records(&link->ranges);
+	skip_old_records(&link->events);
+	STORE(link->channel->stand_in, stand_in);
 	ask_for_ranges(link);
 	link->cupti_dropped = LOAD(link->channel->cupti_dropped);
 	STORE(link->channel->no_finalize, no_finalize);
@@ -285,6 +294,14 @@ bool agent_link_read(struct agent_link *link, bool writers_gone, agent_record_ha
 	return read_ring(&link->calls, writers_gone, handler, context, damaged) &&
 	       read_ring(&link->device, writers_gone, handler, context, damaged) &&
 	       read_ring(&link->ranges, writers_gone, handler, context, damaged);
+}
+
+bool agent_link_read_events(struct agent_link *link, bool writers_gone,
+			    agent_record_handler *handler, void *context, uint64_t *lost)
+{
+	*lost += increase(&link->events.dropped, LOAD(link->events.ring->dropped));
+	link->events.mark = LOAD(link->events.ring->head);
+	return read_ring(&link->events, writers_gone, handler, context, lost);
 }
 
 void agent_link_close(struct agent_link *link)

@@ -36,7 +36,7 @@ int agent_link_open(int proc_fd, uint32_t inner_pid, struct agent_link **link);
 
 /* Call it before starting. Neither descriptor is taken; cupti_fd is negative to offer none. */
 void agent_link_offer_cupti(struct agent_link *link, int proc_fd, int cupti_fd, bool preferred);
-void agent_link_start(struct agent_link *link, bool no_finalize);
+void agent_link_start(struct agent_link *link, bool no_finalize, bool stand_in);
 void agent_link_stop(struct agent_link *link);
 
 /* Also marks how far the rings are filled: agent_link_read goes no further. */
@@ -48,6 +48,10 @@ void agent_link_report(struct agent_link *link, struct agent_report *report);
  */
 bool agent_link_read(struct agent_link *link, bool writers_gone, agent_record_handler *handler,
 		     void *context, uint64_t *damaged);
+
+/* The same for all that an agent has written in place of the probes. Drops are added to *lost. */
+bool agent_link_read_events(struct agent_link *link, bool writers_gone,
+			    agent_record_handler *handler, void *context, uint64_t *lost);
 
 /* Ends the lease. Accepts NULL. */
 void agent_link_close(struct agent_link *link);

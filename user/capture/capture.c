@@ -12,6 +12,7 @@
 #include "capture/host/discovery.h"
 #include "capture/host/namespaces.h"
 #include "capture/procfs.h"
+#include "capture/stand_in.h"
 #include "capture/target.h"
 
 /* An agent answers within its own limit for work in flight, unless its process is stopped. */
@@ -28,6 +29,7 @@ struct capture {
 	struct map followed;
 	struct binaries binaries;
 	struct discovery *discovery; /* NULL unless a scope is traced */
+	struct stand_in *stand_in;   /* in place of the probes, or NULL */
 	uint64_t start_ns;
 	uint32_t drops_seen;
 	uint64_t extra_drops_seen;
@@ -103,7 +105,7 @@ static void on_probe_event(void *context, const struct probe_header *event)
 
 static bool read_thread(void *probes, uint32_t kernel_tid, struct thread_state *state)
 {
-	return probes_read_thread(probes, kernel_tid, state);
+	return probes && probes_read_thread(probes, kernel_tid, state);
 }
 
 /* Without uprobe_multi each process takes hundreds of descriptors. */
@@ -144,7 +146,8 @@ struct capture *capture_new(const struct capture_options *options)
 		return NULL;
 	capture = alloc_new(struct capture);
 	capture->context = (struct target_context){
-		.probes = probes_new(&options->probes, on_probe_event, capture),
+		.probes = options->no_bpf ? NULL :
+					    probes_new(&options->probes, on_probe_event, capture),
 		.binaries = &capture->binaries,
 		.agent_path = options->agent_path,
 		.started_with_agent = options->started_with_agent,
@@ -152,7 +155,9 @@ struct capture *capture_new(const struct capture_options *options)
 		.cupti_fd = cupti_fd,
 		.cupti_preferred = options->cupti_path,
 	};
-	if (capture->context.probes)
+	if (options->no_bpf)
+		capture->stand_in = stand_in_new(on_probe_event, capture);
+	if (capture->context.probes || capture->stand_in)
 		return capture;
 	if (cupti_fd >= 0)
 		close(cupti_fd);
@@ -233,8 +238,12 @@ void capture_add_scope(struct capture *capture, struct scope *scope)
 	discover(capture, capture->start_ns);
 }
 
-void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path)
+void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path, int beacon_fd)
 {
+	if (capture->stand_in) {
+		stand_in_listen(capture->stand_in, beacon_fd);
+		return;
+	}
 	probes_watch_signals(capture->context.probes, pid);
 	target_link_likely(add(capture, pid, 0), library_path);
 }
@@ -244,18 +253,34 @@ void capture_allow_injection(struct capture *capture)
 	capture->context.inject = capture->context.agent_path;
 }
 
+/* The horizon follows the marks, so that it is later than the call of every log before them. */
+static bool drain_stand_in(struct capture *capture)
+{
+	uint64_t horizon_ns = clock_now_ns(), lost;
+	struct followed *followed;
+	bool complete = true;
+
+	map_each(followed, &capture->followed)
+		complete &= stand_in_collect(capture->stand_in, followed->target.pid,
+					     followed->target.agent, followed->gone);
+	lost = stand_in_deliver(capture->stand_in, horizon_ns);
+	if (lost)
+		join_note_calls_lost(capture->context.join, lost, horizon_ns);
+	return complete;
+}
+
 /* Returns the time before which every probe event has been read, or 0. */
 static uint64_t drain(struct capture *capture)
 {
 	struct probes *probes = capture->context.probes;
 	uint64_t horizon_ns = clock_now_ns();
-	struct probe_drops dropped = probes_dropped(probes);
+	struct probe_drops dropped = probes ? probes_dropped(probes) : (struct probe_drops){ 0 };
 	struct followed *followed;
 	bool complete;
 
 	map_each(followed, &capture->followed)
 		target_mark_agent(&followed->target);
-	complete = probes_drain(probes);
+	complete = probes ? probes_drain(probes) : drain_stand_in(capture);
 	if (complete)
 		note_drops(capture, dropped.all, horizon_ns);
 	if (dropped.extras != capture->extra_drops_seen)
@@ -275,6 +300,8 @@ void capture_poll(struct capture *capture)
 	uint64_t horizon_ns = drain(capture), now_ns = clock_now_ns();
 	struct followed *followed;
 
+	if (capture->stand_in)
+		stand_in_greet(capture->stand_in);
 	if (capture->discovery)
 		discover(capture, 0);
 	map_each(followed, &capture->followed)
@@ -293,7 +320,8 @@ struct capture_status capture_status(const struct capture *capture)
 	map_each(followed, &capture->followed) {
 		const struct target *target = &followed->target;
 
-		status.processes++;
+		/* With no probes, nothing tells us of an exit. */
+		status.processes += !capture->stand_in || !target_is_gone(target);
 		status.cuda_processes += target->maps_cuda;
 		status.drivers += target_has_driver(target);
 		status.agents_absent += target_lacks_agent(target);
@@ -316,7 +344,12 @@ void capture_stop(struct capture *capture)
 	struct followed *followed;
 	uint64_t end_ns;
 
-	probes_stop(capture->context.probes);
+	if (capture->stand_in) {
+		drain(capture);
+		stand_in_stop(capture->stand_in);
+	} else {
+		probes_stop(capture->context.probes);
+	}
 	end_ns = clock_now_ns();
 	map_each(followed, &capture->followed)
 		target_unlink(&followed->target);
@@ -349,6 +382,7 @@ void capture_free(struct capture *capture)
 	if (!capture)
 		return;
 	probes_free(capture->context.probes);
+	stand_in_free(capture->stand_in);
 	source_lines_free(capture->context.source_lines);
 	if (capture->context.cupti_fd >= 0)
 		close(capture->context.cupti_fd);

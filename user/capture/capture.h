@@ -10,6 +10,7 @@ struct capture_options {
 	struct probe_options probes;
 	const char *agent_path; /* NULL if it is not installed */
 	bool started_with_agent;
+	bool no_bpf;
 	bool no_finalize;
 	const char *cupti_path; /* NULL to offer our toolkit's, as a last resort */
 };
@@ -38,7 +39,8 @@ void capture_add_running(struct capture *capture, uint32_t pid);
 /* Every CUDA process of a scope, now and later. Needs probes.host_wide. */
 void capture_add_scope(struct capture *capture, struct scope *scope);
 /* A child that has not yet exec'd. library_path is its LD_LIBRARY_PATH, or NULL. */
-void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path);
+void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path,
+		     int beacon_fd);
 
 /* From now on, loads the agent into each process that uses CUDA and has none. */
 void capture_allow_injection(struct capture *capture);
@@ -47,6 +49,7 @@ void capture_allow_injection(struct capture *capture);
 #define CAPTURE_TICK_MS 20
 void capture_poll(struct capture *capture);
 struct capture_status capture_status(const struct capture *capture);
+/* NULL with no_bpf. */
 struct probes *capture_probes(struct capture *capture);
 
 /* Removes the probes, collects the agents' last records, and ends the stream of records. */

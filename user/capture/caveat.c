@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/log.h"
 
 static char *why_no_link(const struct caveat_facts *facts)
 {
@@ -64,6 +65,14 @@ static char *why_no_cupti(const struct agent_report *report)
 	}
 }
 
+void caveat_warn_untraced(uint32_t pid, const struct agent_report *report)
+{
+	char *why = why_no_cupti(report);
+
+	log_warning("process %u cannot be traced with --no-bpf: %s", pid, why);
+	free(why);
+}
+
 static void append(char **text, const char *lead, const char *sentence)
 {
 	char *longer = alloc_printf("%s%s%s%s", *text ?: "", *text ? " " : "", lead, sentence);
@@ -89,6 +98,9 @@ char *caveat_describe(const struct caveat_facts *facts)
 	if (facts->missed_start)
 		append(&text, "",
 		       "Its first calls may be missing: it started during the trace, and was not held until its probes were set.");
+	if (facts->no_bpf)
+		append(&text, "",
+		       "Traced with --no-bpf: there are no source lines or stacks, calls have the driver's names, and polls are not seen. Run with sudo for those.");
 	if (facts->no_return_probes)
 		append(&text, "",
 		       "Return probes are off, by request or because this kernel would let its seccomp filter kill it for them: only the agent times its waits, and polling is not seen as waiting.");

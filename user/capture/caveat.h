@@ -16,9 +16,13 @@ struct caveat_facts {
 	const struct agent_report *report;
 	bool records_stopped; /* while its kernels went on */
 	bool missed_start; /* it began during the trace, and used CUDA before its probes were set */
+	bool no_bpf;
 	bool no_return_probes;
 	const char *python_trouble; /* a sentence, or NULL */
 };
+
+/* For a process that will be in no report: without probes, nothing is seen unless CUPTI runs. */
+void caveat_warn_untraced(uint32_t pid, const struct agent_report *report);
 
 /* A new string, or NULL if there is nothing to say. */
 char *caveat_describe(const struct caveat_facts *facts);

@@ -40,6 +40,7 @@ static void update_caveat(struct target *target)
 		.report = &target->report,
 		.records_stopped = target->watch.starved,
 		.missed_start = target->newborn && target->late,
+		.no_bpf = !target->context->probes,
 		.no_return_probes = target->no_return_probes,
 		.python_trouble = target->interpreter.trouble,
 	});
@@ -161,13 +162,17 @@ static bool link_library(struct target *target, int fd, bool runtime, bool filte
 /* Takes the descriptor. Returns whether the process may have called it before it had probes. */
 static bool share_library(struct target *target, int fd, bool runtime)
 {
+	struct probes *probes = target->context->probes;
 	struct linked_library library = { .runtime = runtime };
+	bool returns = probes_may_return(probes, true);
 	struct stat file;
 	int error = 0;
 
 	if (!fstat(fd, &file) && !is_linked(target, &file))
 		error = shared_links_use(target->context->shared_links, fd, runtime,
 					 &library.shared);
+	if (library.shared && !target_agent_is(target, AGENT_ACTIVE))
+		probes_link_names(probes, target->pid, fd, runtime, returns, &target->name_links);
 	close(fd);
 	if (error && error != -ENOEXEC)
 		note_link_failure(target, error);
@@ -176,7 +181,7 @@ static bool share_library(struct target *target, int fd, bool runtime)
 	library.device = file.st_dev;
 	library.inode = file.st_ino;
 	array_push(&target->libraries, library);
-	target->no_return_probes |= !probes_may_return(target->context->probes, true);
+	target->no_return_probes |= !returns;
 	return !shared_library_predates(library.shared, target->proc_fd);
 }
 
@@ -250,7 +255,7 @@ static void find_agent(struct target *target, uint32_t inner_pid)
 	join_expect_agent(target->joined);
 	agent_link_offer_cupti(target->agent, target->proc_fd, target->context->cupti_fd,
 			       target->context->cupti_preferred);
-	agent_link_start(target->agent, target->context->no_finalize);
+	agent_link_start(target->agent, target->context->no_finalize, !target->context->probes);
 }
 
 bool target_lacks_agent(const struct target *target)
@@ -278,7 +283,10 @@ bool target_check(struct target *target, uint64_t now_ns)
 	/* Probes first: an agent that holds cuInit lets go as soon as it has its request. */
 	if (status.library_kib != target->library_kib || target->wants_agent) {
 		target->library_kib = status.library_kib;
-		link_mapped(target, status.seccomp);
+		if (target->context->probes)
+			link_mapped(target, status.seccomp);
+		else
+			describe(target);
 		if (target->wants_agent)
 			find_agent(target, status.inner_pid);
 		update_caveat(target);
@@ -321,6 +329,10 @@ void target_mark_agent(struct target *target)
 		probe_links_close(&target->name_links);
 		join_forget_kernel_names(target->joined);
 	}
+	if (!target->context->probes && target->report.state == AGENT_STOPPED &&
+	    !target->report.active_from_ns)
+		caveat_warn_untraced(target->pid, &target->report);
+	target->late |= !target->context->probes;
 	target->late &= !target->report.held;
 	update_caveat(target);
 }

@@ -13,7 +13,7 @@
 
 /* What all targets share. */
 struct target_context {
-	struct probes *probes;
+	struct probes *probes; /* NULL under --no-bpf */
 	struct join *join;
 	struct source_lines *source_lines;
 	struct binaries *binaries;

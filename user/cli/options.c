@@ -21,6 +21,7 @@ enum option_key {
 	KEY_CGROUP,
 	KEY_RUNTIME_API,
 	KEY_NO_STACKS,
+	KEY_NO_BPF,
 	KEY_INJECT,
 	KEY_NO_INJECT,
 	KEY_CUPTI,
@@ -71,6 +72,8 @@ static const struct argp_option trace_options[] = {
 	{ .doc = "Probes and the agent:" },
 	{ "runtime-api", KEY_RUNTIME_API, NULL, 0,
 	  "Probe libcudart's launches too, for their names; costs two more traps each" },
+	{ "no-bpf", KEY_NO_BPF, NULL, 0,
+	  "Trace a COMMAND through the agent alone: needs no root, and gives no source lines" },
 	{ "no-stacks", KEY_NO_STACKS, NULL, 0, "Take no call sites" },
 	{ "inject", KEY_INJECT, NULL, 0,
 	  "Load the agent into running processes, for device times. Without it, -p on a terminal asks" },
@@ -218,6 +221,9 @@ static void check_whole(struct argp_state *state, const struct options *options)
 		argp_error(state, "give a command after --");
 	if (options->job && options->pids.count)
 		argp_error(state, "give -p or a command, not both");
+	if (options->no_bpf && (!options->job || options->inject))
+		argp_error(state,
+			   "--no-bpf can only start a job; give -- COMMAND, and no --inject");
 	if (options->host_wide && (options->job || options->pids.count))
 		argp_error(state, "-a, --container and --cgroup go without -p or a command");
 	if (options->command == COMMAND_TRACE && !options->job && !options->pids.count &&
@@ -244,6 +250,8 @@ static bool *flag_for(struct options *options, int key)
 	switch (key) {
 	case KEY_RUNTIME_API:
 		return &options->runtime_api;
+	case KEY_NO_BPF:
+		return &options->no_bpf;
 	case KEY_NO_STACKS:
 		return &options->no_stacks;
 	case KEY_INJECT:

@@ -61,6 +61,7 @@ void signals_wait(struct signals *signals, int other_fd, int timeout_ms)
 			signals->interrupted = true;
 			signals->received[number].after_ns = signals->looked_ns;
 			signals->received[number].by_ns = now_ns;
+			signals->received[number].from_terminal = info.ssi_code == SI_KERNEL;
 		}
 	}
 	signals->looked_ns = now_ns;
@@ -71,11 +72,13 @@ void signals_pass_on(struct signals *signals, const struct probes *probes, pid_t
 	for (size_t i = 0; i < LENGTH_OF(interrupting); i++) {
 		int number = interrupting[i];
 		uint64_t received_ns = signals->received[number].by_ns;
-		uint64_t job_got_it_ns = probes_job_signalled_ns(probes, number);
+		uint64_t job_got_it_ns = probes ? probes_job_signalled_ns(probes, number) : 0;
 
 		if (!received_ns || clock_now_ns() < received_ns + SAME_SIGNAL_NS)
 			continue;
 		signals->received[number].by_ns = 0;
+		if (!probes && signals->received[number].from_terminal && getpgid(job) == getpgrp())
+			continue;
 		if (!job_got_it_ns ||
 		    job_got_it_ns + SAME_SIGNAL_NS < signals->received[number].after_ns)
 			kill(job, number);

@@ -15,6 +15,7 @@ struct signals {
 	/* For each that is not yet passed on, the span in which it came. */
 	struct {
 		uint64_t after_ns, by_ns;
+		bool from_terminal;
 	} received[SIGNAL_LIMIT];
 };
 
@@ -24,4 +25,5 @@ int signals_open(struct signals *signals);
 /* Waits until a signal comes, the other descriptor (or -1) is readable, or the time is up. */
 void signals_wait(struct signals *signals, int other_fd, int timeout_ms);
 
+/* With no probes, only a signal from the terminal is known to have reached the job too. */
 void signals_pass_on(struct signals *signals, const struct probes *probes, pid_t job);

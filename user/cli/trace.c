@@ -119,8 +119,9 @@ static uint64_t deadline_ns(const struct trace_run *run)
 static void wait_for_tick(struct trace_run *run)
 {
 	uint64_t left_ns = time_since(deadline_ns(run), clock_now_ns());
+	const struct probes *probes = capture_probes(run->capture);
 
-	signals_wait(&run->signals, probes_wake_fd(capture_probes(run->capture)),
+	signals_wait(&run->signals, probes ? probes_wake_fd(probes) : -1,
 		     (int)MIN(left_ns / NS_PER_MS + 1, CAPTURE_TICK_MS));
 }
 
@@ -278,7 +279,10 @@ static void watch_job(struct trace_run *run, const struct capture_status *status
 
 static void explain_no_calls(const struct trace_run *run)
 {
-	if (run->options->delay_ns)
+	if (run->options->no_bpf)
+		log_warning(
+			"no CUDA calls were seen; --no-bpf sees only processes that call cuInit, keep CUDA_INJECTION64_PATH, share our network namespace, and can start CUPTI");
+	else if (run->options->delay_ns)
 		log_warning("the job made no CUDA calls after --delay; make it shorter");
 	else
 		log_warning(
@@ -297,7 +301,7 @@ static int trace_job(struct trace_run *run)
 					      &(struct selection){ options->delay_ns, TIME_NEVER });
 	capture_start(run->capture, run->cut ? cut_sink(run->cut) : pipeline_sink(run->pipeline));
 	capture_add_job(run->capture, job->pid,
-			identity_variable(&job->identity, "LD_LIBRARY_PATH"));
+			identity_variable(&job->identity, "LD_LIBRARY_PATH"), job->beacon_fd);
 	run->began_ns = clock_now_ns();
 	job_release(job, options->job);
 	if (job->exited) {
@@ -341,6 +345,7 @@ static struct capture *load_capture(const struct trace_run *run)
 			    options->no_return_probes, options->no_stacks, options->host_wide },
 		.agent_path = run->agent_path,
 		.started_with_agent = options->job,
+		.no_bpf = options->no_bpf,
 		.no_finalize = options->no_finalize,
 		.cupti_path = options->cupti_path,
 	});
@@ -351,6 +356,11 @@ static int run_trace(struct trace_run *run)
 	const struct options *options = run->options;
 	int status = EXIT_FAILURE;
 
+	if (options->no_bpf && !run->agent_path) {
+		log_error(
+			"--no-bpf needs libgputrace-agent.so beside gputrace-bpf; build or copy it there");
+		return EXIT_FAILURE;
+	}
 	if (!all_running(options) || signals_open(&run->signals))
 		return EXIT_FAILURE;
 	run->scope = options->host_wide ? scope_new(options->container, options->cgroup) : NULL;

@@ -91,6 +91,7 @@ struct api_call {
 	const char *symbol;
 	atomic_int *cached_id; /* one per symbol, for the tool to use; starts as 0 */
 	const char *kernel_name;
+	const void *parameters; /* laid out as a struct of them */
 	CUcontext context;
 	uint32_t context_id, correlation_id;
 	CUresult result;

@@ -73,6 +73,7 @@ static bool notify(CUpti_SubscriberHandle client, struct api_call *call, bool en
 		.callbackSite = entering ? CUPTI_API_ENTER : CUPTI_API_EXIT,
 		.functionName = call->symbol,
 		.functionReturnValue = entering ? NULL : &call->result,
+		.functionParams = call->parameters,
 		.symbolName = call->kernel_name,
 		.context = call->context,
 		.contextUid = call->context_id,

@@ -7,6 +7,8 @@
 
 pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 
+__thread const uint64_t *call_words;
+
 static _Atomic uint32_t next_correlation_id;
 
 static __thread struct {
@@ -78,6 +80,56 @@ static CUresult check_needs(struct call *call)
 	return CUDA_SUCCESS;
 }
 
+static unsigned int size_of_declared(const char *text, size_t length)
+{
+	static const struct {
+		const char *type;
+		unsigned int size;
+	} narrow[] = {
+		{ "unsigned char ", 1 }, { "unsigned short ", 2 }, { "unsigned int ", 4 },
+		{ "int ", 4 },		 { "CUdevice ", 4 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(narrow) && !memchr(text, '*', length); i++)
+		if (!strncmp(text, narrow[i].type, strlen(narrow[i].type)))
+			return narrow[i].size;
+	return 8;
+}
+
+static uint64_t parameter_sizes(const char *text)
+{
+	uint64_t sizes = 0;
+
+	for (int i = 0; i < PARAMETERS_MAX && *text != ')'; i++) {
+		size_t length;
+
+		text += strspn(text, "(, ");
+		length = strcspn(text, ",)");
+		sizes |= (uint64_t)size_of_declared(text, length) << 4 * i;
+		text += length;
+	}
+	return sizes;
+}
+
+/* As CUPTI's functionParams, with rubbish in the padding. */
+static void pack_parameters(struct call *call, struct api *api)
+{
+	const uint64_t *word = call_words;
+	size_t offset = 0;
+
+	if (!api->sizes)
+		api->sizes = parameter_sizes(api->declared);
+	memset(call->parameters, 0xa5, sizeof(call->parameters));
+	for (uint64_t sizes = api->sizes; sizes; sizes >>= 4) {
+		size_t size = sizes & 15;
+
+		offset = (offset + size - 1) & -size;
+		memcpy((char *)call->parameters + offset, word++, size);
+		offset += size;
+	}
+	call->seen.parameters = call->parameters;
+}
+
 /* Takes the lock even when it refuses the call: call_end() always follows. */
 CUresult call_begin(struct call *call, struct api *api, CUfunction kernel)
 {
@@ -92,6 +144,7 @@ CUresult call_begin(struct call *call, struct api *api, CUfunction kernel)
 		call->seen.symbol = api->symbol;
 		call->seen.cached_id = &api->tool_id;
 		call->seen.kernel_name = function ? function->name : NULL;
+		pack_parameters(call, api);
 		show_context(call);
 		call->tool->enter(&call->seen);
 	}

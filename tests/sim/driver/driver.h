@@ -92,6 +92,7 @@ struct op {
 
 struct call {
 	struct api *api;
+	uint64_t parameters[PARAMETERS_MAX];
 	struct api_call seen;
 	const struct tool *tool;
 	struct context *context; /* NULL unless an active one is current */

@@ -13,6 +13,8 @@ enum api_needs {
 	NEEDS_CONTEXT
 };
 
+#define PARAMETERS_MAX 12
+
 struct api {
 	const char *symbol;
 	void (*address)(void);
@@ -20,7 +22,12 @@ struct api {
 	bool per_thread; /* stream 0 is the per-thread stream */
 	atomic_int tool_id;
 	uint64_t calls;
+	const char *declared;	/* its parameters */
+	_Atomic uint64_t sizes; /* of each, in four bits; 0 until they are needed */
 };
+
+/* The arguments of the export that this thread entered last. */
+extern __thread const uint64_t *call_words;
 
 /* The linker gathers a pointer to every export's row between these two. */
 extern struct api *const __start_gpusim_apis[] __attribute__((visibility("hidden")));
@@ -49,22 +56,39 @@ extern struct api *const __stop_gpusim_apis[] __attribute__((visibility("hidden"
 #error "the simulated driver supports x86-64 and arm64"
 #endif
 
+/* Every parameter is an integer or a pointer, so any export can be entered as if it had twelve. */
+#define WORDS(type)										\
+	type w0, type w1, type w2, type w3, type w4, type w5, type w6, type w7, type w8,	\
+	type w9, type w10, type w11
+
 #define DEFINE_EXPORT(id, name, requires, is_per_thread, kernel, parameters, expression)	\
 	EXPORTED void id##_address(void) __asm__(name);						\
 	static struct api id##_api = {								\
 		.symbol = name,									\
 		.address = id##_address,							\
+		.declared = #parameters,							\
 		.needs = requires,								\
 		.per_thread = is_per_thread,							\
 	};											\
 	__attribute__((used, section("gpusim_apis")))						\
 	static struct api *const id##_row = &id##_api;						\
-	__attribute__((used)) static CUresult id parameters					\
+	static CUresult id parameters								\
 	{											\
 		struct call this_call, *call = &this_call;					\
 		CUresult refusal = call_begin(call, &id##_api, kernel);				\
 												\
 		return call_end(call, refusal ? refusal : (expression));			\
+	}											\
+	__attribute__((used)) static CUresult id##_entry(WORDS(uint64_t))			\
+	{											\
+		CUresult (*volatile body)(WORDS(uint64_t)) = (void *)id;			\
+		const uint64_t words[PARAMETERS_MAX] = { WORDS() };				\
+		CUresult result;								\
+												\
+		call_words = words;								\
+		result = body(WORDS());								\
+		call_words = NULL;								\
+		return result;									\
 	}											\
 	__asm__(".pushsection .text\n"								\
 		".p2align 4\n"									\
@@ -72,7 +96,7 @@ extern struct api *const __stop_gpusim_apis[] __attribute__((visibility("hidden"
 		".type " name ", %function\n"							\
 		name ":\n"									\
 		".cfi_startproc\n"								\
-		PROLOGUE(#id)									\
+		PROLOGUE(#id "_entry")							\
 		".cfi_endproc\n"								\
 		".size " name ", . - " name "\n"						\
 		".popsection")

@@ -114,6 +114,12 @@ void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uin
 	}
 }
 
+void join_note_calls_lost(struct join *join, uint64_t count, uint64_t time_ns)
+{
+	join->last_drop_ns = time_ns;
+	join_note_loss(join, LOSS_AGENT_CALLS, count, time_ns);
+}
+
 /* The call is over, or will never be seen to be. */
 static void close_call(struct entry *entry, uint64_t over_by_ns)
 {

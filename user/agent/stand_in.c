@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/stand_in.h"
+
+#include <string.h>
+
+#include "agent/channel.h"
+#include "model/cuda_call.h"
+
+/*
+ * CUPTI gives the arguments as a struct. Only a launch has two narrow ones in a row before one that
+ * we read, so in every other the padding gives each argument eight bytes.
+ */
+_Static_assert(offsetof(cuLaunchKernel_params, hStream) ==
+		       offsetof(cuLaunchCooperativeKernel_params, hStream),
+	       "launched alike");
+_Static_assert(offsetof(cuMemsetD2D8Async_params, hStream) == 5 * sizeof(uint64_t), "padded");
+
+static uint64_t argument(const void *arguments, unsigned int number)
+{
+	uint64_t value = 0;
+
+	if (number)
+		memcpy(&value, (const uint64_t *)arguments + number - 1, sizeof(value));
+	return value;
+}
+
+static const void *first_pointer(const void *arguments)
+{
+	return *(const void *const *)arguments;
+}
+
+#define TAKE_LAUNCH(entry, launch)                              \
+	do {                                                    \
+		(entry)->grid[0] = (launch)->gridDimX;          \
+		(entry)->grid[1] = (launch)->gridDimY;          \
+		(entry)->grid[2] = (launch)->gridDimZ;          \
+		(entry)->block[0] = (launch)->blockDimX;        \
+		(entry)->block[1] = (launch)->blockDimY;        \
+		(entry)->block[2] = (launch)->blockDimZ;        \
+		(entry)->size = (launch)->sharedMemBytes;       \
+		(entry)->stream = (uintptr_t)(launch)->hStream; \
+	} while (0)
+
+static void read_arguments(struct agent_entry_event *entry, const struct call_spec *spec,
+			   const void *arguments)
+{
+	const CUlaunchConfig *config;
+
+	entry->object = argument(arguments, spec->object_arg);
+	if (spec->layout == LAYOUT_LAUNCH) {
+		TAKE_LAUNCH(entry, (const cuLaunchKernel_params *)arguments);
+		return;
+	}
+	entry->stream = argument(arguments, spec->stream_arg);
+	entry->size = argument(arguments, spec->size_arg) << spec->element_shift;
+	if (spec->kind == CALL_STREAM_CREATE)
+		entry->size = (uint32_t)entry->size;
+	if (spec->layout == LAYOUT_WIDTH_HEIGHT)
+		entry->size *= argument(arguments, spec->size_arg + 1);
+	/* The driver is about to read it too. */
+	config = spec->layout == LAYOUT_LAUNCH_CONFIG ? first_pointer(arguments) : NULL;
+	if (config)
+		TAKE_LAUNCH(entry, config);
+}
+
+void stand_in_enter(unsigned int api, const CUpti_CallbackData *call, uint32_t tid, uint64_t now_ns)
+{
+	struct agent_record record = { .type = AGENT_RECORD_ENTRY,
+				       .entry = { .time_ns = now_ns, .tid = tid, .api = api } };
+
+	if (call->functionParams)
+		read_arguments(&record.entry, cuda_call_spec(api), call->functionParams);
+	ring_put(&channel->events, &record);
+}
+
+void stand_in_return(unsigned int api, const CUpti_CallbackData *call, uint32_t tid,
+		     uint64_t enter_ns, uint64_t now_ns)
+{
+	const struct call_spec *spec = cuda_call_spec(api);
+	struct agent_record record = {
+		.type = AGENT_RECORD_RETURN,
+		.returned = { now_ns, enter_ns, .tid = tid,
+			      .result = *(const CUresult *)call->functionReturnValue }
+	};
+
+	if (spec->traits & TRAIT_ONE_TRAP)
+		return;
+	if (spec->layout == LAYOUT_NEW_HANDLE && !record.returned.result && call->functionParams)
+		record.returned.handle = argument(first_pointer(call->functionParams), 1);
+	ring_put(&channel->events, &record);
+}
