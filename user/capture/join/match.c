@@ -41,6 +41,7 @@ void match_await_log(struct entry *entry)
 	if (!entry->process->agent_expected_ns)
 		return;
 	entry->queued.awaits_log = true;
+	entry->queued.drops_before = entry->process->join->drops_seen;
 	if (thread->first_unlogged)
 		thread->last_unlogged->queued.next_unlogged = entry;
 	else
@@ -78,9 +79,11 @@ static void claim_device_records(struct entry *entry)
 static bool may_be_of_an_unseen_call(const struct entry *entry, const struct agent_call *log)
 {
 	const struct join_process *process = entry->process;
+	const struct entry *next = entry->queued.next_unlogged;
+	uint32_t drops_after = next ? next->queued.drops_before : process->join->drops_seen;
 
 	return process->late && log->previous_exit_ns < process->agent_expected_ns &&
-	       (process->join->last_drop_ns >= entry->queued.probe_ns ||
+	       (drops_after != entry->queued.drops_before ||
 		log->enter_ns >= process->join->end_ns);
 }
 

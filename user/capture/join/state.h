@@ -36,6 +36,7 @@ struct queued_call {
 	uint64_t waiter;     /* as its stack's */
 	uint64_t over_by_ns; /* it had returned by then; 0 until we know */
 	struct entry *next_unlogged;
+	uint32_t drops_before; /* by the probes */
 	uint16_t api;
 	uint16_t shown_api;
 	bool awaits_return;
