@@ -14,7 +14,7 @@ UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wil
 CUDA_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/e2e/programs/*.c \
 	tests/bench/*.c))
 
-.PHONY: setup demo test test-torch test-kernels bench lint programs unit-tests run-linters
+.PHONY: setup demo test test-torch test-stress test-kernels bench lint programs unit-tests run-linters
 
 # Each of these first installs what it lacks, so the build itself is a second run of make.
 setup:
@@ -30,13 +30,22 @@ test:
 	$(Q)$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined \
 		unit-tests $(BUILD)/sanitized/gputrace-bpf
 	@mkdir -p $(RESULTS)
-	$(Q)$(PYTEST) --junitxml=$(RESULTS)/test.xml tests/unit tests/e2e -m 'not torch'
+	$(Q)$(PYTEST) --junitxml=$(RESULTS)/test.xml tests/unit tests/e2e -m 'not stress and not torch'
 
 test-torch:
 	$(Q)scripts/setup build test torch
 	$(Q)$(MAKE) --no-print-directory all sim programs
 	@mkdir -p $(RESULTS)
 	$(Q)$(PYTEST) --junitxml=$(RESULTS)/test-torch.xml tests/e2e -m torch
+
+# The cycles mostly wait, one after another, so the rest runs beside them.
+test-stress:
+	$(Q)scripts/setup build test torch
+	$(Q)$(MAKE) --no-print-directory all sim programs
+	@mkdir -p $(RESULTS)
+	$(Q)$(PYTEST) --junitxml=$(RESULTS)/test-cycles.xml tests/e2e -m stress -k cycles & \
+		$(PYTEST) --junitxml=$(RESULTS)/test-stress.xml tests/e2e -m stress -k 'not cycles'; \
+		status=$$?; wait $$! && exit $$status
 
 test-kernels:
 	$(Q)scripts/setup build kernels

@@ -112,7 +112,8 @@ def test_the_only_thread_is_borrowed_and_notices_nothing(tmp_path, start, activi
     assert job.finish() == INJECTED
 
 
-def test_a_signal_during_the_borrow_still_interrupts_the_call(tmp_path, start):
+def borrow_slowly(start):
+    """Returns a job and its tracer, once the job's only thread is in the stub."""
     job = start(busy("answer")).expect("ready")
     wait_until(lambda: state(job.pid) == "S", "its poll")
     # Each wait for the thread is drawn out, so that the signal is sure to come in time.
@@ -120,10 +121,32 @@ def test_a_signal_during_the_borrow_still_interrupts_the_call(tmp_path, start):
     tracer = start([*slowly, GPUTRACE, "-p", job.pid, "--inject", "-d", "1ms"])
     status = Path(f"/proc/{job.pid}/status")
     wait_until(lambda: "SigBlk:\tfffffffe" in status.read_text(), "the borrow")
+    return job, tracer
+
+
+def test_a_signal_during_the_borrow_still_interrupts_the_call(start):
+    job, tracer = borrow_slowly(start)
     os.kill(job.pid, signal.SIGRTMIN)
     job.expect(".")
     tracer.finish()
     assert job.finish() == ("ready\n.with agent\n", "")
+
+
+def test_a_process_stopped_during_the_borrow_stops_and_goes_on(start):
+    job, tracer = borrow_slowly(start)
+    os.kill(job.pid, signal.SIGSTOP)
+    wait_until(lambda: state(job.pid) == "T", "it to stop")
+    os.kill(job.pid, signal.SIGCONT)
+    tracer.finish()
+    os.kill(job.pid, signal.SIGRTMIN)
+    job.expect(".").finish()
+
+
+def test_a_process_killed_during_the_borrow_goes_to_its_parent(start):
+    job, tracer = borrow_slowly(start)
+    os.kill(job.pid, signal.SIGKILL)
+    job.finish(status=-signal.SIGKILL)
+    assert "nor its descendants" in tracer.finish(status=1)[1]
 
 
 def test_a_thread_that_may_hold_a_lock_is_never_borrowed(start):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Starts the busy program, and looks at what tracing has left in a process."""
 
+import contextlib
 import os
 import platform
 import shutil
@@ -48,9 +49,10 @@ def has_breakpoints(pid):
 
 def agent_wake_ups(pid):
     for task in Path(f"/proc/{pid}/task").iterdir():
-        if (task / "comm").read_text() == "gputrace-agent\n":
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # threads come and go
             status = (task / "status").read_text()
-            return int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
+            if status.startswith("Name:\tgputrace-agent\n"):
+                return int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
     return None
 
 
