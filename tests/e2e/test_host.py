@@ -120,6 +120,17 @@ def test_a_container_can_be_awaited_by_its_whole_id(host):
     check_steps(host.finish(tracer, interrupt=False).process, 3)
 
 
+def test_the_agent_is_injected_into_a_container_that_has_none(host):
+    def drop_the_agent(configuration):
+        variables = configuration["process"]["env"]
+        variables[:] = [variable for variable in variables if "INJECTION" not in variable]
+
+    job = host.container(host.image(), "steps", 3, edit=drop_the_agent).expect("ready")
+    tracer = host.trace("--container", job.id, "--inject")
+    run_all(job)
+    check_steps(host.finish(tracer, interrupt=False).process, 3)
+
+
 def test_a_pid_in_a_user_namespace_is_labelled(host):
     def remap_users(configuration):
         mapping = [{"containerID": 0, "hostID": 100000, "size": 65536}]

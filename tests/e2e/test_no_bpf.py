@@ -13,6 +13,7 @@ from harness.host import PYTHON, copy_driver
 from harness.paths import GPUTRACE, PROGRAMS, SIM_RUN
 from harness.run import Trace, gputrace, output_options, report_of, scenario, trace
 from harness.truth import check_against_truth
+from test_ranges import FORMS, PROGRAM, calls_and_ranges, launches
 from test_scenarios import ABSORBED, kernels
 
 NOBODY = 65534
@@ -65,6 +66,11 @@ def test_a_limited_trace_leaves_the_job_running_and_passes_on_sigterm(tmp_path, 
     tracer.popen.wait(60)
     traced = Trace(tmp_path, *tracer.finish(status=128 + signal.SIGTERM))
     assert traced.process["totals"]["device_work_ns"] > 0
+
+
+def test_calls_lie_under_their_nvtx_ranges(tmp_path):
+    calls, _ = calls_and_ranges(trace(tmp_path, [*PROGRAM, "forms"], "--no-bpf").perfetto)
+    assert launches(calls) == FORMS
 
 
 def test_it_says_why_a_job_without_cupti_cannot_be_traced():

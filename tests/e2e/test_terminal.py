@@ -92,8 +92,9 @@ def test_a_terminal_gets_colour_and_no_wrapped_line(terminal, traced, prefix, co
     assert max(map(width, terminal("capture-pane", "-p", "-J").splitlines())) <= 70
 
 
-def test_the_status_line_runs_and_ctrl_c_reaches_the_job_once(terminal):
-    run_in(terminal, [GPUTRACE, "--", *scenario("counts_signals")], 100)
+@pytest.mark.parametrize("options", [[], ["--no-bpf"]], ids=["probes", "no BPF"])
+def test_the_status_line_runs_and_ctrl_c_reaches_the_job_once(terminal, options):
+    run_in(terminal, [GPUTRACE, *options, "--", *scenario("counts_signals")], 100)
     screen_with(terminal, "waiting for the first launch")
     terminal("send-keys", "C-c")
     screen_with(terminal, r"\d+ s: 2 calls, waited")

@@ -149,7 +149,7 @@ def by_syncs(traced):
     return found
 
 
-def check_steps(process, count):
+def check_steps(process, count, step_ms=20):
     """The calls, lines and device times of tenant.py's steps."""
     assert process["calls"]["cuLaunchKernel"] == process["device_ops"] == count
     assert process["device_times"]
@@ -158,4 +158,4 @@ def check_steps(process, count):
     assert not any(wait["unexplained_ns"] for wait in waits)
     assert all(wait["site"]["file"].endswith(".py") for wait in waits)
     assert {name for wait in waits for name in absorbed_names(wait)} == {"spin_step"}
-    assert all(wait["device_work_ns"] <= 20 * MS for wait in waits)
+    assert all(wait["device_work_ns"] <= step_ms * MS for wait in waits)

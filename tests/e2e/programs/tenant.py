@@ -14,7 +14,7 @@ def steps(count, at_once="0"):
         cuda.call("cuStreamQuery", cuda.LEGACY)
     cuda.pause()
     for _ in range(int(count)):
-        cuda.launch("spin_step", 20)
+        cuda.launch("spin_step", int(os.environ.get("STEP_MS", "20")))
         cuda.sync()
 
 
