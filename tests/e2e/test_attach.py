@@ -197,8 +197,7 @@ def test_a_full_ring_drops_counts_and_never_holds_the_job(tmp_path, start, attac
     seen = process["calls"]["cuLaunchKernel"]
     assert 0 < seen < 5000
     assert report["lost"]["probe_ring_full"] == 5000 - seen
-    # With events lost, a thread's first log record after an attach is trusted for no call.
-    assert process["device_ops_without_launch"] in (5000 - seen, 5000 - seen + 1)
+    assert process["device_ops_without_launch"] == 5000 - seen
     assert "raise --ring-size" in stdout
     # The lost launches were still running, so the sync after them is not the driver's time.
     (wait,) = (wait for wait in process["waits"] if wait["api"] == "cuStreamSynchronize")
