@@ -1,42 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analysis/order.h"
+/* Applies calls, and losses of calls, to the order. */
+#include "analysis/order_state.h"
 
 #include "model/cuda_call.h"
 
 /* Beyond this many nodes (about 40 MB) the process's queues are forgotten, as after a loss. */
 #define LIVE_WORK_MAX (1 << 18)
-
-struct order_stream {
-	uint32_t id;
-	enum stream_kind kind;
-	struct order_context *context;
-	struct work *tail;
-	struct work *adopted;	   /* the last operation from before the trace */
-	bool ahead_of_legacy;	   /* has work that the legacy stream is not yet ordered after */
-	uint64_t legacy_seen;	   /* the context's legacy_uses when it was last ordered after it */
-	struct work_list launches; /* each operation takes a slot; the oldest is at first_launch */
-	size_t first_launch;
-	size_t deepest;
-};
-
-struct order_context {
-	uint32_t id;
-	uint64_t blind_until_ns; /* streams that we have not met may hold work until then */
-	struct order_stream *legacy;
-	uint64_t legacy_uses;
-	ARRAY(struct order_stream *) streams;
-	ARRAY(struct order_stream *) ahead_of_legacy;
-	struct work *barrier; /* from cuCtxWaitEvent: streams made later come after it too */
-	struct work *hidden;  /* work in streams that are destroyed, or that we never saw */
-	struct work *retired; /* the part of that which is ahead of the legacy stream */
-	struct work *guess;   /* keeps the last guess of order_legacy_work alive */
-};
-
-struct order_event {
-	uint64_t handle;
-	struct work *snapshot;
-	bool foreign; /* another process or a graph records it */
-};
 
 static void add_unseen(struct order *order, struct work **tail)
 {
@@ -58,7 +27,7 @@ static void add_doubt(struct order *order, struct work **tail, uint64_t until_ns
 }
 
 /* An edge that depends on a stream's unknown kind must not blame the work at its other end. */
-static void follow(struct order *order, struct work **tail, struct work *other, bool certain)
+void order_follow(struct order *order, struct work **tail, struct work *other, bool certain)
 {
 	if (certain)
 		work_join(&order->graph, tail, other, false);
@@ -66,13 +35,7 @@ static void follow(struct order *order, struct work **tail, struct work *other, 
 		add_doubt(order, tail, other->done_ns);
 }
 
-static void add_root(struct order *order, struct work_list *roots, struct work *work)
-{
-	if (work_is_pending(&order->graph, work))
-		array_push(&roots->nodes, work);
-}
-
-static struct order_context *context_of(struct order *order, uint32_t id)
+struct order_context *order_find_context(struct order *order, uint32_t id)
 {
 	struct order_context *context = map_find(&order->contexts, &id);
 
@@ -86,12 +49,12 @@ static struct order_context *context_of(struct order *order, uint32_t id)
 	return context;
 }
 
-static struct order_stream *stream_of(const struct order *order, uint32_t id)
+struct order_stream *order_find_stream(const struct order *order, uint32_t id)
 {
 	return map_find(&order->streams, &id);
 }
 
-static bool may_block_legacy(const struct order_stream *stream)
+bool order_may_block_legacy(const struct order_stream *stream)
 {
 	return stream->kind == STREAM_BLOCKING || stream->kind == STREAM_UNKNOWN;
 }
@@ -123,7 +86,7 @@ void order_define_stream(struct order *order, const struct stream *definition)
 	if (stream->context && stream->context->id != definition->context)
 		leave_context(stream);
 	if (!stream->context) {
-		stream->context = context_of(order, definition->context);
+		stream->context = order_find_context(order, definition->context);
 		array_push(&stream->context->streams, stream);
 		work_join(&order->graph, &stream->tail, stream->context->barrier, false);
 		if (!definition->seen_created)
@@ -149,8 +112,9 @@ static void destroy_stream(struct order *order, struct order_stream *stream)
 	struct order_context *context = stream->context;
 
 	work_join(&order->graph, &context->hidden, stream->tail, false);
-	if (stream->ahead_of_legacy && may_block_legacy(stream))
-		follow(order, &context->retired, stream->tail, stream->kind == STREAM_BLOCKING);
+	if (stream->ahead_of_legacy && order_may_block_legacy(stream))
+		order_follow(order, &context->retired, stream->tail,
+			     stream->kind == STREAM_BLOCKING);
 	work_assign(&order->graph, &stream->tail, NULL);
 	work_assign(&order->graph, &stream->adopted, NULL);
 	clear_launches(order, stream);
@@ -160,7 +124,7 @@ static void destroy_stream(struct order *order, struct order_stream *stream)
 
 static void mark_ahead_of_legacy(struct order_stream *stream)
 {
-	if (stream->ahead_of_legacy || !may_block_legacy(stream))
+	if (stream->ahead_of_legacy || !order_may_block_legacy(stream))
 		return;
 	stream->ahead_of_legacy = true;
 	array_push(&stream->context->ahead_of_legacy, stream);
@@ -174,9 +138,9 @@ static void order_against_legacy(struct order *order, struct order_stream *strea
 	if (stream == context->legacy) {
 		array_each(other, &context->ahead_of_legacy) {
 			(*other)->ahead_of_legacy = false;
-			if (may_block_legacy(*other))
-				follow(order, &stream->tail, (*other)->tail,
-				       (*other)->kind == STREAM_BLOCKING);
+			if (order_may_block_legacy(*other))
+				order_follow(order, &stream->tail, (*other)->tail,
+					     (*other)->kind == STREAM_BLOCKING);
 		}
 		work_join(&order->graph, &stream->tail, context->retired, false);
 		work_assign(&order->graph, &context->retired, NULL);
@@ -184,18 +148,18 @@ static void order_against_legacy(struct order *order, struct order_stream *strea
 		context->legacy_uses++;
 		return;
 	}
-	if (may_block_legacy(stream) && context->legacy &&
+	if (order_may_block_legacy(stream) && context->legacy &&
 	    stream->legacy_seen != context->legacy_uses) {
 		bool certain = stream->kind == STREAM_BLOCKING;
 
-		follow(order, &stream->tail, context->legacy->tail, certain);
+		order_follow(order, &stream->tail, context->legacy->tail, certain);
 		if (certain)
 			stream->legacy_seen = context->legacy_uses;
 	}
 	mark_ahead_of_legacy(stream);
 }
 
-static void drop_finished_launches(struct order *order, struct order_stream *stream)
+void order_drop_finished_launches(struct order *order, struct order_stream *stream)
 {
 	struct work **launches = stream->launches.nodes.items;
 
@@ -210,7 +174,7 @@ static void drop_finished_launches(struct order *order, struct order_stream *str
 
 static void note_launch(struct order *order, struct order_stream *stream, struct work *work)
 {
-	drop_finished_launches(order, stream);
+	order_drop_finished_launches(order, stream);
 	array_push(&stream->launches.nodes, NULL);
 	work_assign(&order->graph, array_last(&stream->launches.nodes), work);
 	stream->deepest = MAX(stream->deepest, stream->launches.nodes.count - stream->first_launch);
@@ -286,7 +250,7 @@ static void add_work(struct order *order, struct order_stream *stream, const str
 	work_assign(graph, &timed, NULL);
 }
 
-static struct work *snapshot_of(struct order *order, uint64_t handle)
+struct work *order_snapshot_of(struct order *order, uint64_t handle)
 {
 	struct order_event *event = map_find(&order->events, &handle);
 
@@ -321,7 +285,8 @@ static void launch_graph(struct order *order, struct order_stream *stream, const
 			 uint64_t first_serial)
 {
 	if (call->object)
-		work_join(&order->graph, &stream->tail, snapshot_of(order, call->object), false);
+		work_join(&order->graph, &stream->tail, order_snapshot_of(order, call->object),
+			  false);
 	add_work(order, stream, call, first_serial);
 	if (call->object)
 		record_event(order, call->object, stream->tail);
@@ -347,7 +312,8 @@ static void enqueue(struct order *order, struct order_stream *stream, const stru
 		work_assign(&order->graph, &point, NULL);
 		break;
 	case CALL_STREAM_WAIT:
-		work_join(&order->graph, &stream->tail, snapshot_of(order, call->object), inferred);
+		work_join(&order->graph, &stream->tail, order_snapshot_of(order, call->object),
+			  inferred);
 		break;
 	default:
 		add_work(order, stream, call, first_serial);
@@ -356,7 +322,7 @@ static void enqueue(struct order *order, struct order_stream *stream, const stru
 
 static void record_context(struct order *order, const struct call *call)
 {
-	struct order_context *context = context_of(order, call->context);
+	struct order_context *context = order_find_context(order, call->context);
 	struct order_event *event = record_event(order, call->object, context->hidden);
 
 	work_join(&order->graph, &event->snapshot, context->barrier, false);
@@ -366,8 +332,8 @@ static void record_context(struct order *order, const struct call *call)
 
 static void hold_context(struct order *order, const struct call *call)
 {
-	struct order_context *context = context_of(order, call->context);
-	struct work *snapshot = snapshot_of(order, call->object);
+	struct order_context *context = order_find_context(order, call->context);
+	struct work *snapshot = order_snapshot_of(order, call->object);
 
 	work_join(&order->graph, &context->barrier, snapshot, false);
 	array_each(stream, &context->streams)
@@ -476,7 +442,7 @@ static void keep_within_memory(struct order *order)
 
 void order_apply(struct order *order, const struct call *call, uint64_t first_serial)
 {
-	struct order_stream *stream = stream_of(order, call->stream);
+	struct order_stream *stream = order_find_stream(order, call->stream);
 
 	if (call->result || (call->flags & CALL_UNRESOLVED))
 		return;
@@ -500,7 +466,7 @@ void order_apply(struct order *order, const struct call *call, uint64_t first_se
 
 void order_adopt(struct order *order, const struct activity *activity)
 {
-	struct order_stream *stream = stream_of(order, activity->op.stream);
+	struct order_stream *stream = order_find_stream(order, activity->op.stream);
 
 	if (!stream)
 		return;
@@ -511,98 +477,6 @@ void order_adopt(struct order *order, const struct activity *activity)
 	mark_ahead_of_legacy(stream);
 	stream->context->legacy_uses += stream->kind == STREAM_LEGACY;
 	keep_within_memory(order);
-}
-
-void order_stream_work(struct order *order, uint32_t id, struct work_list *roots)
-{
-	const struct order_stream *stream = stream_of(order, id);
-
-	if (stream)
-		add_root(order, roots, stream->tail);
-}
-
-void order_legacy_work(struct order *order, uint32_t id, struct work_list *roots)
-{
-	const struct order_stream *stream = stream_of(order, id);
-	struct order_context *context;
-
-	if (!stream)
-		return;
-	context = stream->context;
-	work_assign(&order->graph, &context->guess, NULL);
-	if (stream->kind == STREAM_LEGACY) {
-		add_root(order, roots, context->retired);
-		array_each(other, &context->ahead_of_legacy) {
-			if ((*other)->kind == STREAM_BLOCKING)
-				add_root(order, roots, (*other)->tail);
-			else if ((*other)->kind == STREAM_UNKNOWN)
-				follow(order, &context->guess, (*other)->tail, false);
-		}
-	} else if (may_block_legacy(stream) && context->legacy) {
-		follow(order, &context->guess, context->legacy->tail,
-		       stream->kind == STREAM_BLOCKING);
-	}
-	add_root(order, roots, context->guess);
-}
-
-void order_event_work(struct order *order, uint64_t event, struct work_list *roots)
-{
-	add_root(order, roots, snapshot_of(order, event));
-}
-
-void order_context_work(struct order *order, uint32_t id, struct work_list *roots)
-{
-	const struct order_context *context = context_of(order, id);
-
-	add_root(order, roots, context->hidden);
-	add_root(order, roots, context->retired);
-	add_root(order, roots, context->barrier);
-	array_each(stream, &context->streams)
-		add_root(order, roots, (*stream)->tail);
-}
-
-struct order_depth order_queue_heads(struct order *order, uint32_t id, uint64_t time_ns,
-				     struct work_list *roots)
-{
-	struct order_depth depth = { 0 };
-
-	array_each(entry, &context_of(order, id)->streams) {
-		struct order_stream *stream = *entry;
-		struct work **launches;
-		size_t at;
-
-		drop_finished_launches(order, stream);
-		launches = stream->launches.nodes.items;
-		depth.now += stream->launches.nodes.count - stream->first_launch;
-		depth.deepest = MAX(depth.deepest, stream->deepest);
-		at = stream->first_launch;
-		while (at < stream->launches.nodes.count && launches[at]->done_ns <= time_ns)
-			at++;
-		if (at > stream->first_launch)
-			add_root(order, roots, launches[at - 1]);
-	}
-	return depth;
-}
-
-bool order_is_legacy(const struct order *order, uint32_t id)
-{
-	const struct order_stream *stream = stream_of(order, id);
-
-	return stream && stream->kind == STREAM_LEGACY;
-}
-
-uint32_t order_context_of(const struct order *order, const struct call *call)
-{
-	const struct order_stream *stream = stream_of(order, call->stream);
-
-	return stream ? stream->context->id : call->context;
-}
-
-void order_context_drained(struct order *order, uint32_t id, uint64_t time_ns)
-{
-	struct order_context *context = context_of(order, id);
-
-	context->blind_until_ns = MIN(context->blind_until_ns, time_ns);
 }
 
 void order_free(struct order *order)

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Asks the order what a wait would be held up by. */
+#include "analysis/order_state.h"
+
+static void add_root(struct order *order, struct work_list *roots, struct work *work)
+{
+	if (work_is_pending(&order->graph, work))
+		array_push(&roots->nodes, work);
+}
+
+void order_stream_work(struct order *order, uint32_t id, struct work_list *roots)
+{
+	const struct order_stream *stream = order_find_stream(order, id);
+
+	if (stream)
+		add_root(order, roots, stream->tail);
+}
+
+void order_legacy_work(struct order *order, uint32_t id, struct work_list *roots)
+{
+	const struct order_stream *stream = order_find_stream(order, id);
+	struct order_context *context;
+
+	if (!stream)
+		return;
+	context = stream->context;
+	work_assign(&order->graph, &context->guess, NULL);
+	if (stream->kind == STREAM_LEGACY) {
+		add_root(order, roots, context->retired);
+		array_each(other, &context->ahead_of_legacy) {
+			if ((*other)->kind == STREAM_BLOCKING)
+				add_root(order, roots, (*other)->tail);
+			else if ((*other)->kind == STREAM_UNKNOWN)
+				order_follow(order, &context->guess, (*other)->tail, false);
+		}
+	} else if (order_may_block_legacy(stream) && context->legacy) {
+		order_follow(order, &context->guess, context->legacy->tail,
+			     stream->kind == STREAM_BLOCKING);
+	}
+	add_root(order, roots, context->guess);
+}
+
+void order_event_work(struct order *order, uint64_t event, struct work_list *roots)
+{
+	add_root(order, roots, order_snapshot_of(order, event));
+}
+
+void order_context_work(struct order *order, uint32_t id, struct work_list *roots)
+{
+	const struct order_context *context = order_find_context(order, id);
+
+	add_root(order, roots, context->hidden);
+	add_root(order, roots, context->retired);
+	add_root(order, roots, context->barrier);
+	array_each(stream, &context->streams)
+		add_root(order, roots, (*stream)->tail);
+}
+
+struct order_depth order_queue_heads(struct order *order, uint32_t id, uint64_t time_ns,
+				     struct work_list *roots)
+{
+	struct order_depth depth = { 0 };
+
+	array_each(entry, &order_find_context(order, id)->streams) {
+		struct order_stream *stream = *entry;
+		struct work **launches;
+		size_t at;
+
+		order_drop_finished_launches(order, stream);
+		launches = stream->launches.nodes.items;
+		depth.now += stream->launches.nodes.count - stream->first_launch;
+		depth.deepest = MAX(depth.deepest, stream->deepest);
+		at = stream->first_launch;
+		while (at < stream->launches.nodes.count && launches[at]->done_ns <= time_ns)
+			at++;
+		if (at > stream->first_launch)
+			add_root(order, roots, launches[at - 1]);
+	}
+	return depth;
+}
+
+bool order_is_legacy(const struct order *order, uint32_t id)
+{
+	const struct order_stream *stream = order_find_stream(order, id);
+
+	return stream && stream->kind == STREAM_LEGACY;
+}
+
+uint32_t order_context_of(const struct order *order, const struct call *call)
+{
+	const struct order_stream *stream = order_find_stream(order, call->stream);
+
+	return stream ? stream->context->id : call->context;
+}
+
+void order_context_drained(struct order *order, uint32_t id, uint64_t time_ns)
+{
+	struct order_context *context = order_find_context(order, id);
+
+	context->blind_until_ns = MIN(context->blind_until_ns, time_ns);
+}
