@@ -22,6 +22,13 @@
 
 #define AGENT_CUPTI_MEMFD_NAME "gputrace-cupti"
 
+/*
+ * For a library that is loaded by its descriptor. A program that has closed stdout would print into
+ * a low one. And a debugger later opens the same path as its own: a low number is one of its
+ * pipes, on which it hangs with the program stopped.
+ */
+#define AGENT_LIBRARY_FD_MIN 48
+
 #define AGENT_RING_SLOTS (1 << 17)
 #define AGENT_NAME_SLOTS 4096
 #define AGENT_NAME_PIECE 48

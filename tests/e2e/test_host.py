@@ -57,7 +57,22 @@ def test_three_containers_and_a_host_process_at_once(host, options):
     assert report_of(traced.recording) == traced.report
 
 
-def test_a_library_that_is_new_to_us_is_found_and_released(host, record_property):
+def ns_until_first_call_is_seen(host):
+    tracer = host.trace("-a")
+    job = host.container(host.image(), "ticks").expect("ready")
+    expect_times(tracer, LINKED, 1)
+    time.sleep(0.2)
+    run_all(job)
+    (process,) = host.finish(tracer).report["processes"]
+    return min(wait["start_ns"] for wait in process["waits"]) - int(job.seen["stdout"].split()[0])
+
+
+def test_a_new_containers_first_call_is_seen_within_100_ms(host):
+    # A busy machine may keep the tracer from its core once, but not every time.
+    assert any(ns_until_first_call_is_seen(host) <= 100 * MS for _ in range(5))
+
+
+def test_a_library_that_is_new_to_us_is_found_and_released(host):
     tracer = host.trace("-a")
     image = host.image()
     job = host.container(image, "ticks").expect("ready")
@@ -73,9 +88,6 @@ def test_a_library_that_is_new_to_us_is_found_and_released(host, record_property
     traced = host.finish(tracer)
 
     (process,) = (p for p in traced.report["processes"] if p["container"] == job.id)
-    began_ns = int(job.seen["stdout"].split()[0])
-    missed_ns = min(wait["start_ns"] for wait in process["waits"]) - began_ns
-    record_property("ms_until_first_call_seen", missed_ns / MS)
     assert "Its first calls may be missing" in process["caveat"]
     assert traced.stderr.count("released a library") == 1
 

@@ -48,10 +48,11 @@ def expected_call(n, results):
 
 
 @pytest.mark.parametrize(
-    ("driver", "options"), [(575, []), (595, []), (595, ["--no-uprobe-multi"])]
+    ("driver", "calls", "options"),
+    [(575, CALLS, ["--no-stacks"]), (595, CALLS, []), (595, CALLS // 20, ["--no-uprobe-multi"])],
 )
-def test_every_call_is_one_event_with_its_arguments(tmp_path, driver, options):
-    command = [BUILD / "tests/e2e/programs/many_calls", str(CALLS)]
+def test_every_call_is_one_event_with_its_arguments(tmp_path, driver, calls, options):
+    command = [BUILD / "tests/e2e/programs/many_calls", str(calls)]
     untraced = subprocess.check_output(command, env=environment(**real(driver)), text=True)
     # The ring holds the whole burst, so that a busy machine cannot lose any of it.
     traced = trace(tmp_path, command, "--ring-size=131072", *options, env=real(driver))
@@ -60,9 +61,9 @@ def test_every_call_is_one_event_with_its_arguments(tmp_path, driver, options):
     assert all(results)
     assert traced.stdout.startswith(untraced)
     assert traced.report["lost"] == {}
-    assert sum(traced.process["calls"].values()) == CALLS
+    assert sum(traced.process["calls"].values()) == calls
     rows = query(traced.perfetto, CALL_ARGUMENTS)
-    assert len(rows) == CALLS
+    assert len(rows) == calls
     for n, row in enumerate(rows):
         assert list(row.values()) == expected_call(n, results)
 

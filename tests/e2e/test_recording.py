@@ -12,13 +12,15 @@ from harness.paths import BUILD, PROGRAMS, SIM_RUN
 from harness.run import MS, absorbed_names, gputrace, read_report, report_of, trace
 
 FILE_HEADER = CHUNK_HEADER = 16
+# One is written each second, and records lag: this has waits before it and after it.
+MIDDLE_CHUNK = 3
 
 
 @pytest.fixture(scope="module")
 def traced(tmp_path_factory):
     """Two processes, over enough time for several chunks."""
     run = f"{sys.executable} {PROGRAMS / 'scenarios.py'}"
-    script = f"{run} steps_for 4 & {run} one_long_wait; wait"
+    script = f"{run} steps_for 6 & {run} one_long_wait; wait"
     return trace(tmp_path_factory.mktemp("recording"), [SIM_RUN, "sh", "-c", script])
 
 
@@ -89,7 +91,7 @@ def test_export_will_not_overwrite_its_input(traced):
 
 def test_a_recording_cut_short_opens_up_to_its_last_whole_chunk(tmp_path, traced):
     data, cut = traced.recording.read_bytes(), tmp_path / "cut.gtrace"
-    *_, last_chunk, end = chunk_offsets(data)
+    last_chunk, end = chunk_offsets(data)[MIDDLE_CHUNK : MIDDLE_CHUNK + 2]
     reports = []
     for size in (last_chunk, last_chunk + 5, end - 1):
         cut.write_bytes(data[:size])
@@ -105,7 +107,7 @@ def test_a_recording_cut_short_opens_up_to_its_last_whole_chunk(tmp_path, traced
 @pytest.mark.parametrize("offset_in_chunk", [1, CHUNK_HEADER + 30], ids=["header", "body"])
 def test_damage_is_reported_and_what_precedes_it_is_kept(tmp_path, traced, offset_in_chunk):
     data, damaged = bytearray(traced.recording.read_bytes()), tmp_path / "damaged.gtrace"
-    data[chunk_offsets(data)[-2] + offset_in_chunk] ^= 0x10
+    data[chunk_offsets(data)[MIDDLE_CHUNK] + offset_in_chunk] ^= 0x10
     damaged.write_bytes(data)
     done = gputrace("report", damaged, status=1)
     assert done.stderr.count("\n") == 1

@@ -2,6 +2,7 @@
 #include "agent/cupti_library.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
@@ -142,10 +143,13 @@ static void *open_own(void)
 
 static void *open_offered(void)
 {
-	int fd = channel_wait_for_cupti();
+	int offered = channel_wait_for_cupti();
+	int fd = offered < 0 ? -1 : fcntl(offered, F_DUPFD_CLOEXEC, AGENT_LIBRARY_FD_MIN);
 	char path[48];
 	void *library;
 
+	if (offered >= 0)
+		close(offered);
 	if (fd < 0)
 		return NULL;
 	/* The loader knows a library by its path for good, so this is one that nobody else uses. */

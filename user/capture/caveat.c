@@ -28,7 +28,8 @@ static char *why_no_link(const struct caveat_facts *facts)
 	if (facts->injecting)
 		return alloc_printf(
 			"the agent could not be loaded: %s. Trace it with -- COMMAND, or start it with CUDA_INJECTION64_PATH=%s set.",
-			facts->why_not_injected ?: "the trace ended first", facts->agent_path);
+			facts->why_not_injected ?: "it or the trace ended first",
+			facts->agent_path);
 	return alloc_printf(
 		"this process was started without the agent. Add --inject to load it now, trace it with -- COMMAND, or start it with CUDA_INJECTION64_PATH=%s set; the agent sleeps until it is traced.",
 		facts->agent_path);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/source_lines.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@
 struct source_owner {
 	uint32_t pid;
 	struct file_rights rights;
+	int proc_fd;
 	uint64_t started_unix_ns;
 	uint64_t built_unix_ns; /* its executable */
 	uint64_t end_ns;	/* 0 while it runs */
@@ -73,9 +75,21 @@ static bool is_current(const struct source_owner *owner, const struct frame *fra
 	       (frame->kind != FRAME_NATIVE || ns_of(file->st_mtim) <= owner->built_unix_ns);
 }
 
+/* Root may have become another user since we last looked. */
+static int open_as_owner(struct source_owner *owner, const char *path)
+{
+	struct file_rights now;
+
+	if (!owner->rights.uid && file_rights_take(&now, owner->proc_fd)) {
+		file_rights_free(&owner->rights);
+		owner->rights = now;
+	}
+	return file_rights_open(&owner->rights, path);
+}
+
 static char *read_statement(struct source_owner *owner, const struct frame *frame, const char *path)
 {
-	int fd = file_rights_open(&owner->rights, path);
+	int fd = open_as_owner(owner, path);
 	char *statement = NULL;
 	struct stat file;
 
@@ -130,6 +144,7 @@ static void add_lines_of(struct source_lines *lines, const struct call *call)
 static void forget(struct source_lines *lines, struct source_owner *owner)
 {
 	file_rights_free(&owner->rights);
+	close(owner->proc_fd);
 	array_free(&owner->frames_seen);
 	map_free(&owner->lines_seen);
 	map_delete(&lines->owners, owner);
@@ -190,10 +205,13 @@ void source_lines_add_process(struct source_lines *lines, uint32_t pid, int proc
 		file_rights_free(&rights);
 		return;
 	}
-	if (owner)
+	if (owner) {
 		file_rights_free(&owner->rights);
+		close(owner->proc_fd);
+	}
 	owner = map_obtain(&lines->owners, &pid, struct source_owner);
 	owner->rights = rights;
+	owner->proc_fd = fcntl(proc_fd, F_DUPFD_CLOEXEC, 0);
 	owner->end_ns = 0;
 	owner->started_unix_ns = start_unix_ns(proc_fd) ?: owner->started_unix_ns;
 	if (!fstatat(proc_fd, "exe", &executable, 0))

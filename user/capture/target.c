@@ -307,6 +307,12 @@ bool target_is_gone(const struct target *target)
 
 void target_take_stack(struct target *target, const struct probe_stack *event)
 {
+	/* Unwinding can stall us, and until we know its interpreter a newborn sends native stacks.
+	 */
+	if (!target->library_kib) {
+		target->next_check_ns = 0;
+		target_check(target, clock_now_ns());
+	}
 	join_stack(target->joined, event, stacks_resolve(target->stacks, event));
 }
 

@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent_channel.h"
 #include "base/clock.h"
 #include "capture/procfs.h"
 #include "inject/memfd.h"
@@ -42,6 +43,8 @@ _Static_assert(offsetof(struct stub_values, signal_mask) == STUB_SIGNAL_MASK &&
 		       offsetof(struct stub_values, functions) == STUB_FUNCTIONS &&
 		       offsetof(struct stub_values, path) == STUB_PATH,
 	       "as the stub reads them");
+
+_Static_assert(STUB_FD_MIN == AGENT_LIBRARY_FD_MIN, "assembly cannot include that header");
 
 struct thread {
 	struct borrow *borrow;

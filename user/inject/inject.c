@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent_channel.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -139,10 +140,24 @@ static char *await_verdict(const struct injection *injection, int code_fd)
 	return *verdict ? text_printable(verdict) : NULL;
 }
 
+static bool may_grow_files(int proc_fd)
+{
+	static const char name[] = "Max file size";
+	char *limits = procfs_read(proc_fd, "limits", NULL), *end = NULL;
+	const char *row = limits ? strstr(limits, name) : NULL;
+	uint64_t bytes = row ? strtoull(row + strlen(name), &end, 10) : 0;
+	bool may = !row || end == row + strlen(name) || bytes >= sizeof(struct agent_channel);
+
+	free(limits);
+	return may;
+}
+
 static const char *prepare(const struct injection *injection, struct process_image *image)
 {
 	if (!borrow_stub_size())
 		return "that is implemented only for x86-64";
+	if (!may_grow_files(injection->proc_fd))
+		return "its ulimit -f is too low for the agent's shared memory";
 	/* Two tracers would choose the same spare bytes. */
 	if (flock(injection->proc_fd, LOCK_EX | LOCK_NB))
 		return "another gputrace-bpf is doing so";

@@ -9,6 +9,7 @@
 #define STUB_PATH_SIZE 48
 #define STUB_VALUES_SIZE (STUB_PATH + STUB_PATH_SIZE)
 
+#define STUB_FD_MIN 48
 #define STUB_MEMFD_NAME "gputrace-code"
 /* All but glibc's SIGSETXID: a setuid holds a lock of pthread_create's until we take that. */
 #define STUB_BLOCKED_SIGNALS 0xfffffffeffffffff

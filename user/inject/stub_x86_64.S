@@ -68,14 +68,14 @@ stub_start:
 	xsave64 STACK_SIZE(%rbp)
 	fninit
 
-	/* Above stdio, or a program that has closed stdout would print into the agent's code. */
+	/* Well above stdio, for the reasons given with AGENT_LIBRARY_FD_MIN. */
 	lea .Lmemfd_name(%rip), %rdi
 	mov $MFD_CLOEXEC_SEALING, %esi
 	system_call __NR_memfd_create
 	mov %rax, %r12
 	mov %eax, %edi
 	mov $F_DUPFD_CLOEXEC, %esi
-	mov $3, %edx
+	mov $STUB_FD_MIN, %edx
 	system_call __NR_fcntl
 stub_has_file:
 	mov %rax, %rbx

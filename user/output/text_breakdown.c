@@ -249,7 +249,8 @@ void text_breakdown_print(struct page *page, const struct output_context *contex
 
 	breakdown_make(&breakdown, context->ledger, process->id, table.by);
 	table.total = breakdown.total;
-	table.timed = catalog_process(table.catalog, process->id)->flags & PROCESS_DEVICE_TIMES;
+	table.timed = (catalog_process(table.catalog, process->id)->flags & PROCESS_DEVICE_TIMES) &&
+		      (process->ops || !process->lost);
 	if (table.by == BY_KERNEL && !table.timed) {
 		page_end_line(page);
 		page_paragraph(

@@ -86,10 +86,16 @@ static void print_member(struct page *page, const struct catalog *catalog,
 	const struct process *process = catalog_process(catalog, member->id);
 	enum ink ink = member == group->slowest ? INK_WARNING : INK_PLAIN;
 	uint64_t duration_ns = member->end_ns - member->start_ns, busy_ns = 0;
+	bool partial = member->lost || process->caveat;
 	const struct gpu_total *gpu;
+	char busy[40];
 
-	map_each(gpu, &member->gpus)
+	map_each(gpu, &member->gpus) {
 		busy_ns = MAX(busy_ns, gpu->busy_ns);
+		partial |= gpu->unknown_ns != 0;
+	}
+	snprintf(busy, sizeof(busy), "%s%s", partial ? ">=" : "",
+		 units_percent(busy_ns, duration_ns).text);
 	if (process->rank == RANK_NONE)
 		page_add(page, ink, "%6s", "-");
 	else
@@ -98,7 +104,7 @@ static void print_member(struct page *page, const struct catalog *catalog,
 		 units_duration(rank_blocked_ns(member, NULL)).text,
 		 units_percent(rank_blocked_ns(member, NULL), duration_ns).text);
 	if (process->flags & PROCESS_DEVICE_TIMES)
-		page_add(page, ink, " %9s %9s", units_percent(busy_ns, duration_ns).text,
+		page_add(page, ink, " %9s %9s", partial && !busy_ns ? "?" : busy,
 			 member->collectives ? units_duration(member->collective_ns).text : "-");
 	page_end_line(page);
 }
