@@ -95,7 +95,7 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | check-prerequisites
 $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(call step,SKELETON,$@)
 	@mkdir -p $(@D)
-	$(Q)$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+	$(Q){ echo '// NOLINTBEGIN' && $(BPFTOOL) gen skeleton $< name $*_bpf && echo '// NOLINTEND'; } >$@
 
 vpath %.proto $(dir $(PROTOS))
 $(BUILD)/generated/%.pb-c.c: %.proto | check-prerequisites

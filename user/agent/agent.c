@@ -151,7 +151,8 @@ static void start(bool inside_init)
 		return;
 	greeting = greeting ?: clock_now_ns();
 	if (!fork_handler_set)
-		fork_handler_set = !pthread_atfork(NULL, NULL, forget_in_child);
+		fork_handler_set =
+			!pthread_atfork(session_before_fork, session_after_fork, forget_in_child);
 	if (fork_handler_set && !channel && channel_open()) {
 		bool expected = inside_init && tracer_expects_us();
 

@@ -22,6 +22,7 @@
 #define FINALIZE_WAIT_NS (2 * NS_PER_S)
 /* Long enough for a cold cuptiSubscribe. */
 #define EXIT_LOCK_WAIT_NS (15 * NS_PER_S)
+#define FORK_WAIT_NS (2 * NS_PER_S)
 
 /* Not in the headers before 12.3; an older CUPTI just refuses the domain. */
 #define DOMAIN_STATE 6
@@ -47,6 +48,8 @@ struct thread_log {
 
 /* Serialises our calls into CUPTI. Callbacks never take it. */
 static pthread_mutex_t session_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static __thread bool holds_start_lock_for_fork;
 static int phase;
 static pid_t owner_pid;
 static bool cupti_initialised;
@@ -239,8 +242,10 @@ bool session_start(uint32_t request, bool holding_init)
 	channel->trouble = TROUBLE_NONE;
 	channel->active_from_ns = channel->active_until_ns = channel->delivered_until_ns = 0;
 	STORE(channel->answered, request);
+	pthread_mutex_lock(&start_lock);
 	if (LOAD(phase) == PHASE_IDLE)
 		trouble = subscribe(&result);
+	pthread_mutex_unlock(&start_lock);
 	if (trouble) {
 		announce_stop(trouble, result);
 	} else {
@@ -313,8 +318,22 @@ void session_stop(uint32_t request)
 		pause_a_step();
 }
 
+void session_before_fork(void)
+{
+	struct timespec deadline = clock_timespec(clock_read_ns(CLOCK_REALTIME) + FORK_WAIT_NS);
+
+	holds_start_lock_for_fork = !pthread_mutex_timedlock(&start_lock, &deadline);
+}
+
+void session_after_fork(void)
+{
+	if (holds_start_lock_for_fork)
+		pthread_mutex_unlock(&start_lock);
+}
+
 void session_forget_in_child(void)
 {
+	pthread_mutex_init(&start_lock, NULL);
 	pthread_mutex_init(&session_lock, NULL);
 	/* Its worker threads stayed in the parent, and a flush would wait for them for ever. */
 	inherited_cupti |= cupti_initialised;

@@ -12,4 +12,10 @@ bool session_flush(void);
 /* Delivers the last records, then leaves CUPTI. `request` is the one that was last seen. */
 void session_stop(uint32_t request);
 
+/*
+ * Starting takes locks of libc's (dlopen, atexit) that a child forked meanwhile would find held for
+ * good. So a fork waits for a start in progress, though not for long, and keeps the next one out.
+ */
+void session_before_fork(void);
+void session_after_fork(void);
 void session_forget_in_child(void);
