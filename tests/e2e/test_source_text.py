@@ -114,6 +114,14 @@ def test_files_are_read_with_the_jobs_rights(home, start):
     assert texts == {str(file): "shown" if file in allowed else None for file in refused + allowed}
 
 
+def test_a_job_that_drops_root_is_not_lent_it_back(home, start):
+    private, public = write(home / "private.py", SECRET, 0o600), write(home / "public.py", "shown")
+    drop = f"import os, time\ntime.sleep(0.5)\nos.setgroups([])\nos.setuid({UID})\nfor name in"
+    write(home / "dropper.py", PRETENDER.replace("for name in", drop) + "time.sleep(1.5)\n")
+    texts = record(home, start, "/usr/bin/python3", "dropper.py", private, public)
+    assert texts == {str(private): None, str(public): "shown"}
+
+
 def test_root_without_its_capabilities_is_not_lent_ours(home, start):
     private, public = write(home / "private.py", SECRET, 0o600), write(home / "public.py", "shown")
     os.chown(private, UID, GID)
