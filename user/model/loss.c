@@ -44,5 +44,7 @@ const struct loss_info loss_infos[LOSS_CAUSE_COUNT] = {
 	[LOSS_HISTORY_CUT] = { "history_cut",
 			       "processes whose earlier calls did not fit into this dump",
 			       "raise the daemon's --recorder-memory, or make room for its files" },
+	[LOSS_PROCESS_UNTRACED] = { "process_untraced",
+				    "processes that used CUDA and ended before they could be traced" },
 	[LOSS_MALFORMED_EVENT] = { "malformed_event", "events in the input that make no sense" },
 };

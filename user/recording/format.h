@@ -6,7 +6,7 @@
 
 /* The control bytes show up a file that was mangled as text. */
 #define RECORDING_MAGIC "\x89GTRACE\r\n\x1a\n"
-#define RECORDING_VERSION 1
+#define RECORDING_VERSION 2
 
 /* Records of these types give their length, so that later releases can add them to this version. */
 #define OPTIONAL_TYPE_FIRST 64

@@ -125,11 +125,11 @@ def test_a_record_that_cannot_be_read_is_damage(tmp_path, bad):
 
 @pytest.mark.parametrize("command", [["report"], ["export", "-o", "x.json"], ["diff", SAMPLE]])
 def test_a_newer_version_is_refused_with_its_remedy(tmp_path, command):
-    (tmp_path / "new").write_bytes(SAMPLE.read_bytes()[:12] + struct.pack("<I", 2) + b"anything")
+    (tmp_path / "new").write_bytes(SAMPLE.read_bytes()[:12] + struct.pack("<I", 3) + b"anything")
     done = gputrace(*command, "new", status=1, cwd=tmp_path)
     assert (done.stdout, done.stderr) == (
         "",
-        "gputrace-bpf: new is in format version 2, and this program reads version 1; "
+        "gputrace-bpf: new is in format version 3, and this program reads version 2; "
         "use a newer gputrace-bpf\n",
     )
     assert not (tmp_path / "x.json").exists()
