@@ -193,7 +193,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (size < sizeof(*steps))
 		return 0;
-	file = outfile_open(scratch_path("in.gtrace"));
+	file = outfile_new("in.gtrace", creat(scratch_path("in.gtrace"), 0600));
 	tracer.writer = recording_writer_new(file);
 	trace(&tracer, steps, size / sizeof(*steps));
 	require(tracer.validator.ended && !outfile_close(file));

@@ -4,22 +4,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "base/sudo_user.h"
-
-#define OUTPUT_MODE 0600
-#define OPEN_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
 
 struct outfile {
 	char *path;
-	int fd;
+	struct output_path *claim; /* NULL for a descriptor that was given */
+	int fd;			   /* negative until a claim's first write */
 	int error;
-	bool created;
-	bool replaces; /* old content goes at the first write */
+	int publish_error; /* writing goes on after this one */
 	size_t size;
 	size_t buffered;
 	char buffer[1 << 16];
@@ -34,45 +29,15 @@ struct outfile *outfile_new(const char *name, int fd)
 	return file;
 }
 
-/*
- * Root's rights are used only for someone who has a root shell anyway, and only to make a new file,
- * so that a planted link cannot turn them against an old one.
- */
-static int create_for_user(const char *path)
+struct outfile *outfile_open(const char *path, const struct output_kind *kind)
 {
-	int fd = sudo_user_open(path, OPEN_FLAGS | O_CREAT | O_EXCL, OUTPUT_MODE);
-	uid_t uid;
-	gid_t gid;
-
-	if (fd >= 0 || errno != EACCES)
-		return fd;
-	if (!sudo_user_find(&uid, &gid) || sudo_ran_us()) {
-		errno = EACCES;
-		return -1;
-	}
-	fd = open(path, OPEN_FLAGS | O_CREAT | O_EXCL, OUTPUT_MODE);
-	if (fd >= 0 && fchown(fd, uid, gid))
-		log_warning("%s stays root's: %s", path, strerror(errno));
-	return fd;
-}
-
-struct outfile *outfile_open(const char *path)
-{
-	int fd = create_for_user(path);
-	bool created = fd >= 0;
+	struct output_path *claim = output_path_claim(path, kind);
 	struct outfile *file;
-	struct stat status;
 
-	if (!created && errno == EEXIST)
-		fd = sudo_user_open(path, OPEN_FLAGS, 0);
-	if (fd < 0) {
-		log_error("cannot write %s: %s; give -o a path that you can write to", path,
-			  strerror(errno));
+	if (!claim)
 		return NULL;
-	}
-	file = outfile_new(path, fd);
-	file->created = created;
-	file->replaces = !created && !fstat(fd, &status) && S_ISREG(status.st_mode);
+	file = outfile_new(path, -1);
+	file->claim = claim;
 	return file;
 }
 
@@ -89,21 +54,20 @@ void outfile_fail(struct outfile *file, int error)
 		return;
 	file->error = error;
 	if (error != EPIPE)
-		log_error("cannot write %s: %s; %s. What was written so far is kept", file->path,
-			  strerror(error),
-			  full ? "free some space or write to another disk" : "write it elsewhere");
+		log_error("cannot write %s: %s; %s. %s", file->path, strerror(error),
+			  full ? "free some space or write to another disk" : "write it elsewhere",
+			  outfile_has_earlier(file) ? "The earlier file is left as it was" :
+						      "What was written so far is kept");
 }
 
 void outfile_flush(struct outfile *file)
 {
 	size_t done = 0;
 
-	if (file->replaces && file->buffered) {
-		file->replaces = false;
-		if (ftruncate(file->fd, 0))
-			outfile_fail(file, errno);
-		else if (fchmod(file->fd, OUTPUT_MODE))
-			log_warning("%s keeps its old mode: %s", file->path, strerror(errno));
+	if (file->claim && file->fd < 0 && file->buffered && !file->error) {
+		file->fd = output_path_begin(file->claim);
+		if (file->fd < 0)
+			outfile_fail(file, -file->fd);
 	}
 	while (!file->error && done < file->buffered) {
 		ssize_t written = write(file->fd, file->buffer + done, file->buffered - done);
@@ -141,12 +105,34 @@ size_t outfile_size(const struct outfile *file)
 	return file->size;
 }
 
-bool outfile_is_same(const struct outfile *file, const char *path)
+bool outfile_affects(const struct outfile *file, const char *path)
 {
-	struct stat ours, theirs;
+	return file->claim && output_path_affects(file->claim, path);
+}
 
-	return !fstat(file->fd, &ours) && !stat(path, &theirs) && S_ISREG(ours.st_mode) &&
-	       ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+bool outfile_has_earlier(const struct outfile *file)
+{
+	return file->claim && output_path_has_earlier(file->claim);
+}
+
+/* A network file system tells of a failed write only when a descriptor is closed. */
+static void check_written(struct outfile *file)
+{
+	int copy = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+
+	if (copy >= 0 && close(copy))
+		outfile_fail(file, errno);
+}
+
+void outfile_publish(struct outfile *file)
+{
+	outfile_flush(file);
+	if (!file->claim || file->fd < 0)
+		return;
+	if (outfile_has_earlier(file))
+		check_written(file);
+	if (!file->error)
+		file->publish_error = output_path_publish(file->claim) ?: file->publish_error;
 }
 
 int outfile_close(struct outfile *file)
@@ -156,19 +142,20 @@ int outfile_close(struct outfile *file)
 	if (!file)
 		return 0;
 	outfile_flush(file);
-	if (file->created && !file->size && outfile_is_same(file, file->path))
-		unlink(file->path);
-	if (file->fd != STDOUT_FILENO && close(file->fd))
+	if (file->claim) {
+		check_written(file);
+		output_path_release(file->claim);
+	} else if (file->fd != STDOUT_FILENO && close(file->fd)) {
 		outfile_fail(file, errno);
-	error = file->error;
+	}
+	error = -file->error ?: file->publish_error;
 	free(file->path);
 	free(file);
-	return -error;
+	return error;
 }
 
 void outfile_discard(struct outfile *file)
 {
-	file->size -= file->buffered;
 	file->buffered = 0;
 	outfile_close(file);
 }

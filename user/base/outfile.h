@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * An output file with a sticky error, so that encoders need not check each write. The first
- * failure is logged with its remedy. A file that was there keeps its content until the first write.
+ * failure is logged with its remedy. An earlier output stays until the new one is published.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/output_path.h"
 
 struct outfile;
 
 /* Mode 0600, owned by the user behind sudo. Logs and returns NULL on failure. */
-struct outfile *outfile_open(const char *path);
+struct outfile *outfile_open(const char *path, const struct output_kind *kind);
 struct outfile *outfile_stdout(void);
 /* Takes over a descriptor. The name is for messages. */
 struct outfile *outfile_new(const char *name, int fd);
@@ -23,7 +22,13 @@ void outfile_fail(struct outfile *file, int error);
 
 const char *outfile_path(const struct outfile *file);
 size_t outfile_size(const struct outfile *file);
-bool outfile_is_same(const struct outfile *file, const char *path);
+/* Whether writing it would change or replace that file. */
+bool outfile_affects(const struct outfile *file, const char *path);
+
+/* Whether its path still holds an earlier output. */
+bool outfile_has_earlier(const struct outfile *file);
+/* Lets it take that one's place, unless it is empty or a write has failed. Writing may go on. */
+void outfile_publish(struct outfile *file);
 
 /* Returns the first error. A new file that was never written to is removed. Accepts NULL. */
 int outfile_close(struct outfile *file);

@@ -40,20 +40,28 @@ char *procfs_read(int dir_fd, const char *name, size_t *size)
 	return text.items;
 }
 
+int procfs_reopen_regular(int handle, int flags, struct stat *status)
+{
+	char own_path[32];
+	int fd;
+
+	if (fstat(handle, status))
+		return -errno;
+	if (!S_ISREG(status->st_mode))
+		return -EINVAL;
+	snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", handle);
+	fd = open(own_path, flags | O_CLOEXEC | O_NONBLOCK);
+	return fd < 0 ? -errno : fd;
+}
+
 int procfs_open_regular(int dir_fd, const char *path, int flags)
 {
-	int handle = openat(dir_fd, path, O_PATH | O_CLOEXEC), fd = -EINVAL;
+	int handle = openat(dir_fd, path, O_PATH | O_CLOEXEC), fd;
 	struct stat status;
-	char own_path[32];
 
 	if (handle < 0)
 		return -errno;
-	if (!fstat(handle, &status) && S_ISREG(status.st_mode)) {
-		snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", handle);
-		fd = open(own_path, flags | O_CLOEXEC | O_NONBLOCK);
-		if (fd < 0)
-			fd = -errno;
-	}
+	fd = procfs_reopen_regular(handle, flags, &status);
 	close(handle);
 	return fd;
 }

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "base/array.h"
@@ -34,6 +35,8 @@ char *procfs_read(int dir_fd, const char *name, size_t *size);
 
 /* Opens for reading only a regular file, since opening a device or a pipe can act or block. */
 int procfs_open_regular(int dir_fd, const char *path, int flags);
+/* The same for an O_PATH descriptor, which stays open. */
+int procfs_reopen_regular(int handle, int flags, struct stat *status);
 
 /* A descriptor, or a negative errno. */
 int procfs_open(uint32_t pid);

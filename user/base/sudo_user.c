@@ -2,24 +2,13 @@
 #include "base/sudo_user.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <grp.h>
-#include <pthread.h>
 #include <pwd.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/rights.h"
 #include "base/text.h"
 #include "base/units.h"
-
-struct opening {
-	const char *path;
-	int flags;
-	mode_t mode;
-	struct rights rights;
-	int fd, error;
-};
 
 static bool read_id(const char *variable, uint64_t *id)
 {
@@ -60,34 +49,18 @@ void sudo_user_groups(const char *name, gid_t gid, struct group_list *groups)
 		groups->ids.count = count;
 }
 
-static void *open_with_rights(void *argument)
+int sudo_user_run(rights_action *action, void *argument)
 {
-	struct opening *opening = argument;
-
-	if (rights_assume(&opening->rights)) {
-		opening->fd = open(opening->path, opening->flags, opening->mode);
-		opening->error = errno;
-	}
-	return NULL;
-}
-
-int sudo_user_open(const char *path, int flags, mode_t mode)
-{
-	struct opening opening = { path, flags, mode, .fd = -1, .error = EPERM };
-	struct rights *rights = &opening.rights;
+	struct rights rights = { 0 };
 	const struct passwd *account;
-	pthread_t thread;
-	int error;
+	int result;
 
-	if (!sudo_user_find(&rights->uid, &rights->gid))
-		return open(path, flags, mode);
-	account = getpwuid(rights->uid);
+	if (!sudo_user_find(&rights.uid, &rights.gid))
+		return action(argument);
+	account = getpwuid(rights.uid);
 	if (account)
-		sudo_user_groups(account->pw_name, rights->gid, &rights->groups);
-	error = pthread_create(&thread, NULL, open_with_rights, &opening);
-	if (!error)
-		pthread_join(thread, NULL);
-	array_free(&rights->groups.ids);
-	errno = error ?: opening.error;
-	return opening.fd;
+		sudo_user_groups(account->pw_name, rights.gid, &rights.groups);
+	result = rights_run(&rights, action, argument);
+	rights_free(&rights);
+	return result;
 }

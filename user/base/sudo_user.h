@@ -2,7 +2,7 @@
 /* The person behind `sudo`, who owns the outputs and the job. */
 #pragma once
 
-#include "base/procfs.h"
+#include "base/rights.h"
 
 /* False unless we are root on behalf of another user. */
 bool sudo_user_find(uid_t *uid, gid_t *gid);
@@ -14,5 +14,5 @@ bool sudo_ran_us(void);
 /* Fills an empty list from the account databases. */
 void sudo_user_groups(const char *name, gid_t gid, struct group_list *groups);
 
-/* open(2) with that user's file rights, or with our own if there is none. */
-int sudo_user_open(const char *path, int flags, mode_t mode);
+/* Acts with that user's rights, or with our own if there is none. */
+int sudo_user_run(rights_action *action, void *argument);

@@ -7,21 +7,23 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "output/output.h"
+#include "recording/reader.h"
 #include "recording/writer.h"
 
 struct format {
 	const char *ending;
 	/* NULL for a recording, which takes records and not what the analysis makes of them. */
 	struct output *(*output_new)(const struct output_context *context, struct outfile *file);
+	struct output_kind kind;
 	bool needs_ledger;
 };
 
 static const struct format formats[] = {
-	{ ".gtrace", NULL },
-	{ ".pftrace", perfetto_new },
-	{ ".json", json_report_new },
-	{ ".pb.gz", pprof_new, true },
-	{ ".folded", folded_new, true },
+	{ ".gtrace", NULL, { "a recording", recording_recognise, .keeps_old = true } },
+	{ ".pftrace", perfetto_new, { "a Perfetto trace", perfetto_recognise } },
+	{ ".json", json_report_new, { "a report", json_recognise } },
+	{ ".pb.gz", pprof_new, { "a profile", pprof_recognise }, true },
+	{ ".folded", folded_new, { "a flame graph", folded_recognise }, true },
 };
 
 struct destination {
@@ -117,9 +119,9 @@ static bool is_taken(const struct pipeline *pipeline, const struct options *opti
 	bool taken = false;
 
 	array_each(input, &options->inputs)
-		taken |= outfile_is_same(file, *input);
+		taken |= outfile_affects(file, *input);
 	array_each(destination, &pipeline->destinations)
-		taken |= outfile_is_same(file, outfile_path(destination->file));
+		taken |= outfile_affects(file, outfile_path(destination->file));
 	return taken;
 }
 
@@ -172,13 +174,14 @@ int pipeline_add_outputs(struct pipeline *pipeline, const struct options *option
 	if (needs_ledger(options))
 		view_add_output(&pipeline->view, &pipeline->ledger.observer);
 	array_each(path, &options->outputs) {
-		struct outfile *file = outfile_open(*path);
+		struct outfile *file = outfile_open(*path, &format_of(*path)->kind);
 
 		if (!file)
 			return -EIO;
 		if (is_taken(pipeline, options, file)) {
-			log_error("%s is already an input or an output; give -o another name",
-				  *path);
+			log_error(
+				"writing %s would replace an input or another output; give -o another name",
+				*path);
 			outfile_close(file);
 			return -EINVAL;
 		}
@@ -241,9 +244,15 @@ void pipeline_discard(struct pipeline *pipeline)
 
 void pipeline_flush(struct pipeline *pipeline)
 {
+	bool has_content = pipeline_saw_calls(pipeline);
+
 	array_each(destination, &pipeline->destinations) {
-		if (destination->writer)
-			recording_writer_flush(destination->writer);
+		if (!destination->writer ||
+		    (!has_content && outfile_has_earlier(destination->file)))
+			continue;
+		recording_writer_flush(destination->writer);
+		if (has_content)
+			outfile_publish(destination->file);
 	}
 }
 
@@ -257,6 +266,23 @@ static void warn_of_unseen_packages(const struct pipeline *pipeline)
 	}
 }
 
+static int close_destination(const struct pipeline *pipeline, struct destination *destination)
+{
+	struct outfile *file = destination->file;
+	bool has_content = pipeline->ended && pipeline_saw_calls(pipeline);
+	bool keeps_earlier = !has_content && outfile_has_earlier(file);
+
+	if (destination->output && pipeline->ended && !keeps_earlier)
+		destination->output->finish(destination->output);
+	release_destination(destination);
+	if (keeps_earlier && pipeline->ended)
+		log_warning("%s is left as it was, since the new trace has no CUDA calls",
+			    outfile_path(file));
+	if (has_content)
+		outfile_publish(file);
+	return outfile_close(file);
+}
+
 int pipeline_close(struct pipeline *pipeline)
 {
 	int first_error = 0;
@@ -264,12 +290,8 @@ int pipeline_close(struct pipeline *pipeline)
 	if (pipeline->ended && pipeline->destinations.count)
 		warn_of_unseen_packages(pipeline);
 	array_each(destination, &pipeline->destinations) {
-		int error;
+		int error = close_destination(pipeline, destination);
 
-		if (destination->output && pipeline->ended)
-			destination->output->finish(destination->output);
-		release_destination(destination);
-		error = outfile_close(destination->file);
 		/* A reader that has seen enough, as head does, is no failure. */
 		if (!first_error && error != -EPIPE)
 			first_error = error;

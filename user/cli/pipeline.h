@@ -31,7 +31,7 @@ void pipeline_discard(struct pipeline *pipeline);
 void pipeline_flush(struct pipeline *pipeline);
 
 /*
- * Completes and closes the outputs if the END record came, and otherwise leaves their files as
- * they were. Returns the first error in writing them, which is already logged.
+ * Completes and closes the outputs if the END record came. They replace earlier ones only if there
+ * were calls too. Returns the first error in writing them, which is already logged.
  */
 int pipeline_close(struct pipeline *pipeline);

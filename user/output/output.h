@@ -37,3 +37,9 @@ struct output *timeline_new(const struct output_context *context, struct outfile
 struct output *perfetto_new(const struct output_context *context, struct outfile *file);
 struct output *pprof_new(const struct output_context *context, struct outfile *file);
 struct output *folded_new(const struct output_context *context, struct outfile *file);
+
+/* Whether a file that starts with these bytes was written by this release or an earlier one. */
+bool json_recognise(const void *start, size_t size);
+bool perfetto_recognise(const void *start, size_t size);
+bool pprof_recognise(const void *start, size_t size);
+bool folded_recognise(const void *start, size_t size);

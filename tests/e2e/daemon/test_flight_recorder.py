@@ -15,6 +15,7 @@ import pytest
 from harness.fleet import ALL_SEEN, EAGER
 from harness.paths import GPUTRACE, PROGRAMS
 from harness.perfetto import query_all
+from harness.recording import SAMPLE
 from harness.run import MS, gputrace, read_report, report_of, wait_until
 from harness.stalls import STALLS, line_of
 from harness.truth import read_truth
@@ -293,7 +294,7 @@ def test_only_root_gets_a_dump(fleet, control):
 def test_a_socket_is_one_daemons_and_a_killed_one_leaves_it_to_the_next(fleet, control):
     node = fleet.node()
     output = control.with_name("now.gtrace")  # short enough to be a socket's name
-    output.write_text("kept")
+    output.write_bytes(SAMPLE.read_bytes())
     dump = ("dump", "--socket", control, "-o", output)
     again = ("daemon", "--cgroup", node.cgroup, "--listen", "127.0.0.1:0", "--socket")
     first = node.daemon("--socket", control)
@@ -306,7 +307,7 @@ def test_a_socket_is_one_daemons_and_a_killed_one_leaves_it_to_the_next(fleet, c
     assert "no daemon listens" in gputrace(*dump, status=1).stderr
     node.daemon("--socket", control).stop()
     assert not control.exists()
-    assert output.read_text() == "kept"
+    assert output.read_bytes() == SAMPLE.read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -124,9 +124,9 @@ def test_damage_is_reported_and_what_precedes_it_is_kept(tmp_path, traced, offse
 def test_an_unusable_recording_is_refused_and_costs_no_output(tmp_path, traced, change, message):
     bad, old = tmp_path / "bad.gtrace", tmp_path / "old.json"
     bad.write_bytes(change(traced.recording.read_bytes()))
-    old.write_text("kept")
+    old.write_text(kept := SAMPLE.with_suffix(".json").read_text())
     assert message in gputrace("export", bad, "-o", old, status=1).stderr
-    assert old.read_text() == "kept"
+    assert old.read_text() == kept
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """--by, pprof and folded stacks, on made-up traces whose every figure is known."""
 
+import gzip
+import re
+
 import pytest
 from harness.perfetto import query_all
 from harness.profiles import PID, US, Kineto
+from harness.recording import SAMPLE, read_records, write_records
 from harness.run import gputrace, report_of
 from harness.tables import (
     SAMPLE_TYPES,
@@ -177,6 +181,27 @@ def test_names_stay_text(tmp_path):
     assert pprof_top(profile, "gpu_time")[1][r"k;\x0a7"] == (100 * US, 100 * US)
     for key in KEYS:
         assert "\x1b" not in gputrace("report", path, "--by", key).stdout
+
+
+def test_every_output_shows_the_losses(tmp_path):
+    *records, end = read_records(SAMPLE)
+    whole = [record for record in records if record["type"] != "LOSS"]
+    (loss,) = (record for record in records if record["type"] == "LOSS")
+    lossy = write_records(tmp_path / "lossy", [*whole, {**loss, "cause": 4, "count": 7351}, end])
+    outputs = [tmp_path / f"a.{ending}" for ending in ("folded", "pb.gz", "pftrace", "gtrace")]
+    gputrace("export", lossy, *(word for path in outputs for word in ("-o", path)))
+    gputrace("export", write_records(tmp_path / "x", [*whole, end]), "-o", tmp_path / "x.folded")
+
+    mark = " [7351 records lost in the trace: cupti_dropped 7351]"
+    plain = read_folded(tmp_path / "x.folded")
+    assert read_folded(outputs[0]) == {(s[0] + mark, *s[1:]): ns for s, ns in plain.items()}
+    assert b"CUPTI dropped: 7351" in gzip.decompress(outputs[1].read_bytes())
+    assert b"lost: device records that CUPTI dropped" in outputs[2].read_bytes()
+    assert report_of(outputs[3])["lost"] == {"cupti_dropped": 7351}
+    views = [[], ["--timeline"], ["--waits"], *(["--by", key] for key in KEYS)]
+    commands = [["report", lossy, *view] for view in views] + [["diff", lossy, lossy]]
+    for command in commands:
+        assert re.search(r"7351\s+records|lost: 7351", gputrace(*command).stdout), command
 
 
 def test_an_empty_flame_graph_is_warned_of(tmp_path):

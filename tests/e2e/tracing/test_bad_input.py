@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from harness.paths import GPUTRACE
+from harness.recording import SAMPLE
 from harness.run import gputrace, report_of, scenario
 
 PID_NEVER_USED = 2**22
@@ -52,10 +53,10 @@ def test_help_has_examples(command):
 def outputs(tmp_path):
     """Options for an old file and a new one. Neither may be touched by the test."""
     old = tmp_path / "old.gtrace"
-    old.write_text("yesterday's trace")
+    shutil.copy(SAMPLE, old)
     yield ["-o", old, "-o", tmp_path / "new.json", "-o", tmp_path / "new.pftrace"]
     assert list(tmp_path.iterdir()) == [old]
-    assert old.read_text() == "yesterday's trace"
+    assert old.read_bytes() == SAMPLE.read_bytes()
 
 
 def test_no_such_pid(outputs):

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 from harness.paths import AGENT, BUILD, CACHE, GPUTRACE, PROGRAMS, SIM_RUN
+from harness.recording import SAMPLE
 from harness.run import read_report
 
 UID, GID, LOGIN_GROUP = 54321, 54322, 54323
@@ -158,8 +159,38 @@ def test_a_link_cannot_turn_an_output_against_roots_file(home, as_user):
     assert not (home / "ran").exists()
 
 
+def test_an_output_is_replaced_only_where_the_user_could_rename_it(home, as_user):
+    own = shutil.copy(SAMPLE, home / "etc/run.gtrace")
+    os.chown(own, UID, GID)
+    _, stderr = as_user("sudo ./gputrace-bpf -o etc/run.gtrace -- touch ran").finish(status=1)
+    assert "no new file can be made beside it: Permission denied" in stderr
+    assert not (home / "ran").exists()
+
+
+def test_roots_recording_is_not_lost_as_file_old(home, as_user):
+    os.chown(shutil.copy(SAMPLE, home / "run.gtrace"), UID, GID)
+    shutil.copy(SAMPLE, home / "run.gtrace.old").chmod(0o644)
+    _, stderr = as_user("sudo ./gputrace-bpf -o run.gtrace -- touch ran").finish(status=1)
+    assert "as run.gtrace.old: Permission denied" in stderr
+
+
+def test_a_root_shell_replaces_the_users_outputs_in_roots_directory_and_no_others(home, as_user):
+    shutil.copy(SAMPLE, home / "in.gtrace")
+    (home / "roots").mkdir(0o700)
+    roots = shutil.copy(SAMPLE, home / "roots/other.gtrace")
+    (home / "roots/link.gtrace").symlink_to("run.gtrace")
+    (home / "script").write_text(
+        "for name in run run other link; do\n"
+        "  ./gputrace-bpf export in.gtrace -o roots/$name.gtrace; echo $?\n"
+        "done"
+    )
+    assert as_user("sudo sh script").finish()[0].split() == ["0", "0", "1", "1"]
+    owners = {path.name: path.lstat().st_uid for path in (home / "roots").iterdir()}
+    assert owners == {"run.gtrace": UID, "run.gtrace.old": UID, roots.name: 0, "link.gtrace": 0}
+
+
 def test_an_output_is_refused_if_the_users_rights_cannot_be_taken_on(home, start):
-    """setfsuid reports no error, so without CAP_SETUID the file could be opened as root."""
+    """Without CAP_SETUID the file could be opened as root."""
     precious = home / "etc/precious.json"
     precious.write_text("root's own")
     precious.chmod(0o600)

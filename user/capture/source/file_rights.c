@@ -3,10 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <linux/openat2.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,7 +12,6 @@
 #include "base/clock.h"
 #include "base/procfs.h"
 
-#define MODE_OVERRIDES (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH))
 #define FILE_SIZE_MAX (8 << 20)
 #define PATIENCE_NS (2 * NS_PER_S)
 #define ERRANDS_OUT_MAX 4
@@ -31,50 +28,31 @@ struct errand {
 
 static int errands_out;
 
-/* A capability held in another user namespace means less than the same one of ours. */
-static bool shares_user_namespace(int proc_fd)
-{
-	struct stat ours, theirs;
-
-	return !stat("/proc/self/ns/user", &ours) && !fstatat(proc_fd, "ns/user", &theirs, 0) &&
-	       ours.st_ino == theirs.st_ino;
-}
-
 bool file_rights_take(struct file_rights *rights, int proc_fd)
 {
-	char *status = procfs_read(proc_fd, "status", NULL);
-	const char *uids = status ? procfs_field(status, "Uid") : NULL;
-	const char *gids = status ? procfs_field(status, "Gid") : NULL;
-
-	*rights = (struct file_rights){ .root_fd = -1 };
-	if (uids && gids)
-		rights->root_fd = openat(proc_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (uids && gids && rights->root_fd >= 0) {
-		rights->mounts_fd = openat(proc_fd, "ns/mnt", O_RDONLY | O_CLOEXEC);
-		/* The real ids, which a set-uid program does not change. */
-		rights->user.uid = strtoul(uids, NULL, 10);
-		rights->user.gid = strtoul(gids, NULL, 10);
-		procfs_groups(status, &rights->user.groups);
-		if (!rights->user.uid && shares_user_namespace(proc_fd))
-			rights->user.capabilities =
-				strtoull(procfs_field(status, "CapEff") ?: "0", NULL, 16) &
-				MODE_OVERRIDES;
+	if (!rights_of_process(&rights->user, proc_fd))
+		return false;
+	rights->root_fd = openat(proc_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (rights->root_fd < 0) {
+		rights_free(&rights->user);
+		return false;
 	}
-	free(status);
-	return rights->root_fd >= 0;
+	rights->mounts_fd = openat(proc_fd, "ns/mnt", O_RDONLY | O_CLOEXEC);
+	return true;
 }
 
-static int open_regular(const struct file_rights *rights, const char *path)
+static int open_regular(void *argument)
 {
+	struct errand *errand = argument;
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
 				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	int handle = (int)syscall(SYS_openat2, rights->root_fd, path, &how, sizeof(how)), fd;
-	char handle_path[32];
+	int handle =
+		(int)syscall(SYS_openat2, errand->rights.root_fd, errand->path, &how, sizeof(how));
+	int fd;
 
 	if (handle < 0)
-		return -1;
-	snprintf(handle_path, sizeof(handle_path), "/proc/self/fd/%d", handle);
-	fd = procfs_open_regular(AT_FDCWD, handle_path, O_RDONLY);
+		return -errno;
+	fd = procfs_reopen_regular(handle, O_RDONLY, &errand->file.status);
 	close(handle);
 	return fd;
 }
@@ -82,8 +60,7 @@ static int open_regular(const struct file_rights *rights, const char *path)
 /* Only up to its size, which for a file of /proc is 0. */
 static void read_whole(int fd, struct file_text *file)
 {
-	if (fstat(fd, &file->status) || !file->status.st_size ||
-	    file->status.st_size > FILE_SIZE_MAX)
+	if (!file->status.st_size || file->status.st_size > FILE_SIZE_MAX)
 		return;
 	file->text = alloc_zeroed(file->status.st_size + 1);
 	if (read(fd, file->text, file->status.st_size) == file->status.st_size)
@@ -108,8 +85,7 @@ static void *run_errand(void *argument)
 {
 	struct errand *errand = argument;
 
-	if (rights_assume(&errand->rights.user))
-		errand->fd = open_regular(&errand->rights, errand->path);
+	errand->fd = rights_run(&errand->rights.user, open_regular, errand);
 	if (errand->fd >= 0 && errand->reads) {
 		read_whole(errand->fd, &errand->file);
 		close(errand->fd);
@@ -136,10 +112,7 @@ static struct errand *errand_new(const struct file_rights *rights, const char *p
 	return errand;
 }
 
-/*
- * The rights are a throwaway thread's, so no failure can leave the tracer holding them, and a mount
- * that hangs holds only that thread. Returns 0 once the errand is done, or a negative errno.
- */
+/* A mount that hangs holds only a thread. Returns 0 once it is done, or a negative errno. */
 static int send_on(struct errand *errand)
 {
 	struct timespec deadline = clock_timespec(clock_now_ns() + PATIENCE_NS);
@@ -191,5 +164,5 @@ void file_rights_free(struct file_rights *rights)
 	close(rights->root_fd);
 	if (rights->mounts_fd >= 0)
 		close(rights->mounts_fd);
-	array_free(&rights->user.groups.ids);
+	rights_free(&rights->user);
 }

@@ -13,7 +13,7 @@ struct file_rights {
 	int root_fd;
 	/* Keeps what is mounted under that root in place once the process has gone. */
 	int mounts_fd;
-	struct rights user; /* its only capabilities are those that override a file's mode */
+	struct rights user;
 };
 
 struct file_text {

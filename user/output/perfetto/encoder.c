@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "output/perfetto/encoder.h"
 
+#include "output/output.h"
+
 #define SEQUENCE_ID 1
+/* TraceFile.packet, with a length. */
+#define PACKET_TAG 0x0a
 
 enum text_table {
 	TABLE_CATEGORIES,
@@ -57,6 +61,23 @@ static void start_sequence(struct encoder *encoder)
 	packet.sequence_flags = TRACE_PACKET__FLAG__STATE_CLEARED;
 	put_packet(encoder, 0, &packet);
 	encoder->started = true;
+}
+
+/* Perfetto's own writers put more into their first packet, which here is under 128 bytes. */
+bool perfetto_recognise(const void *start, size_t size)
+{
+	const uint8_t *bytes = start;
+	bool whole = size > 2 && bytes[0] == PACKET_TAG && bytes[1] < MIN(size - 1, 0x80);
+	TracePacket *packet = whole ? trace_packet__unpack(NULL, bytes[1], bytes + 2) : NULL;
+	const ClockSnapshot *snapshot = packet ? packet->clock_snapshot : NULL;
+	bool ours = snapshot && packet->defaults && !packet->has_timestamp &&
+		    !packet->base.n_unknown_fields && !packet->defaults->base.n_unknown_fields &&
+		    packet->sequence_id == SEQUENCE_ID &&
+		    packet->sequence_flags == TRACE_PACKET__FLAG__STATE_CLEARED &&
+		    snapshot->n_readings <= 2 && snapshot->primary_clock == packet->defaults->clock;
+
+	trace_packet__free_unpacked(packet, NULL);
+	return ours;
 }
 
 static void write_packet(struct encoder *encoder, uint32_t process, TracePacket *packet)

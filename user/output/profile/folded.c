@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Folded stacks, for flame graphs: "process;outer;inner;kernel nanoseconds", a stack a line. */
 #include "base/log.h"
+#include "model/loss.h"
 #include "model/plumbing.h"
 #include "output/output.h"
 #include "output/profile/call_path.h"
 #include "output/wording.h"
 
+#define PID_LEAD " (pid "
+
 struct folded {
 	struct output output;
 	struct output_context context;
 	struct outfile *file;
+	char *losses; /* follows each process's name */
 	struct call_path path;
 	ARRAY(char) line;
 	struct string_pool stacks; /* threads may share one */
@@ -47,13 +51,36 @@ static char *name_of(const struct path_frame *frame)
 	return name;
 }
 
+/* The format has no comments, and a stack of its own would need a weight that nothing measured. */
+static char *describe_losses(const struct summary *summary)
+{
+	uint64_t total = summary_lost_total(summary);
+	char *causes = NULL, *text;
+
+	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+		if (!summary->lost[cause])
+			continue;
+		text = alloc_printf("%s%s%s %lu", causes ?: "", causes ? ", " : "",
+				    loss_infos[cause].key, summary->lost[cause]);
+		free(causes);
+		causes = text;
+	}
+	text = causes ? alloc_printf(" [%lu record%s lost in the trace: %s]", total, plural(total),
+				     causes) :
+			alloc_string("");
+	free(causes);
+	return text;
+}
+
 static void add_entry(struct folded *folded, const struct ledger_key *entry, uint64_t ns)
 {
+	char *process = wording_process(folded->context.catalog, entry->process);
 	uint32_t id;
 
 	call_path_set(&folded->path, folded->context.catalog, entry);
 	folded->line.count = 0;
-	add_frame(folded, wording_process(folded->context.catalog, entry->process));
+	add_frame(folded, alloc_printf("%s%s", process, folded->losses));
+	free(process);
 	for (size_t i = folded->path.frames.count; i--;)
 		add_frame(folded, name_of(&folded->path.frames.items[i]));
 	id = string_pool_add(&folded->stacks, folded->line.items, folded->line.count);
@@ -65,6 +92,7 @@ static void folded_finish(struct output *output)
 	struct folded *folded = container_of(output, struct folded, output);
 	enum measure measure = folded->context.weight;
 
+	folded->losses = describe_losses(folded->context.summary);
 	array_each(entry, &folded->context.ledger->entries) {
 		if ((*entry)->amounts.ns[measure])
 			add_entry(folded, &(*entry)->key, (*entry)->amounts.ns[measure]);
@@ -77,9 +105,9 @@ static void folded_finish(struct output *output)
 		free(line);
 	}
 	if (!folded->weights.count)
-		log_warning("%s is not written, as the trace has no %s; try another --weight",
+		log_warning("%s is not written, as the trace has no %s%s; try another --weight",
 			    outfile_path(folded->file),
-			    measure == MEASURE_GPU ? "device times" : "waits");
+			    measure == MEASURE_GPU ? "device times" : "waits", folded->losses);
 }
 
 static void folded_free(struct output *output)
@@ -90,6 +118,7 @@ static void folded_free(struct output *output)
 	array_free(&folded->line);
 	string_pool_free(&folded->stacks);
 	array_free(&folded->weights);
+	free(folded->losses);
 	free(folded);
 }
 
@@ -101,4 +130,24 @@ struct output *folded_new(const struct output_context *context, struct outfile *
 	folded->context = *context;
 	folded->file = file;
 	return &folded->output;
+}
+
+/* Whether the line's root frame is a process, as wording_process() names it. */
+static bool has_our_root(const char *line)
+{
+	const char *pid = memmem(line, strcspn(line, ";\n"), PID_LEAD, strlen(PID_LEAD));
+	size_t digits = pid ? strspn(pid + strlen(PID_LEAD), "0123456789") : 0;
+
+	return digits && strspn(pid + strlen(PID_LEAD) + digits, "),");
+}
+
+bool folded_recognise(const void *start, size_t size)
+{
+	const char *line = start;
+	bool ours = has_our_root(line);
+
+	/* The last line may be cut anywhere. */
+	while (ours && (line = strchr(line, '\n')) && strchr(++line, '\n'))
+		ours = has_our_root(line);
+	return ours;
 }

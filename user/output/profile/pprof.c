@@ -186,6 +186,22 @@ static void write_header(struct pprof *pprof)
 	pprof__profile__pack_to_buffer(&profile, &pprof->buffer);
 }
 
+/* Its first three strings, each a Profile of its own. */
+bool pprof_recognise(const void *start, size_t size)
+{
+	static const char opening[] = "\x32\x00\x32\x11wait_by_sync_site\x32\x0bnanoseconds";
+	uint8_t found[sizeof(opening) - 1] = { 0 };
+	z_stream gzip = {
+		.next_in = start, .avail_in = size, .next_out = found, .avail_out = sizeof(found)
+	};
+
+	if (inflateInit2(&gzip, GZIP_WINDOW_BITS) != Z_OK)
+		return false;
+	inflate(&gzip, Z_SYNC_FLUSH);
+	inflateEnd(&gzip);
+	return !memcmp(found, opening, sizeof(found));
+}
+
 /* Says that every frame has its names, or pprof would go looking for a binary. */
 static void write_mapping(struct pprof *pprof)
 {
