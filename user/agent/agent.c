@@ -10,7 +10,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -24,6 +23,7 @@
 #include "agent/ranges.h"
 #include "agent/session.h"
 #include "base/clock.h"
+#include "base/thread.h"
 #include "probe_events.h"
 
 #define FLUSH_PERIOD_NS (100 * NS_PER_MS)
@@ -104,25 +104,21 @@ static void *serve(void *unused)
 		} else {
 			bool awake = tracing || keep_ranges_on();
 
+			if (tracing)
+				channel_touch_rings();
 			channel_wait_for_request(request, awake ? flush_period_ns() : SLEEP_NS);
 		}
 	}
 }
 
-/* With every signal blocked, so that none meant for the program lands on our thread. */
 static bool start_thread(void)
 {
-	sigset_t all, previous;
 	pthread_t thread;
-	int error;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	error = pthread_create(&thread, NULL, serve, NULL);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	if (!error)
-		pthread_detach(thread);
-	return !error;
+	if (thread_start(&thread, serve, NULL))
+		return false;
+	pthread_detach(thread);
+	return true;
 }
 
 static bool tracer_expects_us(void)

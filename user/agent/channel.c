@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/macros.h"
 #include "model/cuda_call.h"
 
 #ifndef MADV_POPULATE_WRITE
@@ -19,11 +20,15 @@
 
 #define CUPTI_WAIT_NS (5 * NS_PER_S)
 #define CUPTI_STEP_US 2000
+/* Touching whole rings would cost a short program more than all else that tracing does. */
+#define FIRST_SLOTS 256
+#define SLOTS_PER_USED 16
 
 struct agent_channel *channel;
 
 static int channel_fd = -1;
 static struct stat channel_identity;
+static size_t calls_touched, device_touched; /* slots */
 
 /* Growing a file past this limit raises SIGXFSZ, which would end the program. */
 static bool file_size_allowed(void)
@@ -92,11 +97,25 @@ void channel_forget_in_child(void)
 	munmap(channel, sizeof(*channel));
 	channel = NULL;
 	channel_fd = -1;
+	calls_touched = device_touched = 0;
+}
+
+static void touch_ahead(struct agent_ring *ring, size_t *touched)
+{
+	size_t wanted = MIN(FIRST_SLOTS + SLOTS_PER_USED * LOAD(ring->head), AGENT_RING_SLOTS);
+	char *from = (char *)(ring->slots + *touched);
+
+	if (wanted <= *touched)
+		return;
+	from -= (uintptr_t)from % getpagesize();
+	madvise(from, (char *)(ring->slots + wanted) - from, MADV_POPULATE_WRITE);
+	*touched = wanted;
 }
 
 void channel_touch_rings(void)
 {
-	madvise(channel, offsetof(struct agent_channel, ranges), MADV_POPULATE_WRITE);
+	touch_ahead(&channel->calls, &calls_touched);
+	touch_ahead(&channel->device, &device_touched);
 }
 
 bool channel_has_lease(void)

@@ -14,7 +14,7 @@ extern struct agent_channel *channel;
 bool channel_open(void);
 void channel_forget_in_child(void);
 
-/* Takes the page faults now, so that no launch does. */
+/* Takes the page faults of the slots that will be written next, so that launches do not. */
 void channel_touch_rings(void);
 
 /* The program may have closed our descriptor, and opened a file of its own in its place. */

@@ -14,6 +14,7 @@
 #include "capture/agents/host_cupti.h"
 #include "capture/agents/stand_in.h"
 #include "capture/target.h"
+#include "capture/probes/closer.h"
 #include "capture/probes/trap_cost.h"
 
 /* An agent answers within its own limit for work in flight, unless its process is stopped. */
@@ -312,6 +313,7 @@ void capture_poll(struct capture *capture)
 		discover(capture, 0);
 	map_each(followed, &capture->followed)
 		followed->gone = !target_check(&followed->target, now_ns);
+	closer_resume();
 	join_flush(capture->context.join, horizon_ns);
 }
 
@@ -369,6 +371,22 @@ struct probes *capture_probes(struct capture *capture)
 	return capture->context.probes;
 }
 
+/* The daemon goes on after a stop, and must be able to hold the closes back. */
+static void remove_probes(struct capture *capture)
+{
+	struct probes *probes = capture->context.probes;
+	struct followed *followed;
+
+	closer_pause();
+	map_each(followed, &capture->followed)
+		target_unlink(&followed->target);
+	shared_links_free(capture->context.shared_links);
+	capture->context.shared_links = NULL;
+	if (probes && !probes_are_gated(probes))
+		closer_hand_over();
+	closer_resume();
+}
+
 void capture_stop(struct capture *capture)
 {
 	struct followed *followed;
@@ -381,10 +399,7 @@ void capture_stop(struct capture *capture)
 		probes_set_stopped(capture->context.probes, true);
 	}
 	end_ns = clock_now_ns();
-	map_each(followed, &capture->followed)
-		target_unlink(&followed->target);
-	shared_links_free(capture->context.shared_links);
-	capture->context.shared_links = NULL;
+	remove_probes(capture);
 	while (!drain(capture) && clock_now_ns() < end_ns + AGENT_STOP_WAIT_NS)
 		usleep(STOP_STEP_US);
 	join_stop(capture->context.join, end_ns);

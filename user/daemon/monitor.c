@@ -156,8 +156,6 @@ struct monitor *monitor_new(const struct monitor_options *options, struct scope 
 				     .epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
 	monitor->capture_options.probes.gated = !options->whole.wanted;
 	monitor->capture_options.probes.host_wide = options->whole.wanted && scope;
-	if (!options->whole.wanted)
-		closer_use_threads();
 	if (monitor->epoll_fd < 0)
 		log_error("cannot wait for events: %s; check `ulimit -n`", strerror(errno));
 	capture = monitor->epoll_fd < 0 ? NULL : capture_new(&monitor->capture_options);
@@ -279,9 +277,9 @@ void monitor_free(struct monitor *monitor)
 {
 	if (!monitor)
 		return;
-	closer_resume();
 	if (monitor->capture)
 		end_stream(monitor);
+	closer_hand_over();
 	if (monitor->epoll_fd >= 0)
 		close(monitor->epoll_fd);
 	array_free(&monitor->open_waits.calls);

@@ -2,25 +2,20 @@
 #include "capture/probes/closer.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/thread.h"
 
-#define THREAD_STACK_BYTES (256 << 10)
+#define OVERLAPPING_CLOSES 16
 
-struct batch {
-	size_t count;
-	int fds[];
-};
-
-static bool by_threads, paused;
-static size_t backlog;
-/* Threads read-lock it for each close, and a pause goes ahead of those that wait. */
-static pthread_rwlock_t pause_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static ARRAY(int) backlog;
+static size_t threads, threads_max = 1;
+static bool paused;
 
 static int by_number(const void *a, const void *b)
 {
@@ -40,100 +35,121 @@ void close_all_but(int *keep, size_t count)
 	syscall(SYS_close_range, from, ~0U, 0);
 }
 
-/* Holds the last references once the parent has closed the gate, and drops them by exiting. */
-static void hold_then_exit(const int *fds, size_t count, int gate)
+/* Called with the lock held, which it gives up for each close. */
+static void close_backlog(void)
 {
-	int *keep = alloc_resize(NULL, count + 1, sizeof(*keep));
-	char nothing;
+	while (backlog.count && !paused) {
+		int fd = backlog.items[0];
 
-	memcpy(keep, fds, count * sizeof(*keep));
-	keep[count] = gate;
-	close_all_but(keep, count + 1);
-	prctl(PR_SET_NAME, "gputrace-detach");
-	/* The second fork leaves no child for the tracer to reap. */
-	if (fork() == 0)
-		_exit(read(gate, &nothing, 1) != 0);
-	_exit(0);
-}
-
-static void close_by_child(int *fds, size_t count)
-{
-	int gate[2];
-	bool gated = !pipe2(gate, O_CLOEXEC);
-	pid_t child = gated ? fork() : -1;
-
-	if (child == 0)
-		hold_then_exit(fds, count, gate[0]);
-	if (child > 0)
-		waitpid(child, NULL, 0);
-	for (size_t i = 0; i < count; i++)
-		close(fds[i]);
-	if (gated) {
-		close(gate[0]);
-		close(gate[1]);
+		array_remove(&backlog, 0, 1);
+		pthread_mutex_unlock(&lock);
+		close(fd);
+		pthread_mutex_lock(&lock);
 	}
 }
 
-static void *close_batch(void *context)
+static void *run_thread(void *unused)
 {
-	struct batch *batch = context;
-
-	for (size_t i = 0; i < batch->count; i++) {
-		pthread_rwlock_rdlock(&pause_lock);
-		close(batch->fds[i]);
-		pthread_rwlock_unlock(&pause_lock);
-		__atomic_fetch_sub(&backlog, 1, __ATOMIC_RELAXED);
-	}
-	free(batch);
+	pthread_mutex_lock(&lock);
+	close_backlog();
+	threads--;
+	pthread_mutex_unlock(&lock);
 	return NULL;
 }
 
-static void close_by_thread(const int *fds, size_t count)
+static void start_threads(void)
 {
-	struct batch *batch = alloc_zeroed(sizeof(*batch) + count * sizeof(*fds));
-	pthread_attr_t attributes;
 	pthread_t thread;
 
-	batch->count = count;
-	memcpy(batch->fds, fds, count * sizeof(*fds));
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-	__atomic_fetch_add(&backlog, count, __ATOMIC_RELAXED);
-	if (pthread_create(&thread, &attributes, close_batch, batch)) {
-		closer_resume();
-		close_batch(batch);
+	while (!paused && threads < MIN(threads_max, backlog.count) &&
+	       !thread_start(&thread, run_thread, NULL)) {
+		pthread_detach(thread);
+		threads++;
 	}
-	pthread_attr_destroy(&attributes);
+	if (!threads)
+		close_backlog();
 }
 
-void closer_use_threads(void)
+void close_in_background(const int *fds, size_t count)
 {
-	by_threads = true;
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < count; i++)
+		array_push(&backlog, fds[i]);
+	start_threads();
+	pthread_mutex_unlock(&lock);
+}
+
+void closer_allow_overlap(void)
+{
+	threads_max = OVERLAPPING_CLOSES;
 }
 
 size_t closer_backlog(void)
 {
-	return __atomic_load_n(&backlog, __ATOMIC_RELAXED);
+	size_t count;
+
+	pthread_mutex_lock(&lock);
+	count = backlog.count;
+	pthread_mutex_unlock(&lock);
+	return count;
+}
+
+static void set_paused(bool wanted)
+{
+	pthread_mutex_lock(&lock);
+	paused = wanted;
+	start_threads();
+	pthread_mutex_unlock(&lock);
 }
 
 void closer_pause(void)
 {
-	if (by_threads && !paused)
-		paused = !pthread_rwlock_wrlock(&pause_lock);
+	set_paused(true);
 }
 
 void closer_resume(void)
 {
-	if (paused)
-		pthread_rwlock_unlock(&pause_lock);
-	paused = false;
+	set_paused(false);
 }
 
-void close_in_background(int *fds, size_t count)
+/* It holds the last references once the parent has closed the gate. The lock comes held. */
+static _Noreturn void close_as_child(int gate)
 {
-	if (count && by_threads)
-		close_by_thread(fds, count);
-	else if (count)
-		close_by_child(fds, count);
+	int *keep = alloc_resize(NULL, backlog.count + 1, sizeof(*keep));
+	char nothing;
+
+	memcpy(keep, backlog.items, backlog.count * sizeof(*keep));
+	keep[backlog.count] = gate;
+	close_all_but(keep, backlog.count + 1);
+	prctl(PR_SET_NAME, "gputrace-detach");
+	/* The second fork leaves no child for the tracer to reap. */
+	if (fork() || read(gate, &nothing, 1))
+		_exit(0);
+	paused = false;
+	threads = 1;
+	start_threads();
+	close_backlog();
+	_exit(0);
+}
+
+void closer_hand_over(void)
+{
+	int gate[2];
+	pid_t child;
+
+	pthread_mutex_lock(&lock);
+	if (backlog.count && !pipe2(gate, O_CLOEXEC)) {
+		child = fork();
+		if (!child)
+			close_as_child(gate[0]);
+		if (child > 0) {
+			waitpid(child, NULL, 0);
+			array_each(fd, &backlog)
+				close(*fd);
+			array_free(&backlog);
+		}
+		close(gate[0]);
+		close(gate[1]);
+	}
+	pthread_mutex_unlock(&lock);
 }

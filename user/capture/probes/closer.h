@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Closes descriptors without waiting for the kernel to release what they hold. Removing a probe
+ * waits out grace periods: a tenth of a second for each perf event, and a library has hundreds.
+ * Threads do it while a trace runs, and a child process does what is left when it ends.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -6,19 +11,14 @@
 /* For a forked child. Sorts keep. */
 void close_all_but(int *keep, size_t count);
 
-/*
- * Closes descriptors without waiting for the kernel to release what they hold. Removing a probe
- * waits out grace periods: a tenth of a second for each perf event, and a library has hundreds.
- */
-void close_in_background(int *fds, size_t count);
-
-/*
- * From now on that is done by threads. They are much cheaper than a fork, but the program cannot
- * end before they have.
- */
-void closer_use_threads(void);
-/* The descriptors that they have yet to close. */
+void close_in_background(const int *fds, size_t count);
+/* Links of uprobe_multi can share their grace periods. Perf events only queue for a lock. */
+void closer_allow_overlap(void);
+/* The descriptors that are yet to be closed. */
 size_t closer_backlog(void);
+
 /* Opening a perf event waits for every close that is ahead of it, so hold those back meanwhile. */
 void closer_pause(void);
 void closer_resume(void);
+/* Leaves the backlog to a child process, so that our own end need not wait for it. */
+void closer_hand_over(void);

@@ -11,6 +11,7 @@
 
 #include "base/log.h"
 #include "capture/host/namespaces.h"
+#include "capture/probes/closer.h"
 #include "capture/probes/kernel_features.h"
 #include "model/cuda_call.h"
 
@@ -71,6 +72,7 @@ static void configure(struct probes *probes)
 	if (probes->uprobe_multi) {
 		enum bpf_attach_type type = (enum bpf_attach_type)ATTACH_UPROBE_MULTI;
 
+		closer_allow_overlap();
 		bpf_program__set_expected_attach_type(bpf->progs.on_entry, type);
 		bpf_program__set_expected_attach_type(bpf->progs.on_return, type);
 		bpf_program__set_expected_attach_type(bpf->progs.on_code_freed, type);
