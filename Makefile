@@ -27,7 +27,7 @@ SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=
 CLEARING_FLAG := -mmemset-strategy=libcall:-1:noalign
 SPEED_FLAGS := $(shell $(CC) -Werror $(CLEARING_FLAG) -E -x c /dev/null >/dev/null 2>&1 && \
 	echo $(CLEARING_FLAG))
-LIBRARIES := -lbpf -ldw -lelf -lzstd -lz -lsqlite3 -lyajl -lprotobuf-c -liberty -lmicrohttpd \
+LIBRARIES := -lbpf -ldw -lelf -lzstd -lz -larchive -lsqlite3 -lyajl -lprotobuf-c -liberty -lmicrohttpd \
 	-lncursesw -ltinfo -lm -pthread
 
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))

@@ -10,7 +10,7 @@ STATIC_SOURCES := $(wildcard packaging/static/*.c)
 STATIC_OWN_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %/driver_trial.c,$(STATIC_SOURCES)))
 STATIC_OBJECTS := $(STATIC_OWN_OBJECTS) $(STATIC)/embedded.o \
 	$(filter-out %/agent_path.o %/host_driver.o,$(LOADER_OBJECTS))
-STATIC_LIBRARIES := $(patsubst -lyajl,-lyajl_s,$(LIBRARIES))
+STATIC_LIBRARIES := $(patsubst -lyajl,-lyajl_s,$(LIBRARIES)) -llzma -lbz2 -lzstd -lz
 STATIC_TERMINALS := xterm screen tmux linux vt100
 
 .PHONY: static
@@ -33,6 +33,8 @@ $(STATIC)/linker-options: $(STATIC_SOURCES) packaging/static.mk
 	$(Q)$(NM) -u --quiet "$$($(CC) -print-file-name=libmicrohttpd.a)" | sort -u | \
 		awk '$$2 ~ /^gnutls_/ && $$2 !~ /^gnutls_global_(de)?init$$/ \
 			{ print "--defsym=" $$2 "=tls_is_left_out" }' >>$@
+	$(Q)$(NM) -u --quiet "$$($(CC) -print-file-name=libarchive.a)" | sort -u | \
+		awk '$$2 ~ /^nettle_/ { print "--defsym=" $$2 "=decryption_is_left_out" }' >>$@
 
 $(STATIC)/embedded.o: packaging/static/embedded.S \
 	$(addprefix $(STATIC)/,agent.embedded driver_trial.embedded terminals.embedded)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the static file does without: loading libraries, and TLS. */
+/* What the static file does without: loading libraries, TLS and decryption. */
 #include <dlfcn.h>
 #include <stdlib.h>
 
@@ -41,5 +41,12 @@ void gnutls_global_deinit(void)
 void tls_is_left_out(void)
 {
 	log_error("the HTTP server asked for TLS, which the static file lacks; use another build");
+	abort();
+}
+
+/* It stands for all of Nettle, which libarchive calls only once it has been given a password. */
+void decryption_is_left_out(void)
+{
+	log_error("the static file cannot decrypt an archive; unpack it first");
 	abort();
 }

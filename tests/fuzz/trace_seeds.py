@@ -5,12 +5,14 @@ import gzip
 import json
 import sqlite3
 import struct
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness.profiles import PID, US, Kineto, Nsight
 from harness.recording import SAMPLE, Columns, chunks, encode, read_records
 from harness.run import gputrace
+from harness.samples import tarred, zipped, zstd
 
 COMMANDS = 15  # in support/commands.c
 
@@ -69,6 +71,16 @@ def kineto(scratch: Path) -> Iterator[bytes]:
     streams = by_lines(kineto_streams())
     yield from with_each_command(steps, streams)
     yield b"\0" + gzip.compress(streams, mtime=0)
+    files = {
+        "a/rank0.json": steps[:1500],
+        "rank1.json.zst": zstd(streams),
+        "__MACOSX/._a": b"\n\1\0",
+    }
+    yield b"\0" + tarred(files).rstrip(b"\0") + bytes(1536)
+    yield b"\0" + zipped(
+        {**files, "b.tgz": gzip.compress(tarred(files), mtime=0)}, zipfile.ZIP_STORED
+    )
+    yield from with_each_command(steps[:-200])
     yield b"\0" + streams.replace(b'"args":{', b'"args":{"a":-inf,', 2).replace(b"node", b'"\\p')
     yield b"\0\xef\xbb\xbf" + json.dumps(kineto_streams().events).encode()[:-99]
 

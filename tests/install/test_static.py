@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """The static file, in a container that has none of its libraries and an older glibc."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from conftest import start, terminal  # noqa: F401
 from harness.fleet import EAGER, Scrape
 from harness.paths import BUILD, ROOT
 from harness.run import read_report, report_of, wait_until
+from harness.samples import simple, tarred, zipped, zstd
 from harness.terminal import run_in, screen_with
 from roots import STATIC, BareContainer
 
@@ -207,6 +209,15 @@ def test_the_images_last_stage_gives_the_agent_to_a_pod(box):
     box.run_as(65534, f"{copy} {source} {directory}")
     value = re.search(r"CUDA_INJECTION64_PATH, value: (\S+)}", patch)[1]
     assert box.output(f"CUDA_INJECTION64_PATH={value} {BUSY}") == "ready\nwith agent"
+
+
+def test_it_unpacks_archives_by_itself(box):
+    trace = simple().text().encode()
+    inner = zstd(tarred({"rank1.json": trace}))
+    (box.root / "tmp/job.zip").write_bytes(zipped({"nœud/rank5.json": trace, "b.tar.zst": inner}))
+    report = json.loads(box.output("gputrace-bpf report /tmp/job.zip --json"))
+    assert [process["rank"] for process in report["processes"]] == [1, 5]
+    assert "libarchive.a(filter_fork" not in (BUILD / "static/link.map").read_text()
 
 
 def test_the_manual_gives_the_licence_of_every_library_that_is_linked_in():

@@ -8,7 +8,8 @@
 static void *checked(void *memory)
 {
 	if (!memory) {
-		log_error("out of memory; free some, or cut the input with --from and --to");
+		log_error(
+			"out of memory; free some, raise this process's limit, or read fewer ranks or a shorter trace");
 		exit(1);
 	}
 	return memory;

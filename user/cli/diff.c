@@ -71,6 +71,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 			argp_error(
 				state,
 				"give two traces, BEFORE and AFTER; for the ranks of a job, give their directory");
+		else if (!strcmp(options->common.inputs.items[BEFORE], "-") &&
+			 !strcmp(options->common.inputs.items[AFTER], "-"))
+			argp_error(state, "- is standard input, which can be only one of the two");
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -83,7 +86,7 @@ static void parse(struct diff_options *options, int argc, char **argv)
 	const struct argp argp = {
 		diff_options, parse_option, "BEFORE AFTER",
 		"Show what changed between two runs, per step, by site and by kernel. Start-up is left out. "
-		"Each run is anything that `report` reads: a file, or a directory of ranks.\v"
+		"Each run is anything that `report` reads: a file, a folder or archive of ranks, or - for standard input.\v"
 		"Examples:\n"
 		"  gputrace-bpf diff slow.gtrace fixed.gtrace\n"
 		"  gputrace-bpf diff main.json.gz branch.json.gz --fail-over 5",

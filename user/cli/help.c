@@ -17,9 +17,10 @@ const char *argp_program_version = "gputrace-bpf " GPUTRACE_VERSION;
 			"What a profile shows: waiting by sync site, waiting by launch site (the default), or GPU time" \
 	}
 
-#define INPUT_KINDS                                                                          \
-	"FILE is a recording, a PyTorch profiler trace or an Nsight Systems SQLite export, " \
-	"plain or gzipped. Several of the last two, or a directory, are the ranks of one job."
+#define INPUT_KINDS                                                                            \
+	"FILE is a recording, a PyTorch profiler trace or an Nsight Systems SQLite export, "   \
+	"plain or compressed; - is standard input. Several of the last two, or a folder or a " \
+	"zip or tar archive of them, are the ranks of one job."
 
 const struct argp_option help_trace_options[] = {
 	{ .doc = "What to trace:" },

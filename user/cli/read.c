@@ -3,7 +3,7 @@
 #include "cli/read.h"
 
 #include <errno.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -46,19 +46,8 @@ static void narrow_to_worst(const struct summary *summary, struct selection *sel
 		MIN(selection->to_ns, time_since(summary->worst_end_ns + margin_ns, origin_ns));
 }
 
-static bool has_pipe(const struct import_list *files)
-{
-	struct stat status;
-
-	array_each(file, &files->files) {
-		if (!stat(file->path, &status) && S_ISFIFO(status.st_mode))
-			return true;
-	}
-	return false;
-}
-
 /* Finds the longest wait, and the end that a timeline needs, in a pass of its own. */
-static int narrow(const struct options *options, const struct import_list *files,
+static int narrow(const struct options *options, struct import_list *files,
 		  struct selection *selection)
 {
 	bool has_span = selection->from_ns || selection->to_ns != TIME_NEVER;
@@ -66,13 +55,8 @@ static int narrow(const struct options *options, const struct import_list *files
 	const struct summary *summary;
 	int error = -EINVAL;
 
-	if (has_pipe(files)) {
-		if (!options->around_worst && selection->to_ns != TIME_NEVER)
-			return 0;
-		log_error(
-			"a pipe cannot be read twice; save it to a file, or choose the span with --from and --to");
-		return -ESPIPE;
-	}
+	if (import_list_hold(files))
+		return -EIO;
 	pipeline = pipeline_new(selection);
 	summary = pipeline_summary(pipeline);
 	if (import_read(files, pipeline_sink(pipeline), true) == READ_FAILED) {
@@ -97,7 +81,7 @@ static int narrow(const struct options *options, const struct import_list *files
 	return error;
 }
 
-static int read_files(const struct options *options, const struct import_list *files)
+static int read_files(const struct options *options, struct import_list *files)
 {
 	struct selection selection = options->selection;
 	enum read_result result = READ_FAILED;
@@ -150,7 +134,7 @@ int command_read(const struct options *options)
 	/* No output may replace a file in a directory either. */
 	expanded.inputs = (__typeof__(expanded.inputs)){ 0 };
 	array_each(file, &files.files)
-		array_push(&expanded.inputs, file->path);
+		array_push(&expanded.inputs, file->fd == STDIN_FILENO ? "/dev/stdin" : file->path);
 	status = error ? EXIT_FAILURE : read_files(&expanded, &files);
 	array_free(&expanded.inputs);
 	import_list_free(&files);

@@ -6,12 +6,12 @@
 #include <libiberty/hashtab.h>
 #include <yajl/yajl_parse.h>
 
-#include "base/log.h"
 #include "import/decimal.h"
 #include "model/record.h"
 
 /* Real traces nest 6 deep, and their longest strings are some kilobytes. */
 #define DEPTH_MAX 256
+#define ARGS_DEPTH_MAX 8
 #define TOKEN_MAX_MIB 8
 /* A file with more broken events than this, and than whole ones, is not worth going on with. */
 #define SYNTAX_ERRORS_FREE 1000
@@ -24,6 +24,7 @@ enum {
 	KEY_DISTRIBUTED,
 	KEY_RANK,
 	KEY_ARGS,
+	KEY_TRACE_HEADER,
 };
 
 /* The containers that hold something we want. */
@@ -53,6 +54,7 @@ struct parser {
 	struct chrome_event event;
 	enum scope scope;
 	unsigned int ignored_depth; /* containers of no interest that are open inside the scope */
+	unsigned int args_depth;    /* Perfetto saves the arguments inside arguments of its own */
 	unsigned int key;
 	unsigned int triple_end;
 	enum search search;
@@ -77,11 +79,15 @@ static unsigned int event_key(const unsigned char *text, size_t length)
 				KEY_IGNORED;
 }
 
+/* A copy between GPUs names three devices and contexts, and its stream is in the "in" ones. */
 static unsigned int argument_key(const unsigned char *text, size_t length)
 {
 	return IS_KEY("correlation")			   ? FIELD_CORRELATION :
 	       IS_KEY("device")				   ? FIELD_DEVICE :
 	       IS_KEY("context")			   ? FIELD_CONTEXT :
+	       IS_KEY("inDevice")			   ? FIELD_DEVICE :
+	       IS_KEY("inContext")			   ? FIELD_CONTEXT :
+	       IS_KEY("args")				   ? KEY_ARGS :
 	       IS_KEY("stream")				   ? FIELD_STREAM :
 	       IS_KEY("bytes")				   ? FIELD_BYTES :
 	       IS_KEY("grid")				   ? FIELD_GRID :
@@ -99,6 +105,7 @@ static unsigned int root_key(const unsigned char *text, size_t length)
 	return IS_KEY("traceEvents")	     ? KEY_EVENTS :
 	       IS_KEY("baseTimeNanoseconds") ? KEY_BASE_TIME :
 	       IS_KEY("distributedInfo")     ? KEY_DISTRIBUTED :
+	       IS_KEY("deviceProperties")    ? KEY_TRACE_HEADER :
 					       KEY_IGNORED;
 }
 
@@ -117,6 +124,7 @@ static int on_key(void *context, const unsigned char *text, size_t length)
 		parser->key = root_key(text, length);
 	else
 		parser->key = IS_KEY("rank") ? KEY_RANK : KEY_IGNORED;
+	parser->trace->is_trace |= parser->scope == SCOPE_ROOT && parser->key != KEY_IGNORED;
 	return true;
 }
 
@@ -200,8 +208,8 @@ static int enter_ignored(struct parser *parser)
 {
 	if (++parser->ignored_depth <= DEPTH_MAX)
 		return true;
-	log_error("%s is nested more than %d deep, which no real trace is", parser->input->path,
-		  DEPTH_MAX);
+	input_fail(parser->input, FAULT_UNREADABLE,
+		   "is nested more than %d deep, which no real trace is", DEPTH_MAX);
 	return false;
 }
 
@@ -213,11 +221,13 @@ static int on_object(void *context)
 	if (parser->ignored_depth)
 		return enter_ignored(parser);
 	if (parser->scope == SCOPE_EVENTS) {
-		parser->event.present = 0;
+		parser->event.present = parser->args_depth = 0;
 		return enter(parser, SCOPE_EVENT);
 	}
-	if (parser->key == KEY_ARGS)
+	if (parser->key == KEY_ARGS && parser->args_depth < ARGS_DEPTH_MAX) {
+		parser->args_depth++;
 		return enter(parser, SCOPE_ARGS);
+	}
 	if (parser->key == KEY_DISTRIBUTED)
 		return enter(parser, SCOPE_DISTRIBUTED);
 	return parser->scope == SCOPE_OUTSIDE ? enter(parser, SCOPE_ROOT) : enter_ignored(parser);
@@ -256,14 +266,17 @@ static int on_close(void *context)
 	case SCOPE_TRIPLE:
 		return enter(parser, SCOPE_ARGS);
 	case SCOPE_ARGS:
-		return enter(parser, SCOPE_EVENT);
+		return enter(parser, --parser->args_depth ? SCOPE_ARGS : SCOPE_EVENT);
 	case SCOPE_EVENT:
 		parser->events++;
+		parser->trace->is_trace |= chrome_has(&parser->event, FIELD_PHASE);
 		return parser->trace->take_event(parser->trace, &parser->event) &&
 		       enter(parser, SCOPE_EVENTS);
 	default:
 		parser->finished = parser->scope == SCOPE_ROOT || parser->bare_array;
-		return enter(parser, parser->finished ? SCOPE_OUTSIDE : SCOPE_ROOT);
+		parser->trace->events_ended |= parser->scope == SCOPE_EVENTS;
+		/* yajl stops here, so that we know where the rest begins. */
+		return !parser->finished && enter(parser, SCOPE_ROOT);
 	}
 }
 
@@ -279,6 +292,11 @@ static const yajl_callbacks callbacks = {
 	.yajl_end_array = on_close,
 };
 
+static void feed(struct parser *parser, const char *text)
+{
+	yajl_parse(parser->yajl, (const unsigned char *)text, strlen(text));
+}
+
 /* Starts afresh, as if the file so far had been this text. */
 static void restart(struct parser *parser, const char *opening)
 {
@@ -288,7 +306,7 @@ static void restart(struct parser *parser, const char *opening)
 	yajl_config(parser->yajl, yajl_dont_validate_strings, 1);
 	parser->ignored_depth = 0;
 	enter(parser, SCOPE_OUTSIDE);
-	yajl_parse(parser->yajl, (const unsigned char *)opening, strlen(opening));
+	feed(parser, opening);
 }
 
 static void restart_events(struct parser *parser)
@@ -299,8 +317,9 @@ static void restart_events(struct parser *parser)
 
 static int refuse_syntax(struct parser *parser)
 {
-	log_error("%s is not valid JSON near byte %lu; copy it again from its source",
-		  parser->input->path, parser->trace->first_error_offset);
+	input_fail(parser->input, FAULT_UNREADABLE,
+		   "is not valid JSON near byte %lu; copy it again from its source",
+		   parser->trace->first_error_offset);
 	return -EINVAL;
 }
 
@@ -324,11 +343,14 @@ static int give_up_event(struct parser *parser, size_t at)
 /* Goes on inside the same event, as if the value just passed had been null. */
 static void resume_event(struct parser *parser)
 {
-	const char *rest = parser->scope == SCOPE_ARGS ? "{\"args\":{\"\":null" : "{\"\":null";
+	unsigned int args_depth = parser->args_depth;
 	uint32_t present = parser->event.present;
 
 	restart_events(parser);
-	yajl_parse(parser->yajl, (const unsigned char *)rest, strlen(rest));
+	feed(parser, "{");
+	while (args_depth--)
+		feed(parser, "\"args\":{");
+	feed(parser, "\"\":null");
 	parser->event.present = present;
 }
 
@@ -384,9 +406,20 @@ static int recover(struct parser *parser, size_t *at)
 	return 0;
 }
 
+/* Looks past the end of the value, for one that was joined to it. */
+static bool is_followed(struct input *input, size_t at)
+{
+	for (int chunks = 0; chunks < 2; chunks++, at = 0) {
+		at += strspn((const char *)input->chunk + at, " \t\r\n");
+		if (at < input->chunk_size || !input_next(input))
+			break;
+	}
+	return at < input->chunk_size && (input->chunk[at] == '{' || input->chunk[at] == '[');
+}
+
 static int parse_chunk(struct parser *parser, size_t at)
 {
-	const struct input *input = parser->input;
+	struct input *input = parser->input;
 	int error = 0;
 
 	while (!error && !parser->finished) {
@@ -397,12 +430,15 @@ static int parse_chunk(struct parser *parser, size_t at)
 		if (error || at == input->chunk_size)
 			break;
 		status = yajl_parse(parser->yajl, input->chunk + at, input->chunk_size - at);
-		if (status == yajl_status_client_canceled)
-			return -EINVAL;
-		if (status == yajl_status_ok || parser->finished)
+		if (status == yajl_status_ok)
 			break;
 		at = MIN(at + MAX(yajl_get_bytes_consumed(parser->yajl), 1), input->chunk_size);
-		error = recover(parser, &at);
+		if (parser->finished)
+			parser->trace->has_more = is_followed(input, at);
+		else if (status == yajl_status_client_canceled)
+			error = -EINVAL;
+		else
+			error = recover(parser, &at);
 	}
 	return error;
 }
@@ -415,12 +451,13 @@ static int check_token_length(struct parser *parser)
 	parser->saw_token = false;
 	if (parser->bytes_since_token < TOKEN_MAX_MIB << 20)
 		return 0;
-	log_error("%s has a string or a gap longer than %d MiB, which no real trace has",
-		  parser->input->path, TOKEN_MAX_MIB);
+	input_fail(parser->input, FAULT_UNREADABLE,
+		   "has a string or a gap longer than %d MiB, which no real trace has",
+		   TOKEN_MAX_MIB);
 	return -EINVAL;
 }
 
-int chrome_json_read(struct input *input, struct chrome_trace *trace)
+void chrome_json_read(struct input *input, struct chrome_trace *trace)
 {
 	struct parser parser = { .input = input, .trace = trace };
 	/* Whatever precedes the first bracket is a byte-order mark or blank. */
@@ -432,10 +469,12 @@ int chrome_json_read(struct input *input, struct chrome_trace *trace)
 	do {
 		error = parse_chunk(&parser, at) ?: check_token_length(&parser);
 		at = 0;
-	} while (!error && input_next(input));
-	trace->cut_short = !parser.finished;
+	} while (!error && !parser.finished && input_next(input));
+	if (!error && trace->is_trace)
+		input_drain(input);
+	trace->is_invalid = error || trace->syntax_errors;
+	trace->cut_short = !parser.finished && !error;
 	yajl_free(parser.yajl);
 	for (size_t i = 0; i < LENGTH_OF(parser.event.texts); i++)
 		array_free(&parser.event.texts[i].bytes);
-	return input->failed ? -EIO : error;
 }

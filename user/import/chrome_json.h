@@ -45,18 +45,22 @@ struct chrome_event {
 };
 
 struct chrome_trace {
-	/* Returns false, having logged why, to stop the read. */
+	/* Returns false to stop the read. */
 	bool (*take_event)(struct chrome_trace *trace, const struct chrome_event *event);
 	bool has_events; /* a list of them, though maybe an empty one */
+	bool is_trace;	 /* it has a key that only traces have */
+	bool is_invalid; /* as JSON, or by our limits */
 	bool cut_short;
+	bool events_ended; /* so a cut took only what follows them */
+	bool has_more;	   /* another JSON value follows this one */
 	int64_t base_time_ns;
 	int64_t rank; /* -1 if not given */
 	uint64_t syntax_errors;
 	uint64_t first_error_offset;
 };
 
-/* Logs and returns a negative errno on failure. */
-int chrome_json_read(struct input *input, struct chrome_trace *trace);
+/* Leaves a fault in the input if it cannot go on. */
+void chrome_json_read(struct input *input, struct chrome_trace *trace);
 
 static inline bool chrome_has(const struct chrome_event *event, enum chrome_field field)
 {

@@ -2,13 +2,11 @@
 #include "import/database.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/log.h"
 
 #define HEADER_SIZE 100
 #define HEADER_WRITE_VERSION 18
@@ -21,62 +19,32 @@
 
 static void fail(struct database *database)
 {
-	if (!database->failed)
-		log_error(
-			"%s is damaged or cut short (%s); export it again with nsys export --type sqlite",
-			database->input->path,
-			database->steps_left ? sqlite3_errmsg(database->handle) :
-					       "reading it does not end");
+	input_fail(database->input, FAULT_UNREADABLE,
+		   "is damaged or cut short (%s); export it again with nsys export --type sqlite",
+		   database->steps_left ? sqlite3_errmsg(database->handle) :
+					  "reading it does not end");
 	database->failed = true;
-}
-
-/* SQLite needs to seek, so what is gzipped or piped goes to a file with no name. */
-static int expand(struct input *input, size_t *size)
-{
-	const char *directory = getenv("TMPDIR") ?: "/tmp";
-	char *name = alloc_printf("%s/gputrace-XXXXXX", directory);
-	int fd = mkostemp(name, O_CLOEXEC);
-	bool written = fd >= 0 && !unlink(name);
-
-	free(name);
-	for (bool more = true; written && more; more = written && input_next(input)) {
-		errno = ENOSPC;
-		written = write(fd, input->chunk, input->chunk_size) == (ssize_t)input->chunk_size;
-		*size += input->chunk_size;
-	}
-	if (!written)
-		log_error("cannot unpack %s into %s: %s; set TMPDIR to a directory with room",
-			  input->path, directory, strerror(errno));
-	if (written && !input->failed)
-		return fd;
-	if (fd >= 0)
-		close(fd);
-	return -1;
 }
 
 static int map_image(struct database *database)
 {
 	struct input *input = database->input;
-	bool in_place = input->file_size && !input->gzipped;
-	int fd = in_place ? input->fd : expand(input, &database->size), error = 0;
+	int fd = input_keep(input, &database->size), error = 0;
 	unsigned char *image;
 
 	if (fd < 0)
 		return -EIO;
-	if (in_place)
-		database->size = input->file_size;
 	image = mmap(NULL, database->size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (image != MAP_FAILED)
 		database->image = image;
 	if (image == MAP_FAILED || mprotect(image, HEADER_SIZE, PROT_READ | PROT_WRITE)) {
 		error = -errno;
-		log_error("cannot map %s: %s", input->path, strerror(-error));
+		input_fail(input, FAULT_UNREADABLE, "cannot be mapped: %s", strerror(-error));
 	} else {
 		/* An image in memory cannot be in write-ahead mode, which a viewer may have set. */
 		image[HEADER_WRITE_VERSION] = image[HEADER_READ_VERSION] = 1;
 	}
-	if (!in_place)
-		close(fd);
+	close(fd);
 	return error;
 }
 
@@ -123,6 +91,8 @@ int database_open(struct database *database, struct input *input)
 			 "PRAGMA cell_size_check = ON; SELECT count(*) FROM sqlite_master", NULL,
 			 NULL, NULL))
 		fail(database);
+	/* SQLite would have missed any page, so at most a checksum is gone. */
+	input_forgive_cut(input);
 	return database->failed ? -EINVAL : 0;
 }
 

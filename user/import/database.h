@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * An untrusted SQLite file, mapped read-only. Nothing that its schema defines is run: no view,
- * trigger or virtual table. The first error sticks and is logged.
+ * trigger or virtual table. The first error sticks, as a fault of the input.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct database {
 	struct input *input;
 	sqlite3 *handle;
 	void *image;
-	size_t size;
+	uint64_t size;
 	uint64_t steps_left;
 	bool failed;
 };
@@ -29,7 +29,7 @@ struct query {
 	uint64_t rows, row_estimate;
 };
 
-/* Logs and returns a negative errno on failure. Close it either way. */
+/* Returns a negative errno on failure. Close it either way. */
 int database_open(struct database *database, struct input *input);
 void database_close(struct database *database);
 bool database_has_table(struct database *database, const char *table);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Reads each file into tables, lines them up as the ranks of one job, and runs the stages. */
+/* Lines the tables up as the ranks of one job, and runs the stages. */
 #include "import/import.h"
 
 #include <ctype.h>
@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "import/readers.h"
+#include "import/gather.h"
 #include "import/stages.h"
 
 /* A time above this, in 2001, counts from 1970 by itself. */
@@ -15,86 +15,23 @@
 /* Showing a status for less would only flicker. */
 #define STATUS_ROWS_MIN 500000
 
-struct import {
-	struct profile profile;
-	struct sink *sink;
-	bool quiet;
-	bool several; /* files */
-};
-
-static int pass_over(const struct import *import, const char *path, const char *why)
+static uint32_t rank_after(const char *at)
 {
-	if (!import->quiet)
-		log_warning("left out %s, which %s", path, why);
-	return 0;
+	at += strlen("rank");
+	at += *at == '-' || *at == '_' || *at == '=';
+	return isdigit((unsigned char)*at) ? MIN(strtoul(at, NULL, 10), RANK_NONE) : RANK_NONE;
 }
 
-static int read_tables(struct import *import, struct input *input)
-{
-	enum trace_source source = input->format == FORMAT_JSON ? SOURCE_KINETO : SOURCE_NSIGHT;
-	struct reading reading = { &import->profile, input, import->quiet };
-	size_t first = import->profile.tables.count;
-	int error = source == SOURCE_KINETO ? kineto_read(&reading) : nsight_read(&reading);
-
-	if (error)
-		return error;
-	if (!profile_drop_idle_tables(&import->profile, first)) {
-		if (import->several)
-			return pass_over(import, input->path, reading.why_no_calls);
-		log_error("%s %s", input->path, reading.why_no_calls);
-		return -ENODATA;
-	}
-	if (first && source != import->profile.source) {
-		log_error("%s and %s are from different profilers; read them one at a time",
-			  import->profile.tables.items[0]->path, input->path);
-		return -EINVAL;
-	}
-	import->profile.source = source;
-	return 0;
-}
-
-static int read_rank(struct import *import, const struct import_file *file, struct input *input)
-{
-	if (input->format == FORMAT_JSON || input->format == FORMAT_SQLITE)
-		return read_tables(import, input);
-	if (import->several && file->from_directory)
-		return pass_over(import, file->path,
-				 input->format == FORMAT_RECORDING ?
-					 "is a recording, and can only be read by itself" :
-					 "is no PyTorch profiler trace or Nsight Systems export");
-	if (input->format == FORMAT_RECORDING)
-		log_error(
-			"%s is a recording, and can only be read by itself; to see a host's ranks together, trace them into one",
-			file->path);
-	else
-		input_explain_format(input);
-	return -EINVAL;
-}
-
-static enum read_result read_recording(const struct import *import, struct input *input)
-{
-	FILE *stream = input_as_stream(input);
-	enum read_result result;
-
-	if (!stream) {
-		log_error("cannot read %s: %s", input->path, strerror(errno));
-		return READ_FAILED;
-	}
-	result = recording_read(stream, input->path, import->sink, import->quiet);
-	fclose(stream);
-	return input->failed && result != READ_FAILED ? READ_DAMAGED : result;
-}
-
-/* As in rank3.json or rank-3.pt.trace.json. */
+/* As in rank3.json, rank-3.pt.trace.json or rank_3/trace.json. */
 static uint32_t rank_in_name(const char *path)
 {
-	const char *at = strcasestr(text_file_name(path), "rank");
+	const char *name = text_file_name(path), *at = strcasestr(name, "rank"), *slash;
 
-	if (!at)
-		return RANK_NONE;
-	at += strlen("rank");
-	at += *at == '-' || *at == '_';
-	return isdigit((unsigned char)*at) ? MIN(strtoul(at, NULL, 10), RANK_NONE) : RANK_NONE;
+	if (at || name == path)
+		return at ? rank_after(at) : RANK_NONE;
+	slash = memrchr(path, '/', name - 1 - path);
+	at = slash ? slash + 1 : path;
+	return strncasecmp(at, "rank", strlen("rank")) ? RANK_NONE : rank_after(at);
 }
 
 static int by_rank(const void *a, const void *b)
@@ -116,11 +53,11 @@ static bool shares_file(const struct profile *profile, size_t index)
 }
 
 /* A file that does not give its rank goes by its name, and else takes the next that is free. */
-static void assign_ranks(struct import *import)
+static void assign_ranks(struct profile *profile, bool is_job, bool quiet)
 {
-	struct profile *profile = &import->profile;
 	size_t count = profile->tables.count;
-	bool several = profile->tables.items[0]->path != profile->tables.items[count - 1]->path;
+	bool several =
+		is_job || profile->tables.items[0]->path != profile->tables.items[count - 1]->path;
 
 	for (size_t i = 0; several && i < count; i++) {
 		if (profile->tables.items[i]->rank == RANK_NONE && !shares_file(profile, i))
@@ -134,7 +71,7 @@ static void assign_ranks(struct import *import)
 
 		if (table->rank == RANK_NONE)
 			table->rank = before ? before->rank + 1 : 0;
-		else if (before && before->rank == table->rank && !import->quiet)
+		else if (before && before->rank == table->rank && !quiet)
 			log_warning("%s and %s are both rank %u, and are shown as two processes",
 				    before->path, table->path, table->rank);
 	}
@@ -180,16 +117,16 @@ static int align_clocks(const struct profile *profile, int64_t *shift_ns, struct
 	return 0;
 }
 
-static enum read_result run_stages(struct import *import)
+static enum read_result run_stages(struct gathering *gathering, struct sink *sink, bool lost_files)
 {
-	struct profile *profile = &import->profile;
+	struct profile *profile = &gathering->profile;
 	int64_t *shift_ns = alloc_resize(NULL, profile->tables.count, sizeof(*shift_ns));
-	struct definer definer = { .sink = import->sink };
+	struct definer definer = { .sink = sink };
 	enum read_result result = READ_WHOLE;
 	struct trace trace;
 	uint64_t end_ns;
 
-	assign_ranks(import);
+	assign_ranks(profile, lost_files, gathering->quiet);
 	if (profile->rows >= STATUS_ROWS_MIN)
 		log_status("Analysing %lu events", profile->rows);
 	array_each(table, &profile->tables) {
@@ -201,41 +138,56 @@ static enum read_result run_stages(struct import *import)
 		free(shift_ns);
 		return READ_FAILED;
 	}
-	sink_put(import->sink, TRACE, .trace = trace);
+	sink_put(sink, TRACE, .trace = trace);
 	array_each(table, &profile->tables) {
 		stacks_assign(profile, *table, &definer);
 		infer_table(*table);
 	}
 	emit_tables(profile, shift_ns, &definer);
-	sink_put(import->sink, END, .time_ns = end_ns);
+	sink_put(sink, END, .time_ns = end_ns);
 	log_status_clear();
 	definer_free(&definer);
 	free(shift_ns);
 	return result;
 }
 
+/* Passes the records on, and before their end tells of the files that gave none. */
+struct loss_teller {
+	struct sink sink;
+	struct sink *next;
+	const struct omissions *omissions;
+};
+
+static void put_with_losses(struct sink *sink, const struct record *record)
+{
+	struct loss_teller *teller = container_of(sink, struct loss_teller, sink);
+
+	if (record->type == RECORD_END)
+		omissions_put_losses(teller->omissions, teller->next, record->time_ns);
+	teller->next->put(teller->next, record);
+}
+
+static enum read_result read_gathered(struct gathering *gathering, struct sink *sink)
+{
+	struct loss_teller teller = { { put_with_losses }, sink, &gathering->omissions };
+	bool lost_files = omissions_count_lost(&gathering->omissions);
+	enum read_result result;
+
+	if (lost_files)
+		sink = &teller.sink;
+	result = gathering->recording ?
+			 recording_read(gathering->recording, gathering->recording_path, sink,
+					gathering->quiet) :
+			 run_stages(gathering, sink, lost_files);
+	return lost_files && result != READ_FAILED ? READ_DAMAGED : result;
+}
+
 enum read_result import_read(const struct import_list *list, struct sink *sink, bool quiet)
 {
-	struct import import = { .sink = sink, .quiet = quiet, .several = list->files.count > 1 };
-	enum read_result result = READ_FAILED;
-	int error = 0;
+	struct gathering gathering = { .quiet = quiet };
+	enum read_result result =
+		gather_files(&gathering, list) ? READ_FAILED : read_gathered(&gathering, sink);
 
-	for (size_t i = 0; !error && i < list->files.count; i++) {
-		struct input input;
-
-		if (import.several)
-			log_status("Reading file %zu of %zu", i + 1, list->files.count);
-		error = input_open(&input, list->files.items[i].path);
-		if (!error && input.format == FORMAT_RECORDING && !import.several)
-			result = read_recording(&import, &input);
-		else if (!error)
-			error = read_rank(&import, &list->files.items[i], &input);
-		input_close(&input);
-	}
-	if (!error && import.profile.tables.count)
-		result = run_stages(&import);
-	else if (!error && import.several)
-		log_error("none of the %zu files is a trace with CUDA calls", list->files.count);
-	profile_free(&import.profile);
+	gathering_free(&gathering);
 	return result;
 }

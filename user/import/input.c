@@ -6,195 +6,208 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "base/units.h"
-#include "recording/reader.h"
+#include "import/recognise.h"
 
 #define CHUNK_SIZE (256 << 10)
 #define EXPANDED_MAX_GIB 64
-/* Real traces expand 4 to 30 times. A small file may do as it likes. */
+/* Real traces expand 4 to 30 times from gzip, and up to 70 from xz. A small file is free. */
 #define EXPANSION_MAX 250
 #define EXPANSION_FREE_SIZE (128 << 20)
 #define STATUS_INTERVAL_NS (200 * NS_PER_MS)
 
-#define MAGIC(text) text, sizeof(text) - 1
-
-static const struct {
-	const char *magic;
-	size_t length;
-	size_t offset;
-	const char *explanation;
-} foreign_formats[] = {
-	{ MAGIC("\xff\xfe"), 0, "UTF-16 text; convert it with iconv -f UTF-16 -t UTF-8" },
-	{ MAGIC("\xfe\xff"), 0, "UTF-16 text; convert it with iconv -f UTF-16 -t UTF-8" },
-	{ MAGIC("PK\x03\x04"), 0, "a zip archive; unpack it with unzip" },
-	{ MAGIC("ustar"), 257, "a tar archive; unpack it with tar -xf" },
-	{ MAGIC("\x28\xb5\x2f\xfd"), 0, "compressed with zstd; unpack it with unzstd" },
-	{ MAGIC("\3757zXZ"), 0, "compressed with xz; unpack it with unxz" },
-	{ MAGIC("BZh"), 0, "compressed with bzip2; unpack it with bunzip2" },
-	{ MAGIC("\x1f\x8b"), 0, "gzipped twice; unpack it once with gunzip" },
-	{ MAGIC("version https://git-lfs"), 0, "a Git LFS pointer; fetch it with git lfs pull" },
-};
-
-static bool has_magic(const struct input *input, const char *magic, size_t length, size_t offset)
+void input_fail(struct input *input, enum input_fault fault, const char *format, ...)
 {
-	return input->chunk_size >= offset + length &&
-	       !memcmp(input->chunk + offset, magic, length);
-}
+	va_list args;
 
-static enum input_format recognise(const struct input *input)
-{
-	const char *text = (const char *)input->chunk;
-
-	if (recording_recognise(input->chunk, input->chunk_size))
-		return FORMAT_RECORDING;
-	if (has_magic(input, MAGIC("SQLite format 3\0"), 0))
-		return FORMAT_SQLITE;
-	if (has_magic(input, MAGIC("\xef\xbb\xbf"), 0))
-		text += 3;
-	text += strspn(text, " \t\r\n");
-	return *text == '{' || *text == '[' ? FORMAT_JSON : FORMAT_OTHER;
-}
-
-void input_explain_format(const struct input *input)
-{
-	const char *path = input->path;
-
-	if (has_magic(input, MAGIC("NVIDIA Tegra Profiler"), 0) ||
-	    text_ends_with(path, ".nsys-rep") || text_ends_with(path, ".qdrep")) {
-		log_error(
-			"%s is in Nsight Systems' own format; run `nsys export --type sqlite %s` and read the .sqlite file",
-			path, path);
+	if (fault <= input->fault)
 		return;
-	}
-	for (size_t i = 0; i < LENGTH_OF(foreign_formats); i++) {
-		if (has_magic(input, foreign_formats[i].magic, foreign_formats[i].length,
-			      foreign_formats[i].offset)) {
-			log_error("%s is %s", path, foreign_formats[i].explanation);
-			return;
-		}
-	}
-	if (!input->chunk_size)
-		log_error("%s is empty; copy it again from its source, or trace again", path);
-	else
-		log_error(
-			"%s is not a recording (-o FILE.gtrace), a PyTorch profiler trace or an Nsight Systems SQLite export",
-			path);
+	free(input->why);
+	va_start(args, format);
+	input->why = alloc_vprintf(format, args);
+	va_end(args);
+	input->fault = fault;
+}
+
+static struct input *file_of(struct input *input)
+{
+	while (input->outer)
+		input = input->outer;
+	return input;
 }
 
 void input_show_progress(struct input *input, const char *activity, uint64_t done, uint64_t whole)
 {
+	struct input *file = file_of(input);
 	uint64_t now_ns = clock_now_ns();
 
-	if (now_ns < input->next_status_ns)
+	if (now_ns < file->next_status_ns)
 		return;
-	input->next_status_ns = now_ns + STATUS_INTERVAL_NS;
+	file->next_status_ns = now_ns + STATUS_INTERVAL_NS;
 	if (whole)
-		log_status("%s %s: %s", activity, input->path, units_percent(done, whole).text);
+		log_status("%s %s: %s", activity, file->path, units_percent(done, whole).text);
 	else
-		log_status("%s %s: %lu MiB", activity, input->path, done >> 20);
+		log_status("%s %s: %lu MiB", activity, file->path, done >> 20);
 }
 
-static bool is_within_limits(const struct input *input, uint64_t packed_size)
+static size_t read_file(struct input *input, void *buffer, size_t size)
 {
-	uint64_t size = input->chunk_offset + input->chunk_size;
+	ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, buffer, size));
 
-	if (MAX(size, input->file_size) > (uint64_t)EXPANDED_MAX_GIB << 30) {
-		log_error(
-			"%s holds more than %d GiB, which is too much to read; profile fewer steps",
-			input->path, EXPANDED_MAX_GIB);
-		return false;
+	if (got < 0)
+		input_fail(input, FAULT_UNREADABLE, "cannot be read: %s", strerror(errno));
+	return MAX(got, 0);
+}
+
+/* A limit holds for all that a file has in it, so that many small members cannot get round it. */
+static void check_limits(struct input *file, unsigned int depth)
+{
+	uint64_t size = file->totals[depth];
+
+	if (MAX(size, file->file_size) > (uint64_t)EXPANDED_MAX_GIB << 30)
+		input_fail(file, FAULT_UNREADABLE,
+			   "holds more than %d GiB, which is too much to read; profile fewer steps",
+			   EXPANDED_MAX_GIB);
+	else if (size > EXPANSION_FREE_SIZE && size / EXPANSION_MAX > file->totals[0])
+		input_fail(
+			file, FAULT_UNREADABLE,
+			"expands more than %d times, which no real trace does; if it is one, unpack it first",
+			EXPANSION_MAX);
+}
+
+/* Nothing that came out of an unreadable input can be trusted. */
+static bool is_readable(struct input *input)
+{
+	for (const struct input *outer = input->outer; outer; outer = outer->outer) {
+		if (outer->fault == FAULT_UNREADABLE)
+			input_fail(input, FAULT_UNREADABLE, "%s", outer->why);
 	}
-	if (input->gzipped && size > EXPANSION_FREE_SIZE && size / EXPANSION_MAX > packed_size) {
-		log_error(
-			"%s expands more than %d times, which no real trace does; if it is one, unpack it first",
-			input->path, EXPANSION_MAX);
-		return false;
-	}
-	return true;
+	return input->fault != FAULT_UNREADABLE;
 }
 
 bool input_next(struct input *input)
 {
-	int size = input->failed ? 0 : gzread(input->gzip, input->chunk, CHUNK_SIZE), error;
-	uint64_t packed_size;
+	struct input *file = file_of(input);
 
-	if (size < 0 && !input->failed) {
-		const char *reason = strerror(errno);
-
-		gzerror(input->gzip, &error);
-		if (error == Z_ERRNO)
-			log_error("cannot read %s: %s", input->path, reason);
-		else
-			log_error("%s is a damaged gzip file; copy it again from its source",
-				  input->path);
-		input->failed = true;
-	}
-	gzerror(input->gzip, &error);
-	input->cut_short |= error == Z_BUF_ERROR;
-	input->gzipped = !gzdirect(input->gzip);
 	input->chunk_offset += input->chunk_size;
-	input->chunk_size = MAX(size, 0);
-	input->chunk_used = 0;
+	input->chunk_size = input->chunk_taken = 0;
+	while (!input->ended && input->chunk_size < CHUNK_SIZE && is_readable(input)) {
+		unsigned char *room = input->chunk + input->chunk_size;
+		size_t size = CHUNK_SIZE - input->chunk_size;
+
+		size = input->source ? input->source->read(input->source, room, size) :
+				       read_file(input, room, size);
+		input->chunk_size += size;
+		input->ended = !size;
+	}
 	input->chunk[input->chunk_size] = '\0';
-	/* A pipe has no offset: it gives -1, and so is not held to the ratio. */
-	packed_size = gzoffset(input->gzip);
-	input->failed = input->failed || !is_within_limits(input, packed_size);
-	input_show_progress(input, "Reading", input->file_size ? packed_size : input->chunk_offset,
-			    input->file_size);
-	return input->chunk_size && !input->failed;
+	file->totals[input->depth] += input->chunk_size;
+	/* The first chunk of a huge file must still tell that it is no trace. */
+	if (input->chunk_offset || input->outer)
+		check_limits(file, input->depth);
+	input_show_progress(input, "Reading", file->totals[0], file->file_size);
+	return is_readable(input) && input->chunk_size;
 }
 
-int input_open(struct input *input, const char *path)
+static void begin(struct input *input)
 {
-	struct stat status = { 0 };
+	input->chunk = alloc_resize(NULL, CHUNK_SIZE + 1, 1);
+	input_next(input);
+	input->format = recognise_format(input);
+}
+
+void input_open(struct input *input, const char *path, int fd)
+{
+	struct stat status;
 
 	*input = (struct input){ .path = path,
-				 .fd = open(path, O_RDONLY | O_CLOEXEC),
+				 .fd = fd < 0 ? open(path, O_RDONLY | O_CLOEXEC) :
+						fcntl(fd, F_DUPFD_CLOEXEC, 0),
 				 .next_status_ns = clock_now_ns() + STATUS_INTERVAL_NS };
-	if (input->fd >= 0 && !fstat(input->fd, &status))
-		input->gzip = gzdopen(input->fd, "r");
-	if (!input->gzip) {
-		log_error("cannot read %s: %s; check the path and its permissions", path,
-			  strerror(errno));
-		return -EIO;
-	}
-	input->file_size = S_ISREG(status.st_mode) ? status.st_size : 0;
-	input->chunk = alloc_zeroed(CHUNK_SIZE + 1);
-	gzbuffer(input->gzip, CHUNK_SIZE / 4);
-	input_next(input);
-	input->format = recognise(input);
-	return input->failed ? -EIO : 0;
+	if (input->fd < 0 || fstat(input->fd, &status))
+		input_fail(input, FAULT_UNREADABLE,
+			   "cannot be read: %s; check the path and its permissions",
+			   strerror(errno));
+	else if (S_ISREG(status.st_mode) && !lseek(input->fd, 0, SEEK_CUR))
+		input->file_size = status.st_size;
+	begin(input);
 }
 
-static ssize_t read_stream(void *cookie, char *buffer, size_t size)
+void input_open_inner(struct input *input, const char *path, struct input *outer,
+		      struct input_source *source)
 {
-	struct input *input = cookie;
+	*input = (struct input){ .path = path,
+				 .outer = outer,
+				 .depth = MIN(outer->depth + 1, INPUT_DEPTH_MAX),
+				 .source = source,
+				 .fd = -1 };
+	if (outer->depth == INPUT_DEPTH_MAX)
+		input_fail(file_of(outer), FAULT_UNREADABLE,
+			   "is packed more than %d deep; unpack it first", INPUT_DEPTH_MAX);
+	begin(input);
+}
 
-	if (input->chunk_used == input->chunk_size && !input_next(input))
+size_t input_take(struct input *input, const unsigned char **bytes)
+{
+	if (input->chunk_taken && !input_next(input))
 		return 0;
-	size = MIN(size, input->chunk_size - input->chunk_used);
-	memcpy(buffer, input->chunk + input->chunk_used, size);
-	input->chunk_used += size;
-	return (ssize_t)size;
+	*bytes = input->chunk;
+	return input->chunk_taken = input->chunk_size;
 }
 
-FILE *input_as_stream(struct input *input)
+void input_drain(struct input *input)
 {
-	return fopencookie(input, "r", (cookie_io_functions_t){ .read = read_stream });
+	while (input->outer && input_next(input))
+		continue;
+}
+
+static int copy_to_unnamed_file(struct input *input, uint64_t *size)
+{
+	const char *directory = getenv("TMPDIR") ?: "/tmp";
+	char *name = alloc_printf("%s/gputrace-XXXXXX", directory);
+	int fd = mkostemp(name, O_CLOEXEC);
+	bool written = fd >= 0 && !unlink(name);
+
+	free(name);
+	do {
+		errno = written ? ENOSPC : errno;
+		written = written &&
+			  write(fd, input->chunk, input->chunk_size) == (ssize_t)input->chunk_size;
+		*size += input->chunk_size;
+		/* What is no trace is refused by its first chunk, and may never end. */
+	} while (written && input->format != FORMAT_OTHER && input_next(input));
+	if (!written)
+		input_fail(input, FAULT_UNREADABLE,
+			   "cannot be copied into %s: %s; set TMPDIR to a directory with room",
+			   directory, strerror(errno));
+	return fd;
+}
+
+int input_keep(struct input *input, uint64_t *size)
+{
+	int fd;
+
+	*size = input->file_size;
+	check_limits(file_of(input), 0);
+	fd = *size ? fcntl(input->fd, F_DUPFD_CLOEXEC, 0) : copy_to_unnamed_file(input, size);
+	if (fd < 0 || lseek(fd, 0, SEEK_SET))
+		input_fail(input, FAULT_UNREADABLE, "cannot be read: %s", strerror(errno));
+	if (is_readable(input))
+		return fd;
+	if (fd >= 0)
+		close(fd);
+	return -1;
 }
 
 void input_close(struct input *input)
 {
-	if (input->gzip)
-		gzclose(input->gzip);
-	else if (input->fd >= 0)
+	if (input->fd >= 0)
 		close(input->fd);
 	free(input->chunk);
+	free(input->why);
 	log_status_clear();
 }

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What the events of a PyTorch profiler (Kineto) trace mean. One file is one process. */
+#include <errno.h>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "import/chrome_json.h"
+#include "import/foreign.h"
 #include "import/readers.h"
 #include "model/cuda_call.h"
 
@@ -19,6 +22,8 @@ struct kineto {
 	ARRAY(struct process_name) process_names;
 	int64_t host_start_ns, host_end_ns; /* of the operators, labels and Python calls */
 	bool has_launch, has_host_events, has_range_profile;
+	bool too_large;
+	const char *foreign; /* what else it seems to be, should it have no CUDA calls */
 };
 
 struct timed_event {
@@ -50,17 +55,26 @@ static struct place place_of(const struct chrome_event *event)
 	};
 }
 
+static bool refuse(struct kineto *kineto, char *why)
+{
+	kineto->reading->refusal = why;
+	return false;
+}
+
+static bool has_room(struct kineto *kineto)
+{
+	kineto->too_large = profile_is_too_large(kineto->profile, kineto->table->path);
+	return !kineto->too_large;
+}
+
 static bool take_call(struct kineto *kineto, const struct timed_event *event, int unused)
 {
 	struct table *table = kineto->table;
 	uint32_t pid = chrome_number(event->fields, FIELD_PID, 0);
 	size_t count = table->calls.count;
 
-	if (text_starts_with(event->name, "hip")) {
-		log_error("%s was recorded on an AMD GPU; only CUDA traces can be read",
-			  table->path);
-		return false;
-	}
+	if (event->name[0] != 'c' && foreign_by_call(event->name))
+		return refuse(kineto, alloc_string(foreign_by_call(event->name)));
 	table_add_call(kineto->profile, table,
 		       (struct table_call){
 			       .start_ns = event->start_ns,
@@ -76,11 +90,13 @@ static bool take_call(struct kineto *kineto, const struct timed_event *event, in
 	if (!call_kind_runs_on_device(array_last(&table->calls)->kind))
 		return true;
 	kineto->has_launch = true;
-	if (pid != table->pid)
-		log_error(
-			"%s merges processes %u and %u, and does not say whose each kernel is; give the files that it was merged from",
-			table->path, table->pid, pid);
-	return pid == table->pid;
+	if (pid == table->pid)
+		return true;
+	return refuse(
+		kineto,
+		alloc_printf(
+			"merges processes %u and %u, and does not say whose each kernel is; give the files that it was merged from",
+			table->pid, pid));
 }
 
 /* As in "Memcpy HtoD (Pageable -> Device)", where A is an array on the device. */
@@ -198,8 +214,7 @@ static bool take_timed(struct kineto *kineto, const struct chrome_event *fields,
 	/* The table knows what to do with each kind of event whose times make no sense. */
 	if (table_time_is_sane(start_ns) && table_time_is_sane(duration_ns))
 		event.end_ns = start_ns + duration_ns;
-	return category->take(kineto, &event, category->kind) &&
-	       !profile_is_too_large(kineto->profile, kineto->table->path);
+	return category->take(kineto, &event, category->kind) && has_room(kineto);
 }
 
 /* A host thread is named as in "thread 4121 (python)"; other names are the device's lanes. */
@@ -218,14 +233,16 @@ static bool take_metadata(struct kineto *kineto, const struct chrome_event *even
 	const char *what = chrome_text(event, FIELD_NAME);
 	const char *name = chrome_text(event, FIELD_NAME_ARGUMENT);
 
-	if (!strcmp(what, "process_name"))
+	if (!strcmp(what, "process_name")) {
+		kineto->foreign = foreign_by_process(kineto->foreign, name);
 		array_push(&kineto->process_names,
 			   (struct process_name){ chrome_number(event, FIELD_PID, -1),
 						  profile_program_name(kineto->profile, name) });
-	else if (!strcmp(what, "thread_name"))
+	} else if (!strcmp(what, "thread_name")) {
 		take_thread_name(kineto, chrome_number(event, FIELD_TID, 0), name);
+	}
 	kineto->profile->rows++;
-	return !profile_is_too_large(kineto->profile, kineto->table->path);
+	return has_room(kineto);
 }
 
 static bool take_event(struct chrome_trace *trace, const struct chrome_event *event)
@@ -240,15 +257,15 @@ static bool take_event(struct chrome_trace *trace, const struct chrome_event *ev
 		if (!strcmp(category, categories[i].name))
 			return take_timed(kineto, event, &categories[i]);
 	}
+	if (!kineto->table->calls.count)
+		kineto->foreign = foreign_by_category(kineto->foreign, category);
 	return true;
 }
 
 static const char *why_no_calls(const struct kineto *kineto)
 {
-	if (kineto->trace.cut_short)
-		return "is cut short before its first CUDA call; copy it again, or let the profiler finish writing";
-	if (kineto->table->lost[LOSS_MALFORMED_EVENT] && !kineto->has_host_events)
-		return "is damaged, and none of its CUDA calls can be read; copy it again from its source";
+	if (kineto->foreign)
+		return kineto->foreign;
 	if (kineto->table->ops.count)
 		return "has kernels but no CUDA calls, so it shows no waits; profile with ProfilerActivity.CPU and CUDA, and keep the cuda_runtime events";
 	if (kineto->has_host_events)
@@ -283,6 +300,25 @@ static void warn_of_damage(const struct kineto *kineto)
 			path);
 }
 
+/* A file with calls is of use as far as it goes, whatever it was packed in. */
+static void judge_input(struct kineto *kineto)
+{
+	struct input *input = kineto->reading->input;
+	const struct table *table = kineto->table;
+
+	input_forgive_cut(input);
+	if (table->calls.count || kineto->foreign)
+		return;
+	if (kineto->trace.cut_short)
+		input_fail(
+			input, FAULT_CUT_SHORT,
+			"is cut short before its first CUDA call; copy it again, or let the profiler finish writing");
+	else if (table->lost[LOSS_MALFORMED_EVENT] && !kineto->has_host_events)
+		input_fail(
+			input, FAULT_UNREADABLE,
+			"is damaged, and none of its CUDA calls can be read; copy it again from its source");
+}
+
 static void conclude(struct kineto *kineto)
 {
 	const struct chrome_trace *trace = &kineto->trace;
@@ -303,6 +339,7 @@ static void conclude(struct kineto *kineto)
 	table->lost[LOSS_INPUT_CUT_SHORT] = trace->cut_short;
 	table->why_no_ops = why_no_ops(kineto);
 	kineto->reading->why_no_calls = why_no_calls(kineto);
+	judge_input(kineto);
 	if (table->calls.count && !kineto->reading->quiet)
 		warn_of_damage(kineto);
 }
@@ -316,10 +353,13 @@ int kineto_read(struct reading *reading)
 				 .profile = reading->profile,
 				 .table = profile_add_table(reading->profile,
 							    reading->input->path) };
-	int error = chrome_json_read(reading->input, &kineto.trace);
 
-	if (!error)
+	chrome_json_read(reading->input, &kineto.trace);
+	reading->is_profile = kineto.trace.is_trace;
+	reading->is_other_json = kineto.trace.is_invalid;
+	reading->has_more = kineto.trace.has_more;
+	if (reading->input->fault != FAULT_UNREADABLE && !reading->refusal && !kineto.too_large)
 		conclude(&kineto);
 	array_free(&kineto.process_names);
-	return error;
+	return kineto.too_large ? -E2BIG : 0;
 }

@@ -4,8 +4,10 @@
  * name them, so the environment and command lines, which share their table, are never read.
  */
 #include <errno.h>
+#include <stdio.h>
 
 #include "import/database.h"
+#include "import/foreign.h"
 #include "import/readers.h"
 
 /* A global id packs the machine, the pid and the tid. */
@@ -292,7 +294,7 @@ static int read_table(struct nsight *nsight, const struct source_table *source)
 			error = -E2BIG;
 	}
 	query_close(&row);
-	return nsight->database.failed ? -EINVAL : error;
+	return error;
 }
 
 static int read_tables(struct nsight *nsight)
@@ -300,10 +302,17 @@ static int read_tables(struct nsight *nsight)
 	int error = 0;
 
 	if (!database_has_table(&nsight->database, "StringIds")) {
+		bool is_amd = database_has_table(&nsight->database, "rocpd_string") ||
+			      database_has_table(&nsight->database, "rocpd_metadata");
+
+		nsight->reading->is_profile = is_amd;
 		nsight->reading->why_no_calls =
-			"is an SQLite database but not an Nsight Systems export; make one with nsys export --type sqlite";
+			is_amd ?
+				foreign_by_call("hip") :
+				"is an SQLite database but not an Nsight Systems export; make one with nsys export --type sqlite";
 		return 0;
 	}
+	nsight->reading->is_profile = true;
 	nsight->reading->why_no_calls =
 		"is a CPU-only profile, with no CUDA calls; record with nsys profile --trace=cuda,nvtx";
 	query_open(&nsight->strings, &nsight->database, "StringIds",
@@ -317,7 +326,7 @@ static int read_tables(struct nsight *nsight)
 int nsight_read(struct reading *reading)
 {
 	struct nsight nsight = { .reading = reading, .profile = reading->profile };
-	int error = database_open(&nsight.database, reading->input) ?: read_tables(&nsight);
+	int error = database_open(&nsight.database, reading->input) ? 0 : read_tables(&nsight);
 
 	database_close(&nsight.database);
 	map_free(&nsight.known_strings);

@@ -9,11 +9,18 @@ struct reading {
 	struct profile *profile;
 	struct input *input;
 	bool quiet; /* give no warnings */
-	/* Set by the reader where the file is sound but has no CUDA calls: why, and the remedy. */
-	const char *why_no_calls;
+	/* The rest is set by the reader. */
+	const char *why_no_calls; /* should a sound file have none: why, and the remedy */
+	char *refusal;		  /* why its calls are of no use, for the caller to free; or NULL */
+	bool is_profile;	  /* its content shows that some profiler wrote it */
+	bool is_other_json;	  /* if none did: it is not JSON as we know it */
+	bool has_more;		  /* after its end comes another */
 };
 
-/* Both log and return a negative errno on failure. */
+/*
+ * Both leave a fault in the input if, and only if, none of it can be used. They log and return a
+ * negative errno if the whole job is too large.
+ */
 int kineto_read(struct reading *reading);
 int nsight_read(struct reading *reading);
 

@@ -39,6 +39,12 @@ static void table_free(struct table *table)
 	free(table);
 }
 
+void profile_keep_first_tables(struct profile *profile, size_t count)
+{
+	while (profile->tables.count > count)
+		table_free(profile->tables.items[--profile->tables.count]);
+}
+
 size_t profile_drop_idle_tables(struct profile *profile, size_t first)
 {
 	size_t kept = first;
@@ -55,8 +61,7 @@ size_t profile_drop_idle_tables(struct profile *profile, size_t first)
 
 void profile_free(struct profile *profile)
 {
-	array_each(table, &profile->tables)
-		table_free(*table);
+	profile_keep_first_tables(profile, 0);
 	array_free(&profile->tables);
 	array_free(&profile->apis);
 	string_pool_free(&profile->strings);

@@ -133,6 +133,7 @@ struct profile {
 };
 
 struct table *profile_add_table(struct profile *profile, const char *path);
+void profile_keep_first_tables(struct profile *profile, size_t count);
 /* Frees the tables from this index on that hold no call. Returns how many are left of them. */
 size_t profile_drop_idle_tables(struct profile *profile, size_t first);
 void profile_free(struct profile *profile);

@@ -3,31 +3,13 @@
 
 import gzip
 import json
+import resource
 import sqlite3
 
 import pytest
 from harness.profiles import US, Kineto, Nsight, absorbed, refusal, waits
 from harness.run import gputrace, report_of
-
-
-def simple(start=1000, **root):
-    trace = Kineto(**root)
-    trace.launch("gemm", start, start + 10, 500)
-    trace.call("cudaDeviceSynchronize", start + 100, 415)
-    return trace
-
-
-def simple_export(path):
-    export = Nsight(path)
-    export.launch("gemm", 1, 1000, 1010, 500)
-    export.call("cudaDeviceSynchronize_v3020", 2, 1100, 415)
-    return export
-
-
-def saved(tmp_path, content, name="trace"):
-    path = tmp_path / name
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
+from harness.samples import saved, simple, simple_export
 
 
 def reversed_keys(value):
@@ -36,7 +18,18 @@ def reversed_keys(value):
     return [reversed_keys(item) for item in reversed(value)] if isinstance(value, list) else value
 
 
+def nested_arguments(text):
+    root = json.loads(text)
+    for event in root["traceEvents"]:
+        event["args"] = {"args": event["args"]}
+    return json.dumps(root)
+
+
 FORMS = {
+    "saved by Perfetto": nested_arguments,
+    "saved by Perfetto twice, with NaN": lambda text: nested_arguments(
+        nested_arguments(text)
+    ).replace('{"correlation', '{"a": NaN, "correlation'),
     "gzipped": lambda text: gzip.compress(text.encode()),
     "byte-order mark": lambda text: "\ufeff" + text,
     "pretty with CRLF": lambda text: json.dumps(json.loads(text), indent=2).replace("\n", "\r\n"),
@@ -61,6 +54,19 @@ def test_every_form_reads_the_same(tmp_path, form):
 
 def test_a_pipe_is_read():
     assert "gemm" in gputrace("report", "/dev/stdin", input=simple().text()).stdout
+
+
+def test_a_copy_between_gpus_is_in_its_stream(tmp_path):
+    trace = Kineto()
+    trace.launch("gemm", 1000, 1010, 500, device=1)
+    peer = {"fromDevice": 0, "inDevice": 1, "toDevice": 2, "fromContext": 1, "inContext": 2}
+    peer |= {"toContext": 3, "stream": 7, "correlation": trace.call("cudaMemcpyAsync", 1020)}
+    trace.span("gpu_memcpy", "Memcpy PtoP (Device -> Device)", 1510, 300, 7, **peer)
+    trace.launch("relu", 1030, 1810, 100, device=1)
+    trace.call("cudaStreamSynchronize", 1100, 815)
+    (wait,) = waits(saved(tmp_path, trace.text()))
+    assert sorted(absorbed(wait).values()) == [100, 300, 410]
+    assert wait["other_work_ns"] == 0
 
 
 def test_epoch_times_keep_their_nanoseconds(tmp_path):
@@ -140,6 +146,54 @@ REFUSED = {
 @pytest.mark.parametrize("message", REFUSED)
 def test_what_cannot_be_read_is_refused_with_the_cause(tmp_path, message):
     assert message in refusal(saved(tmp_path, REFUSED[message]()))
+
+
+def event_of(category, name="launch"):
+    return {"ph": "X", "cat": category, "name": name, "ts": 1, "dur": 1}
+
+
+def process_named(name):
+    return {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": name}}
+
+
+FOREIGN = {
+    "JAX or TensorFlow": [process_named("/device:GPU:0"), process_named("/host:CPU")],
+    "Google TPU": [process_named("/host:CPU"), process_named("/device:TPU:0")],
+    "AMD GPU": [event_of("kernel"), event_of("cuda_runtime", "hipLaunchKernel")],
+    "Intel GPU": [event_of("cpu_op"), event_of("kernel"), event_of("xpu_runtime")],
+    "Gaudi": [event_of("privateuse1_runtime"), event_of("hpu_op")],
+    "Ascend": [event_of("cpu_op"), process_named("Ascend Hardware")],
+    "Cambricon": [event_of("kernel"), event_of("mlu_runtime")],
+    "another maker's accelerator": [event_of("kernel"), event_of("novel_runtime")],
+}
+
+
+@pytest.mark.parametrize("maker", FOREIGN)
+def test_a_trace_of_another_maker_is_called_what_it_is(tmp_path, maker):
+    message = refusal(saved(tmp_path, json.dumps({"traceEvents": FOREIGN[maker]})))
+    assert maker in message
+    assert "view it in" in message
+
+
+def test_profiles_in_other_formats_are_called_what_they_are(tmp_path):
+    exported = tmp_path / "run.pftrace"
+    gputrace("export", simple().write(tmp_path / "run.json"), "-o", exported)
+    assert "is a Perfetto trace" in refusal(saved(tmp_path, exported.read_bytes(), "unnamed"))
+    # Its first packet's length is the code of a brace.
+    assert "is a Perfetto trace" in refusal(saved(tmp_path, (b"\n{" + bytes(123)) * 2))
+    assert "JAX or TensorFlow" in refusal(saved(tmp_path, b"\n\x01\x00", "host.xplane.pb"))
+
+
+def test_running_out_of_memory_advises_only_what_saves_some(tmp_path):
+    call = json.dumps(simple().events[2]).encode() + b","
+    path = saved(tmp_path, b"[" + call * 600_000 + b"{}]")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (24 << 20, 24 << 20))
+
+    message = gputrace("report", path, "--to", "1ms", status=1, preexec_fn=limit).stderr
+    assert "out of memory" in message
+    assert "--from" not in message
 
 
 def test_a_trace_merged_from_processes_is_refused(tmp_path):
