@@ -7,6 +7,7 @@ import pytest
 from guest import Guest
 from harness.host import by_syncs, check_steps
 from harness.paths import CACHE
+from harness.report_rules import unexplained_in
 from harness.run import Trace
 from harness.truth import check_against_truth
 
@@ -59,7 +60,7 @@ def test_a_python_job_matches_the_devices_own_account(traces):
 def test_a_job_under_a_seccomp_filter_survives(traces):
     traced = traces("filtered")
     assert traced.process["calls"]["cuLaunchKernel"] == 300
-    assert traced.process["totals"]["unexplained_ns"] == 0
+    assert unexplained_in(*traced.waits) == 0
     assert traced.process["device_ops"] >= 300
 
 

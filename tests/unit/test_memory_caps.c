@@ -127,8 +127,8 @@ static void call_beyond_the_cap(struct bench *bench)
 static void launch_and_sync(struct bench *bench)
 {
 	call(bench, "cuLaunchKernel", CALL_NS);
-	record_kernel(bench, bench->correlation, rig_now_ns + NS_PER_MS, 2 * NS_PER_MS);
-	call(bench, "cuStreamSynchronize", 4 * NS_PER_MS);
+	record_kernel(bench, bench->correlation, rig_now_ns + 10 * NS_PER_US, 2 * NS_PER_MS);
+	call(bench, "cuStreamSynchronize", 2 * NS_PER_MS + 20 * NS_PER_US);
 }
 
 static void assert_unexplained(const struct wait *wait)

@@ -14,6 +14,7 @@ const char *const bound_keys[BOUND_COUNT] = {
 	[BOUND_COMMUNICATION] = "communication",
 	[BOUND_HOST] = "host_work",
 	[BOUND_NEIGHBOUR] = "neighbour",
+	[BOUND_UNEXPLAINED] = "unexplained",
 	[BOUND_TIMES_MISSING] = "times_missing",
 	[BOUND_NO_DEVICE_TIMES] = "no_device_times",
 	[BOUND_TOO_LITTLE_WORK] = "too_little_work",
@@ -37,9 +38,9 @@ const char *const finding_keys[FINDING_KIND_COUNT] = {
 const char *const gain_basis_keys[GAIN_BASIS_COUNT] = {
 	[GAIN_UNKNOWN] = "unknown",
 	[GAIN_PREDICTED] = "predicted",
-	[GAIN_AT_MOST] = "at_most",
+	[GAIN_ESTIMATE] = "estimate",
 	[GAIN_TOGETHER] = "together",
-	[GAIN_TOGETHER_AT_MOST] = "together_at_most",
+	[GAIN_TOGETHER_ESTIMATE] = "together_estimate",
 };
 
 /* A few such gaps in a step are host work. Dozens are a framework that is slow to launch. */

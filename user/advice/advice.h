@@ -14,6 +14,7 @@ enum bound {
 	BOUND_COMMUNICATION,
 	BOUND_HOST,
 	BOUND_NEIGHBOUR,
+	BOUND_UNEXPLAINED,
 	BOUND_TIMES_MISSING,
 	BOUND_CAUSES,
 	BOUND_NO_DEVICE_TIMES = BOUND_CAUSES,
@@ -40,9 +41,10 @@ enum finding_kind {
 enum gain_basis {
 	GAIN_UNKNOWN,
 	GAIN_PREDICTED, /* by the replay */
-	GAIN_AT_MOST,
-	GAIN_TOGETHER, /* by the replay, without other waits as well: alone it gains little */
-	GAIN_TOGETHER_AT_MOST,
+	GAIN_ESTIMATE,	/* from the time that the change would act on; the gain may be more or less
+			 */
+	GAIN_TOGETHER,	/* by the replay, without other waits as well: alone it gains little */
+	GAIN_TOGETHER_ESTIMATE,
 	GAIN_BASIS_COUNT,
 };
 
@@ -78,7 +80,7 @@ struct assessment {
 	struct tally waits;
 	struct tally eager_kernels; /* those that no graph launched */
 	uint64_t queue_full_ns;
-	uint64_t idle_ns;
+	uint64_t idle_ns; /* for want of work from the host */
 	uint64_t bound_ns[BOUND_CAUSES];
 	struct gain from_waits; /* if the loop had none */
 	struct culprit starved; /* the launch that host work came before */

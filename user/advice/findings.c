@@ -4,9 +4,9 @@
 #include "advice/gain.h"
 #include "advice/verdict.h"
 
-/* The least gain that is worth a change, in percent. A bound must promise more. */
+/* The least gain that is worth a change, in percent. An estimate must promise more. */
 #define PREDICTED_PERCENT 3
-#define BOUNDED_PERCENT 5
+#define ESTIMATED_PERCENT 5
 /* From this share on, a habit of the host's is worth naming. */
 #define HABIT_PERCENT 10
 #define SCALAR_BYTES 64
@@ -24,7 +24,7 @@ struct search {
 static bool is_worthwhile(const struct search *search, struct gain gain)
 {
 	return is_share(search->assessment, gain.ns,
-			gain.basis == GAIN_AT_MOST ? BOUNDED_PERCENT : PREDICTED_PERCENT);
+			gain.basis == GAIN_ESTIMATE ? ESTIMATED_PERCENT : PREDICTED_PERCENT);
 }
 
 static void add(struct search *search, struct finding finding)
@@ -42,15 +42,15 @@ static bool has_finding(const struct search *search, enum finding_kind kind)
 	return false;
 }
 
-/* Removing a wait gains neither more than it lasted, nor more than the GPU then lacked work. */
-static struct gain bound_of_wait(const struct assessment *assessment, const struct tally *waits)
+/* The lesser of how long a wait lasted, and how long the GPU then lacked work. */
+static struct gain estimate_of_wait(const struct assessment *assessment, const struct tally *waits)
 {
 	uint64_t idle_ns = assessment->device_times ?
-				   waits->amounts[WAIT_IDLE_AFTER] :
+				   MIN(waits->amounts[WAIT_IDLE_AFTER], assessment->idle_ns) :
 				   time_since(steady_ns(&assessment->steady),
 					      assessment->waits.amounts[AMOUNT_NS]);
 
-	return (struct gain){ GAIN_AT_MOST, MIN(waits->amounts[AMOUNT_NS], idle_ns) };
+	return (struct gain){ GAIN_ESTIMATE, MIN(waits->amounts[AMOUNT_NS], idle_ns) };
 }
 
 static struct gain gain_without(const struct search *search, const struct topic *wait)
@@ -58,7 +58,7 @@ static struct gain gain_without(const struct search *search, const struct topic 
 	struct gain gain = gain_of_wait(search->assessment, search->savings, wait);
 
 	if (gain.basis == GAIN_UNKNOWN)
-		return bound_of_wait(search->assessment, &wait->sum);
+		return estimate_of_wait(search->assessment, &wait->sum);
 	return gain;
 }
 
@@ -121,7 +121,7 @@ static struct gain gain_of_overlap(const struct search *search, const struct fin
 	uint64_t exposed_ns = time_since(assessment->work.amounts[WORK_BUSY],
 					 assessment->work.amounts[WORK_NOT_COPYING]);
 
-	return (struct gain){ GAIN_AT_MOST,
+	return (struct gain){ GAIN_ESTIMATE,
 			      finding->gain.ns +
 				      MIN(finding->copies.amounts[COPY_DEVICE_NS], exposed_ns) };
 }
@@ -134,7 +134,7 @@ static void find_hidden(const struct search *search, bool *hidden)
 
 	journal_each(wait, search->journal, TOPIC_WAIT) {
 		if (!recurs(assessment, &wait->sum) ||
-		    !is_share(assessment, wait->sum.amounts[AMOUNT_NS], BOUNDED_PERCENT))
+		    !is_share(assessment, wait->sum.amounts[AMOUNT_NS], ESTIMATED_PERCENT))
 			continue;
 		heir = gain_heir_of_wait(assessment, search->savings, wait);
 		if (heir && recurs(assessment, &heir->sum))
@@ -172,7 +172,7 @@ static struct gain gain_of_the_rest(const struct search *search)
 		return (struct gain){ GAIN_UNKNOWN };
 	array_each(finding, &search->assessment->findings)
 		rest.ns = time_since(rest.ns, finding->gain.ns);
-	rest.basis = rest.basis == GAIN_AT_MOST ? GAIN_TOGETHER_AT_MOST : GAIN_TOGETHER;
+	rest.basis = rest.basis == GAIN_ESTIMATE ? GAIN_TOGETHER_ESTIMATE : GAIN_TOGETHER;
 	return rest;
 }
 
@@ -248,11 +248,12 @@ static void include(struct finding *finding, const struct topic *topic, enum amo
 		finding->topic = topic;
 }
 
-static struct gain predicted_or(const struct search *search, enum what_if what_if, uint64_t most_ns)
+static struct gain predicted_or(const struct search *search, enum what_if what_if,
+				uint64_t estimate_ns)
 {
 	struct gain gain = gain_of_what_if(search->assessment, search->savings, what_if);
 
-	return gain.basis == GAIN_UNKNOWN ? (struct gain){ GAIN_AT_MOST, most_ns } : gain;
+	return gain.basis == GAIN_UNKNOWN ? (struct gain){ GAIN_ESTIMATE, estimate_ns } : gain;
 }
 
 /* Allocating is slow even when it waits for nothing. */
@@ -291,7 +292,7 @@ static void find_legacy_stream(struct search *search)
 	journal_each(held, search->journal, TOPIC_LEGACY)
 		include(&finding, held, AMOUNT_NS);
 	finding.gain =
-		(struct gain){ GAIN_AT_MOST, MIN(finding.tally.amounts[AMOUNT_NS], most_ns) };
+		(struct gain){ GAIN_ESTIMATE, MIN(finding.tally.amounts[AMOUNT_NS], most_ns) };
 	if (finding.topic && recurs(assessment, &finding.tally) &&
 	    is_worthwhile(search, finding.gain))
 		add(search, finding);
@@ -315,8 +316,9 @@ static void find_full_queue(struct search *search)
 {
 	struct finding finding = waits_of_cause(search, FINDING_FULL_QUEUE, WAIT_QUEUE_FULL);
 
-	finding.gain = (struct gain){ GAIN_AT_MOST, MIN(finding.tally.amounts[AMOUNT_NS],
-							search->assessment->bound_ns[BOUND_HOST]) };
+	finding.gain =
+		(struct gain){ GAIN_ESTIMATE, MIN(finding.tally.amounts[AMOUNT_NS],
+						  search->assessment->bound_ns[BOUND_HOST]) };
 	if (finding.topic && recurs(search->assessment, &finding.tally) &&
 	    is_worthwhile(search, finding.gain))
 		add(search, finding);
@@ -335,7 +337,7 @@ static void find_launch_blocking(struct search *search)
 	add(search, finding);
 }
 
-/* A graph takes away the short gaps between kernels, and nothing else. */
+/* A graph takes away the short gaps. What it spares of host work and kernel time is not known. */
 static void find_tiny_kernels(struct search *search)
 {
 	const struct assessment *assessment = search->assessment;
@@ -351,7 +353,7 @@ static void find_tiny_kernels(struct search *search)
 	    finding.tally.count * 2 < assessment->eager_kernels.count ||
 	    has_finding(search, FINDING_LAUNCH_BLOCKING))
 		return;
-	finding.gain = (struct gain){ GAIN_AT_MOST,
+	finding.gain = (struct gain){ GAIN_ESTIMATE,
 				      MIN(assessment->eager_kernels.amounts[WORK_GAP_LAUNCHING],
 					  assessment->bound_ns[BOUND_LAUNCHING]) };
 	if (is_share(assessment, finding.gain.ns, HABIT_PERCENT))

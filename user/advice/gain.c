@@ -30,7 +30,7 @@ static struct gain within_steady(const struct assessment *assessment, struct sav
 
 	if (!from.known)
 		return (struct gain){ GAIN_UNKNOWN };
-	return (struct gain){ from.upper_bound ? GAIN_AT_MOST : GAIN_PREDICTED,
+	return (struct gain){ from.is_estimate ? GAIN_ESTIMATE : GAIN_PREDICTED,
 			      MIN(most_ns, time_since(from.ns, beyond.ns)) };
 }
 

@@ -29,10 +29,12 @@ enum amount {
 	WORK_COMPUTING,
 	/* The idle time before it, by its reason. */
 	WORK_GAP_LAUNCHING,
-	WORK_GAP_MIDDLING, /* either of its neighbours, by how often such gaps come */
+	WORK_GAP_MIDDLING, /* either of those beside it, by how often such gaps come */
 	WORK_GAP_HOST,
-	WORK_GAP_HELD,	    /* it had been launched long before it began */
-	WORK_MIDDLING_GAPS, /* a count */
+	WORK_GAP_NEIGHBOUR,   /* it was awaited, and another process's work was seen on its GPU */
+	WORK_GAP_UNEXPLAINED, /* it had been launched, or the host was waiting for we know not what
+			       */
+	WORK_MIDDLING_GAPS,   /* a count */
 	AMOUNT_COUNT,
 
 	WAIT_IDLE_AFTER = 1,

@@ -8,6 +8,7 @@ struct pending_op {
 	struct topic *topic;
 	uint64_t start_ns, end_ns;
 	uint64_t launched_ns; /* 0 if its launch was not seen */
+	bool follows_host_function;
 };
 
 /* All zero is an empty queue. */

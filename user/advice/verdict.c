@@ -71,7 +71,8 @@ static void charge_waits(struct assessment *assessment, const struct savings *sa
 	}
 	assessment->from_waits = gain_of_what_if(assessment, savings, WHAT_IF_NO_WAITS);
 	if (assessment->from_waits.basis == GAIN_UNKNOWN)
-		assessment->from_waits = (struct gain){ GAIN_AT_MOST, idle_after_ns };
+		assessment->from_waits =
+			(struct gain){ GAIN_ESTIMATE, MIN(idle_after_ns, assessment->idle_ns) };
 	assessment->from_waits.ns = ns = MIN(assessment->from_waits.ns, all_ns);
 	move_idle(assessment, bulk_ns * 2 >= all_ns ? BOUND_COPIES : BOUND_SYNCS, ns);
 }
@@ -101,15 +102,15 @@ static void divide(struct assessment *assessment, const struct savings *savings)
 	bound_ns[BOUND_COPIES] = time_since(work[WORK_BUSY], work[WORK_NOT_COPYING]);
 	bound_ns[BOUND_LAUNCHING] = work[WORK_GAP_LAUNCHING];
 	bound_ns[BOUND_HOST] = work[WORK_GAP_HOST];
-	bound_ns[BOUND_NEIGHBOUR] = work[WORK_GAP_HELD];
+	bound_ns[BOUND_NEIGHBOUR] = work[WORK_GAP_NEIGHBOUR];
+	bound_ns[BOUND_UNEXPLAINED] = work[WORK_GAP_UNEXPLAINED];
 	journal_each(topic, &assessment->process->journal, TOPIC_UNKNOWN) {
 		uint64_t unknown_ns = topic->sum.amounts[AMOUNT_NS];
 
-		move(assessment, BOUND_NEIGHBOUR, BOUND_TIMES_MISSING, &unknown_ns);
+		move(assessment, BOUND_UNEXPLAINED, BOUND_TIMES_MISSING, &unknown_ns);
 		move_idle(assessment, BOUND_TIMES_MISSING, unknown_ns);
 	}
-	assessment->idle_ns =
-		bound_ns[BOUND_LAUNCHING] + bound_ns[BOUND_HOST] + bound_ns[BOUND_NEIGHBOUR];
+	assessment->idle_ns = bound_ns[BOUND_LAUNCHING] + bound_ns[BOUND_HOST];
 	move(assessment, BOUND_GPU, BOUND_NEIGHBOUR, &ns);
 	charge_waits(assessment, savings);
 	fit(assessment);

@@ -2,6 +2,7 @@
 #include "advice/watcher.h"
 
 #include "advice/steps.h"
+#include "analysis/latency.h"
 #include "base/text.h"
 #include "model/cuda_call.h"
 
@@ -242,9 +243,8 @@ static void watch_op(struct observer *observer, const struct activity *activity,
 	if (process->journal.topics.count > known)
 		pending.topic->is_collective =
 			text_starts_with(catalog_op_label(watcher->catalog, op), "nccl");
-	/* What a host function holds back is held by the host. */
-	if (launch && array_at(&watcher->streams, launch->stream)->runs_host_function)
-		pending.launched_ns = 0;
+	pending.follows_host_function =
+		launch && array_at(&watcher->streams, launch->stream)->runs_host_function;
 	if (op_queue_is_empty(&process->pending))
 		array_push(&watcher->unsettled, process);
 	op_queue_push(&process->pending, &pending);
@@ -262,16 +262,31 @@ static uint64_t extend(uint64_t *until_ns, const struct pending_op *op)
 	return added_ns;
 }
 
-static void explain_gap(const struct watched *process, const struct pending_op *op,
-			struct tally *tally)
+/* Tallies the part of the gap before an operation that is not the host's, and returns it. */
+static uint64_t tally_held_time(struct watched *process, const struct pending_op *op,
+				struct tally *tally)
 {
-	uint64_t gap_ns = time_since(op->start_ns, process->busy_until_ns);
-	uint64_t held_ns = op->launched_ns ? time_since(op->start_ns, op->launched_ns) : 0;
+	uint64_t from_ns = MIN(process->busy_until_ns, op->start_ns), *amounts = tally->amounts;
+	uint64_t ready_ns = op->launched_ns ? MAX(op->launched_ns, from_ns) : op->start_ns;
+	uint64_t held_ns = time_since(op->start_ns, ready_ns);
 
-	if (MIN(held_ns, gap_ns) > LAUNCHING_GAP_MAX_NS) {
-		tally->amounts[WORK_GAP_HELD] = MIN(held_ns, gap_ns);
-		gap_ns -= tally->amounts[WORK_GAP_HELD];
-	}
+	/* What a host function holds back is held by the host. */
+	if (op->follows_host_function)
+		return 0;
+	if (held_ns <= LAUNCH_LATENCY_MAX_NS)
+		held_ns = 0;
+	amounts[WORK_GAP_NEIGHBOUR] =
+		spans_take(&process->behind_neighbour, op->start_ns - held_ns, op->start_ns);
+	held_ns += spans_take(&process->unexplained, from_ns, op->start_ns - held_ns);
+	amounts[WORK_GAP_UNEXPLAINED] = held_ns - amounts[WORK_GAP_NEIGHBOUR];
+	return held_ns;
+}
+
+static void explain_gap(struct watched *process, const struct pending_op *op, struct tally *tally)
+{
+	uint64_t gap_ns = time_since(op->start_ns, process->busy_until_ns) -
+			  tally_held_time(process, op, tally);
+
 	if (gap_ns <= LAUNCHING_GAP_MAX_NS) {
 		tally->amounts[WORK_GAP_LAUNCHING] = gap_ns;
 	} else if (gap_ns <= MIDDLING_GAP_MAX_NS) {
@@ -343,6 +358,22 @@ static bool feeds_gpu(const struct watcher *watcher, const struct wait_place *pl
 	return thread && thread->feeds_gpu;
 }
 
+static void note_reasons_for_gaps(struct watched *process, const struct wait *wait)
+{
+	for (size_t i = 0; i < wait->piece_count; i++) {
+		const struct piece *piece = &wait->pieces[i];
+
+		if (piece->part == PART_UNEXPLAINED && process->last_op_end_ns)
+			spans_add(&process->unexplained, piece->start_ns, piece->end_ns);
+	}
+	for (size_t i = 0; i < wait->shared_count; i++) {
+		const struct shared_span *span = &wait->shared[i];
+
+		if (!span->overlaps_awaited && !span->uncertain)
+			spans_add(&process->behind_neighbour, span->start_ns, span->end_ns);
+	}
+}
+
 static void watch_wait(struct observer *observer, const struct wait *wait)
 {
 	struct watcher *watcher = watch_of(observer);
@@ -362,6 +393,7 @@ static void watch_wait(struct observer *observer, const struct wait *wait)
 		tally.amounts[WAIT_BEHIND_NEIGHBOUR] = MAX(tally.amounts[WAIT_BEHIND_NEIGHBOUR],
 							   wait->neighbours[i].other_work_ns);
 	}
+	note_reasons_for_gaps(watcher_process(watcher, place->process), wait);
 	topic = topic_of_place(watcher, place);
 	if (tally.count && (place->cause == WAIT_SYNC || place->cause == WAIT_COPY))
 		beat_add(&topic->beat, wait->end_ns);
@@ -405,6 +437,8 @@ void watcher_free(struct watcher *watcher)
 		if (!*process)
 			continue;
 		op_queue_free(&(*process)->pending);
+		spans_free(&(*process)->unexplained);
+		spans_free(&(*process)->behind_neighbour);
 		journal_free(&(*process)->journal);
 		free(*process);
 	}

@@ -4,6 +4,7 @@
 
 #include "advice/journal.h"
 #include "advice/op_queue.h"
+#include "advice/spans.h"
 #include "analysis/summary.h"
 
 struct watched {
@@ -11,6 +12,8 @@ struct watched {
 	struct journal journal;
 	struct op_queue pending; /* operations, until none can come that began earlier */
 	uint64_t busy_until_ns, not_copying_until_ns, computing_until_ns;
+	/* Of its waits, until the gaps before those operations have been explained. */
+	struct spans unexplained, behind_neighbour;
 	uint64_t last_op_end_ns;
 	uint64_t set_up_ns; /* the end of a slow call of the kind that start-up is made of */
 	/* The first kernel after the last such call; with no kernels, the first operation. */

@@ -5,9 +5,6 @@
 #include "model/cuda_call.h"
 #include "model/loss.h"
 
-/* Less unexplained time than this at the end of a wait is as likely its waking up. */
-#define UNEXPLAINED_MIN_NS (100 * NS_PER_US)
-
 static void advance_process(struct engine *engine, struct engine_process *process, uint64_t time_ns)
 {
 	process->now_ns = MAX(process->now_ns, process->behind ? time_ns : engine->now_ns);
@@ -38,6 +35,17 @@ static uint16_t direction_of(const struct call *call)
 	return call->op_count ? call->ops[0].direction : call->direction;
 }
 
+static void doubt_late_return(struct open_wait *open, uint64_t latency_ns)
+{
+	struct piece_list *timeline = &open->split.timeline;
+	struct piece *last = timeline->pieces.count ? array_last(&timeline->pieces) : NULL;
+
+	if (last && last->part == PART_DRIVER && last->end_ns - last->start_ns > latency_ns) {
+		last->part = PART_UNEXPLAINED;
+		open->wait.late_from_ns = last->start_ns;
+	}
+}
+
 static struct open_wait *open_wait(struct engine *engine, struct engine_process *process,
 				   const struct call *call)
 {
@@ -59,6 +67,10 @@ static struct open_wait *open_wait(struct engine *engine, struct engine_process 
 	};
 	split_wait(&engine->splitter, &process->order.graph, &engine->hold.roots, call->start_ns,
 		   call->end_ns, engine->hold.opaque, &open->split);
+	doubt_late_return(open,
+			  latency_of_return(call, engine->hold.cause, process->launches_graphs));
+	open->own_start_ns = call->op_count ? MIN(call->ops[0].start_ns, call->end_ns) : TIME_NEVER;
+	open->own_latency_ns = latency_of_start(call);
 	heap_push(&engine->open_waits, call->end_ns, open);
 	return open;
 }
@@ -97,12 +109,14 @@ static void tell_ruling(struct engine *engine, const struct call *call,
 	if (open) {
 		ruling.place = &open->wait.place;
 		ruling.work_end_ns = open->split.last.op.end_ns;
+		ruling.late_ns = wait_late_ns(&open->wait);
 		ruling.follows_copy_wait = after_copy_wait && wait_place_is_paired(ruling.place);
 		array_each(piece, &open->split.timeline.pieces) {
 			ruling.ends_unexplained |=
 				piece->part == PART_UNEXPLAINED &&
-				piece->end_ns > MAX(piece->start_ns, ruling.work_end_ns) +
-							UNEXPLAINED_MIN_NS;
+				piece->start_ns != open->wait.late_from_ns &&
+				piece->end_ns >
+					MAX(piece->start_ns, ruling.work_end_ns) + WAKE_UP_MAX_NS;
 		}
 	}
 	engine->observer->ruled(engine->observer, call, &ruling);
@@ -158,6 +172,7 @@ static void add_call(struct engine *engine, const struct call *call)
 
 	thread = map_obtain(&process->threads, &call->tid, struct engine_thread);
 	thread->feeds_gpu |= call_kind_runs_on_device(call->kind);
+	process->launches_graphs |= call->kind == CALL_GRAPH_LAUNCH;
 	advance_process(engine, process, call->start_ns);
 	if (call->flags & CALL_AFTER_UNSEEN)
 		follow_unseen_calls(process, call);

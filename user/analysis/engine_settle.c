@@ -83,6 +83,7 @@ static void tell_wait(struct engine *engine, struct open_wait *open)
 			piece_list_add(resolved, piece, piece->start_ns, piece->end_ns);
 	}
 	add_neighbours(engine, wait);
+	latency_doubt_queued(resolved, open->own_start_ns, open->own_latency_ns);
 	wait->pieces = resolved->pieces.items;
 	wait->piece_count = resolved->pieces.count;
 	wait->outstanding = open->split.outstanding.items;

@@ -5,6 +5,7 @@
 #include "analysis/engine.h"
 #include "analysis/gpu_timeline.h"
 #include "analysis/hold.h"
+#include "analysis/latency.h"
 #include "analysis/neighbours.h"
 
 /*
@@ -17,6 +18,7 @@
 struct open_wait {
 	struct wait wait;
 	struct split split;
+	uint64_t own_start_ns, own_latency_ns; /* of the call's own operation */
 	bool feeds_gpu;
 };
 
@@ -35,6 +37,7 @@ struct engine_process {
 	struct hold_history history;
 	struct map threads;
 	bool device_times;
+	bool launches_graphs;
 	bool behind;
 	uint64_t now_ns; /* the engine's, unless it is behind */
 	ARRAY(uint32_t) gpus;

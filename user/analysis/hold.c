@@ -1,21 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analysis/hold.h"
 
+#include "analysis/latency.h"
 #include "model/cuda_call.h"
 
 /* A launch takes about 8 us; below this there is no room for a wait inside it. */
 #define HELD_MIN_NS (30 * NS_PER_US)
 /* With no device times only a call's length can show that it blocked. */
 #define HELD_UNTIMED_MIN_NS (200 * NS_PER_US)
-/* A waiting call returns within 24 us of its work's end in 99% of real cases. */
-#define WAKE_UP_MAX_NS (100 * NS_PER_US)
-/* Real queues are full at 1,013 to 1,065 operations. Below that, slow launches have other causes.
- */
-#define QUEUE_USUAL_DEPTH 900
-/* A smaller queue shows as a ceiling: slow launches, again and again, at the greatest depth yet. */
-#define QUEUE_DEPTH_MIN 16
-#define CEILING_HITS_MIN 3
-#define CEILING_SLACK 2
 /* Launching a graph takes the host up to 3 us for each node, however empty the queue. */
 #define GRAPH_NODE_NS (4 * NS_PER_US)
 /* Releasing memory is slow work of its own, so the device need explain only this share of a free.
@@ -23,6 +15,9 @@
 #define FREE_SHARE 10
 /* A tiny kernel can finish inside its launch by chance, but hardly this often in a row. */
 #define BLOCKING_LAUNCH_RUN 8
+/* Where launches block, only the clocks' error makes one seem to return early: not one in so many.
+ */
+#define EARLY_RETURN_RARITY 10
 
 struct examination {
 	struct hold *hold;
@@ -178,36 +173,26 @@ static bool is_held_by_context(struct examination *exam)
 	return false;
 }
 
-static bool is_queue_full(struct hold_history *history, struct order_depth depth)
-{
-	bool same = depth.now + CEILING_SLACK >= history->ceiling &&
-		    depth.now <= history->ceiling + CEILING_SLACK;
-
-	if (depth.now >= QUEUE_USUAL_DEPTH)
-		return true;
-	if (depth.now < QUEUE_DEPTH_MIN || depth.now + CEILING_SLACK < depth.deepest)
-		return false;
-	history->ceiling_hits = same ? history->ceiling_hits + 1 : 1;
-	history->ceiling = same ? history->ceiling : depth.now;
-	return history->ceiling_hits >= CEILING_HITS_MIN;
-}
-
 static bool is_held_by_full_queue(struct examination *exam)
 {
 	const struct call *call = exam->call;
-	struct order_depth depth;
-	bool alone;
+	struct launch_queue *queue = &exam->history->queue;
+	struct slow_launch launch = { order_stream_depth(exam->order, call->stream) };
+	uint64_t room_ns;
 
 	if (exam->duration_ns <
-	    HELD_MIN_NS + (call->kind == CALL_GRAPH_LAUNCH ? call->op_count * GRAPH_NODE_NS : 0))
+	    HELD_MIN_NS + (call->kind == CALL_GRAPH_LAUNCH ? call->op_count * GRAPH_NODE_NS : 0)) {
+		/* Other calls may need no room, and a graph's nodes take less than launches do. */
+		if (call->kind == CALL_LAUNCH && call->start_ns >= exam->history->graphs_until_ns)
+			launch_queue_note_quick(queue, launch.depth);
 		return false;
-	/* Where the call's own stream fills the queue, no other stream's work makes room in it. */
-	alone = order_stream_depth(exam->order, call->stream) >= QUEUE_USUAL_DEPTH;
-	depth = order_queue_heads(exam->order, order_context_of(exam->order, call),
-				  alone ? call->stream : 0, call->end_ns + CLOCK_SKEW_NS,
-				  &exam->hold->candidates);
+	}
+	launch.ended = order_queue_head(exam->order, call->stream, call->end_ns + CLOCK_SKEW_NS,
+					&exam->hold->candidates);
+	room_ns = take_plausible(exam);
+	launch.prompt = room_ns + SLEEPER_WAKE_UP_MAX_NS >= call->end_ns;
 	exam->hold->cause = WAIT_QUEUE_FULL;
-	if (explains_call(exam, take_plausible(exam)) && is_queue_full(exam->history, depth))
+	if (explains_call(exam, room_ns) && launch_queue_was_full(queue, launch))
 		return true;
 	drop_roots(exam->hold, exam->order);
 	return false;
@@ -232,27 +217,54 @@ static bool only_enqueues(const struct call *call, const struct op *own)
 	return call->kind != CALL_MEMSET || (call->flags & CALL_ASYNC);
 }
 
+/* Whether most of the call went by with nothing ahead of its work, and that work not begun. */
+static bool was_slow_to_launch(struct examination *exam, uint64_t own_start_ns)
+{
+	struct work_list *ahead = &exam->hold->candidates;
+	uint64_t ready_ns = exam->call->start_ns, idle_ns;
+
+	order_stream_work(exam->order, exam->call->stream, ahead);
+	order_legacy_work(exam->order, exam->call->stream, ahead);
+	array_each(work, &ahead->nodes)
+		ready_ns = MAX(ready_ns, work_known_end(&exam->order->graph, *work));
+	ahead->nodes.count = 0;
+	idle_ns = time_since(own_start_ns, ready_ns);
+	return idle_ns > latency_of_start(exam->call) && idle_ns > exam->duration_ns / 2;
+}
+
+static uint64_t first_start_of(const struct call *call)
+{
+	uint64_t start_ns = TIME_NEVER;
+
+	for (uint32_t i = 0; i < call->op_count; i++) {
+		if (!(call->ops[i].flags & OP_UNTIMED))
+			start_ns = MIN(start_ns, call->ops[i].start_ns);
+	}
+	return start_ns;
+}
+
 static bool outlasted_own_work(struct examination *exam)
 {
 	const struct op *own = last_timed_op(exam->call);
+	struct hold_history *history = exam->history;
 	bool outlasted;
 
 	if (!own)
 		return false;
 	outlasted = own->end_ns <= exam->call->end_ns + CLOCK_SKEW_NS / 2 &&
 		    own->start_ns < exam->call->end_ns;
-	if (exam->call->kind == CALL_LAUNCH)
-		exam->history->blocking_launches =
-			outlasted ? exam->history->blocking_launches + 1 : 0;
-	if (exam->call->kind == CALL_LAUNCH && own->end_ns > latest_plausible_end(exam))
-		exam->history->launches_return_early = true;
-	if (!outlasted)
+	if (exam->call->kind == CALL_LAUNCH) {
+		history->launches++;
+		history->early_returns += own->end_ns > latest_plausible_end(exam);
+		history->blocking_launches = outlasted ? history->blocking_launches + 1 : 0;
+	}
+	if (!outlasted || was_slow_to_launch(exam, first_start_of(exam->call)))
 		return false;
-	if (exam->call->kind == CALL_LAUNCH &&
-	    exam->history->blocking_launches >= BLOCKING_LAUNCH_RUN)
+	if (exam->call->kind == CALL_LAUNCH && history->blocking_launches >= BLOCKING_LAUNCH_RUN &&
+	    history->early_returns * EARLY_RETURN_RARITY < history->launches)
 		return true;
 	/* A thread that loses its core inside a launch outlasts the kernel too. */
-	if (exam->history->launches_return_early && only_enqueues(exam->call, own))
+	if (history->early_returns && only_enqueues(exam->call, own))
 		return false;
 	/* Else a slow launch of a tiny kernel, on an idle GPU, would pass for a wait. */
 	return own->end_ns - own->start_ns >= HELD_MIN_NS && explains_call(exam, own->end_ns);
@@ -267,6 +279,9 @@ static bool examine_enqueue(struct examination *exam)
 		await_own_work(exam);
 		return true;
 	}
+	if (exam->call->kind == CALL_GRAPH_LAUNCH && last_timed_op(exam->call))
+		exam->history->graphs_until_ns =
+			MAX(exam->history->graphs_until_ns, last_timed_op(exam->call)->end_ns);
 	held = is_held_by_full_queue(exam);
 	if (!held && loads && exam->duration_ns >= HELD_UNTIMED_MIN_NS)
 		held = is_held_by_context(exam);

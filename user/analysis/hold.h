@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "analysis/launch_queue.h"
 #include "analysis/order.h"
 
 struct hold {
@@ -19,10 +20,11 @@ struct hold {
 /* What must be remembered of a process from call to call. */
 struct hold_history {
 	unsigned int blocking_launches; /* in a row */
-	bool launches_return_early;	/* one did, so CUDA_LAUNCH_BLOCKING is not set */
-	size_t ceiling;			/* the queue's depth at the last slow launch */
-	unsigned int ceiling_hits;	/* slow launches in a row at that depth */
-	struct map kernels;		/* the names of those launched so far */
+	uint64_t launches;
+	uint64_t early_returns; /* before their kernel's end, so CUDA_LAUNCH_BLOCKING is not set */
+	struct launch_queue queue;
+	uint64_t graphs_until_ns; /* the end of the last node launched so far */
+	struct map kernels;	  /* the names of those launched so far */
 };
 
 /* Applies the call to the order, and returns whether it was a wait. */

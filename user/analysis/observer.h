@@ -4,15 +4,17 @@
 
 #include <stddef.h>
 
+#include "base/clock.h"
+#include "base/macros.h"
 #include "model/record.h"
 
 /* Each nanosecond of a wait goes to the first of these that applies. */
 enum part {
 	PART_DEVICE_WORK, /* awaited work is running */
-	PART_UNEXPLAINED, /* awaited work may be running, but its times are missing */
+	PART_UNEXPLAINED, /* no record covers it, and it is too long for the last two */
 	PART_OTHER_WORK,  /* awaited work is pending, and its GPU runs something else */
-	PART_QUEUED,	  /* awaited work is pending, and its GPU runs nothing that we see */
-	PART_DRIVER,	  /* no awaited work is left */
+	PART_QUEUED,	  /* awaited work is pending, for no longer than a launch takes */
+	PART_DRIVER,	  /* no awaited work is left, and the call takes its usual time to return */
 	PART_COUNT,
 };
 
@@ -96,6 +98,7 @@ struct wait {
 	struct wait_place place;
 	uint64_t start_ns;
 	uint64_t end_ns;
+	uint64_t late_from_ns; /* unexplained from then on, though no known work was left; or 0 */
 	uint32_t correlation;
 	uint32_t calls;	     /* 1, or the polls of a loop */
 	uint16_t call_flags; /* enum call_flag */
@@ -115,12 +118,20 @@ struct wait {
 	uint64_t overlap_ns; /* of the device work, with that of any neighbour */
 };
 
+static inline uint64_t wait_late_ns(const struct wait *wait)
+{
+	return wait->late_from_ns ?
+		       time_since(wait->end_ns, MAX(wait->start_ns, wait->late_from_ns)) :
+		       0;
+}
+
 /* What the analysis made of a call as it read it. */
 struct ruling {
 	const struct wait_place *place; /* NULL unless it was a wait; a copy's is not yet paired */
 	uint64_t work_end_ns;		/* of the awaited operation that finished last; or 0 */
-	bool ends_unexplained;		/* work with no device times may have held it after that */
-	bool follows_copy_wait;		/* it is paired with a copy that was a wait too */
+	uint64_t late_ns;	/* it outlasted all known work by this much, which is unexplained */
+	bool ends_unexplained;	/* work with no device times may have held it after that */
+	bool follows_copy_wait; /* it is paired with a copy that was a wait too */
 };
 
 enum gpu_state {

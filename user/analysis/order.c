@@ -177,7 +177,6 @@ static void note_launch(struct order *order, struct order_stream *stream, struct
 	order_drop_finished_launches(order, stream);
 	array_push(&stream->launches.nodes, NULL);
 	work_assign(&order->graph, array_last(&stream->launches.nodes), work);
-	stream->deepest = MAX(stream->deepest, stream->launches.nodes.count - stream->first_launch);
 }
 
 static void add_untimed(struct order *order, struct order_stream *stream, const struct call *call,

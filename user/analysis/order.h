@@ -15,12 +15,6 @@ struct order {
 	ARRAY(struct activity) graph_nodes;
 };
 
-/* In operations. */
-struct order_depth {
-	size_t now;	/* over all of a context's streams */
-	size_t deepest; /* that any one of them has been */
-};
-
 void order_define_stream(struct order *order, const struct stream *stream);
 
 /* The serials of call->ops count up from first_serial. */
@@ -43,12 +37,9 @@ void order_stream_work(struct order *order, uint32_t stream, struct work_list *r
 void order_legacy_work(struct order *order, uint32_t stream, struct work_list *roots);
 void order_event_work(struct order *order, uint64_t event, struct work_list *roots);
 void order_context_work(struct order *order, uint32_t context, struct work_list *roots);
-/*
- * The last launch that finishes by time_ns, of one stream or, with 0, of each. Returns the
- * context's queue depth.
- */
-struct order_depth order_queue_heads(struct order *order, uint32_t context, uint32_t only_stream,
-				     uint64_t time_ns, struct work_list *roots);
+/* The last of a stream's queued operations that finishes by time_ns. Returns how many do. */
+size_t order_queue_head(struct order *order, uint32_t stream, uint64_t time_ns,
+			struct work_list *roots);
 
 size_t order_stream_depth(struct order *order, uint32_t stream);
 

@@ -69,27 +69,17 @@ size_t order_stream_depth(struct order *order, uint32_t id)
 	return stream ? depth_of(order, stream) : 0;
 }
 
-struct order_depth order_queue_heads(struct order *order, uint32_t id, uint32_t only_stream,
-				     uint64_t time_ns, struct work_list *roots)
+size_t order_queue_head(struct order *order, uint32_t id, uint64_t time_ns, struct work_list *roots)
 {
-	struct order_depth depth = { 0 };
+	struct order_stream *stream = order_find_stream(order, id);
+	size_t depth = stream ? depth_of(order, stream) : 0, ended = 0;
+	struct work **queued = depth ? stream->launches.nodes.items + stream->first_launch : NULL;
 
-	array_each(entry, &order_find_context(order, id)->streams) {
-		struct order_stream *stream = *entry;
-		struct work **launches = stream->launches.nodes.items;
-		size_t at;
-
-		depth.now += depth_of(order, stream);
-		depth.deepest = MAX(depth.deepest, stream->deepest);
-		if (only_stream && stream->id != only_stream)
-			continue;
-		at = stream->first_launch;
-		while (at < stream->launches.nodes.count && launches[at]->done_ns <= time_ns)
-			at++;
-		if (at > stream->first_launch)
-			add_root(order, roots, launches[at - 1]);
-	}
-	return depth;
+	while (ended < depth && queued[ended]->done_ns <= time_ns)
+		ended++;
+	if (ended)
+		add_root(order, roots, queued[ended - 1]);
+	return ended;
 }
 
 bool order_is_legacy(const struct order *order, uint32_t id)

@@ -14,7 +14,6 @@ struct order_stream {
 	uint64_t legacy_seen;	   /* the context's legacy_uses when it was last ordered after it */
 	struct work_list launches; /* each operation takes a slot; the oldest is at first_launch */
 	size_t first_launch;
-	size_t deepest;
 };
 
 struct order_context {

@@ -23,6 +23,7 @@ static const char *const bounds[BOUND_COUNT] = {
 	[BOUND_COMMUNICATION] = "held up by communication",
 	[BOUND_HOST] = "held up by host work",
 	[BOUND_NEIGHBOUR] = "held up by a neighbour",
+	[BOUND_UNEXPLAINED] = "held up by something that left no record",
 	[BOUND_TIMES_MISSING] = "no verdict",
 	[BOUND_NO_DEVICE_TIMES] = "no verdict",
 	[BOUND_TOO_LITTLE_WORK] = "no verdict",
@@ -73,7 +74,7 @@ static const struct {
 		"Capture them in a CUDA graph, fuse them (PyTorch: torch.compile with mode=\"reduce-overhead\"), or use larger batches.",
 	},
 	[FINDING_LAUNCH_BLOCKING] = {
-		"Every launch waits for its kernel",
+		"Launches wait for their own kernels",
 		"Unset CUDA_LAUNCH_BLOCKING. If it is not set, look for a debugger or a sanitizer.",
 	},
 };
@@ -122,9 +123,10 @@ static struct phrase how_often(const struct assessment *assessment, uint64_t cou
 	return phrase;
 }
 
-static const char *up_to(const struct assessment *assessment, enum bound cause)
+static const char *roughly(const struct assessment *assessment, enum bound cause)
 {
-	return cause == BOUND_SYNCS && assessment->from_waits.basis == GAIN_AT_MOST ? "up to " : "";
+	return cause == BOUND_SYNCS && assessment->from_waits.basis == GAIN_ESTIMATE ? "roughly " :
+										       "";
 }
 
 static char *why_gpu(const struct assessment *assessment)
@@ -163,13 +165,8 @@ static char *why_neighbour(const struct assessment *assessment)
 	const uint64_t *waits = assessment->waits.amounts;
 	uint64_t shared_ns = waits[WAIT_BESIDE_NEIGHBOUR] + waits[WAIT_BEHIND_NEIGHBOUR];
 
-	if (shared_ns >= assessment->bound_ns[BOUND_NEIGHBOUR] / 2)
-		return alloc_printf(
-			"for %s of the time it waits for a GPU that another process uses too",
-			share(assessment, shared_ns).text);
-	return alloc_printf(
-		"for %s of the time its work is queued on a GPU that seems idle, which a process that is not traced would explain",
-		share(assessment, assessment->work.amounts[WORK_GAP_HELD]).text);
+	return alloc_printf("for %s of the time it waits for a GPU that another process uses too",
+			    share(assessment, shared_ns).text);
 }
 
 static char *why(const struct catalog *catalog, const struct assessment *assessment)
@@ -187,7 +184,7 @@ static char *why(const struct catalog *catalog, const struct assessment *assessm
 			part.text);
 	case BOUND_SYNCS:
 		return alloc_printf("they leave the GPU idle %s%s of the time",
-				    up_to(assessment, verdict), part.text);
+				    roughly(assessment, verdict), part.text);
 	case BOUND_COPIES:
 		return with_site(
 			alloc_printf("transfers%s keep the GPU from computing %s of the time",
@@ -198,7 +195,7 @@ static char *why(const struct catalog *catalog, const struct assessment *assessm
 			", most of all at ", catalog, assessment->copier.site);
 	case BOUND_COMMUNICATION:
 		return alloc_printf(
-			"for %s of the time the GPU runs only NCCL kernels, which also wait for slower ranks",
+			"for %s of the time the GPU runs only NCCL kernels, which may include waiting for slower ranks",
 			part.text);
 	case BOUND_HOST:
 		return with_site(
@@ -206,6 +203,10 @@ static char *why(const struct catalog *catalog, const struct assessment *assessm
 			", most of all until the host reaches ", catalog, assessment->starved.site);
 	case BOUND_NEIGHBOUR:
 		return why_neighbour(assessment);
+	case BOUND_UNEXPLAINED:
+		return alloc_printf(
+			"%s of the time is unexplained, with work launched or awaited and none seen to run",
+			part.text);
 	case BOUND_TIMES_MISSING:
 		return alloc_printf("device times are missing for %s of the time", part.text);
 	case BOUND_SAMPLED:
@@ -222,7 +223,14 @@ static char *why(const struct catalog *catalog, const struct assessment *assessm
 static struct phrase runner_up(const struct assessment *assessment)
 {
 	static const char *const nouns[BOUND_TIMES_MISSING] = {
-		NULL, "launching", "syncs", "copies", "communication", "host work", "a neighbour",
+		NULL,
+		"launching",
+		"syncs",
+		"copies",
+		"communication",
+		"host work",
+		"a neighbour",
+		"something that left no record",
 	};
 	struct phrase phrase = { "" };
 	enum bound next = BOUND_GPU;
@@ -235,7 +243,7 @@ static struct phrase runner_up(const struct assessment *assessment)
 	if (assessment->verdict < BOUND_TIMES_MISSING &&
 	    is_share(assessment, assessment->bound_ns[next], ALSO_PERCENT))
 		snprintf(phrase.text, sizeof(phrase.text), "; %sanother %s goes to %s",
-			 up_to(assessment, next),
+			 roughly(assessment, next),
 			 share(assessment, assessment->bound_ns[next]).text, nouns[next]);
 	return phrase;
 }
@@ -258,13 +266,25 @@ static bool is_small_upload(const struct finding *finding)
 	       verdict_copies_are_small(&finding->copies);
 }
 
+/* That the GPU ran dry is said only where it was seen to. */
+static const char *title_of(const struct finding *finding)
+{
+	bool drains = finding->tally.amounts[WAIT_IDLE_AFTER];
+
+	if (finding->kind == FINDING_SYNC && !drains)
+		return "A sync holds the host";
+	if (finding->kind == FINDING_DEVICE_SYNC && !drains)
+		return "A device-wide sync holds the host";
+	return kinds[finding->kind].title;
+}
+
 char *phrase_title(const struct finding *finding)
 {
 	uint64_t steps = finding->of->steady.steps;
 	const char *when =
 		finding->tally.count * 10 >= steps * 9 ? " in every step" : " in the loop";
 
-	return alloc_printf("%s%s", kinds[finding->kind].title,
+	return alloc_printf("%s%s", title_of(finding),
 			    steps && finding->kind <= FINDING_ALLOCATION ? when : "");
 }
 
@@ -281,9 +301,9 @@ char *phrase_gain(const struct finding *finding)
 {
 	static const char *const bases[GAIN_BASIS_COUNT] = {
 		[GAIN_PREDICTED] = "saves about",
-		[GAIN_AT_MOST] = "saves at most",
+		[GAIN_ESTIMATE] = "saves an estimated",
 		[GAIN_TOGETHER] = "with the other waits, saves about",
-		[GAIN_TOGETHER_AT_MOST] = "with the other waits, saves at most",
+		[GAIN_TOGETHER_ESTIMATE] = "with the other waits, saves an estimated",
 	};
 	const struct gain *gain = &finding->gain;
 
@@ -331,7 +351,7 @@ static void describe_wait(FILE *out, const char *calls, const struct finding *fi
 			time_of(of, finding->copies.amounts[COPY_DEVICE_NS]).text);
 	if (is_share(of, finding->narrowed.ns, 1))
 		fprintf(out, " Waiting for only the thread's last stream would save %s %s.",
-			finding->narrowed.basis == GAIN_AT_MOST ? "at most" : "about",
+			finding->narrowed.basis == GAIN_ESTIMATE ? "an estimated" : "about",
 			time_of(of, finding->narrowed.ns).text);
 }
 

@@ -102,7 +102,7 @@ def test_the_replay_with_nothing_removed_is_as_long_as_the_trace(name):
         busy_ns = max(gpu["busy_ns"] for gpu in process["gpus"])
         assert savings["top_sites_ns"] <= savings["all_sites_ns"]
         assert savings["all_sites_ns"] <= process["duration_ns"] - busy_ns
-        assert savings["upper_bound"] or not process["totals"]["communication_ns"]
+        assert savings["estimate"] or not process["totals"]["communication_ns"]
 
 
 def test_every_expected_wait_holds_within_a_microsecond():
@@ -250,3 +250,18 @@ def test_each_trace_gets_its_verdict_and_findings(name):
     assert (verdict["kind"], findings, verdict["steps"]) == ADVICE[name]
     if verdict["kind"] not in ("too_little_work", "no_device_times"):
         assert sum(verdict["causes_ns"].values()) == pytest.approx(verdict["duration_ns"], rel=0.02)
+
+
+def test_no_trace_of_one_process_names_a_neighbour():
+    for name in NAMES:
+        assert not (processes(name)[0]["verdict"]["causes_ns"] or {}).get("neighbour"), name
+
+
+def test_a_real_graph_saved_more_than_the_estimate_which_is_no_bound():
+    (before,) = processes("more/rtx5080-eager.json.gz")
+    (after,) = processes("rtx5080-graph-replay.json.gz")
+    (finding,) = before["findings"]
+    assert before["verdict"]["steps"] == after["verdict"]["steps"]
+    gained_ns = before["verdict"]["duration_ns"] - after["verdict"]["duration_ns"]
+    assert gained_ns > finding["saving_ns"] > 0.7 * gained_ns
+    assert finding["saving_is"] == "estimate"

@@ -4,6 +4,7 @@
 import pytest
 from harness.host import bind, expect_times
 from harness.perfetto import query
+from harness.report_rules import unexplained_in
 from harness.run import MS, report_of
 from harness.truth import covered, read_truth
 
@@ -50,9 +51,9 @@ def test_a_neighbour_is_named_with_its_container(host):
         assert not neighbour["uncertain"]
         assert 0 < neighbour["overlap_ns"] == wait["overlap_ns"] <= wait["device_work_ns"]
         assert neighbour["other_work_ns"] == wait["other_work_ns"]
-        pending_until = wait["start_ns"] + wait["duration_ns"] - wait["driver_ns"]
+        pending_until = wait["start_ns"] + wait["duration_ns"] - wait["driver_ns"] - wait["late_ns"]
         # Until its first kernel starts, work from before the attach may be ahead of it.
-        truly = covered(hog_kernels, wait["start_ns"] + wait["unexplained_ns"], pending_until)
+        truly = covered(hog_kernels, wait["start_ns"] + unexplained_in(wait), pending_until)
         assert wait["overlap_ns"] + wait["other_work_ns"] == truly
     assert victim["totals"]["device_work_ns"] > 5 * 20 * MS
     assert victim["totals"]["overlap_ns"] == sum(wait["overlap_ns"] for wait in victim["waits"])

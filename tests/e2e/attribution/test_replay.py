@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness.paths import BUILD, SIM_RUN
 from harness.replay import plan
+from harness.report_rules import unexplained_in
 from harness.run import MS, Trace, gputrace, output_options
 from harness.truth import read_truth
 
@@ -110,7 +111,7 @@ def test_each_kernel_absorbs_what_the_device_says(tmp_path, name):
     assert traced.report["lost"] == {}
     assert traced.process["device_ops"] == len(truth.ops)
     assert traced.process["device_ops_without_launch"] == 0
-    assert traced.process["totals"]["unexplained_ns"] == 0
+    assert unexplained_in(*traced.waits) == 0
 
     # To the device a poll holds nobody up, and here its queue is never full.
     waits = [wait for wait in traced.waits if wait["cause"] not in ("polling", "queue_full")]

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from harness.expected import kernels
-from harness.report_rules import ABSORBED
+from harness.report_rules import ABSORBED, unexplained_in
 from harness.run import MS, report_of, scenario, trace
 from harness.truth import check_against_truth, read_truth
 
@@ -19,7 +19,7 @@ def test_each_wait_absorbs_exactly_its_awaited_work(tmp_path, name):
     traced = trace(tmp_path, scenario(name))
     check_against_truth(traced)
     assert [kernels(wait) for wait in traced.waits] == ABSORBED[name]
-    assert traced.process["totals"]["unexplained_ns"] == 0
+    assert unexplained_in(*traced.waits) == 0
     assert report_of(traced.recording) == traced.report
 
 
@@ -65,7 +65,7 @@ def test_capture_runs_nothing_and_a_graph_launch_owns_its_nodes(tmp_path):
     traced = trace(tmp_path, scenario("graph"))
     check_against_truth(traced)
     after_capture, joined_stream, *launches = traced.waits
-    assert after_capture["driver_ns"] == after_capture["duration_ns"]
+    assert after_capture["driver_ns"] + after_capture["late_ns"] == after_capture["duration_ns"]
     assert kernels(joined_stream) == ["spin_after_capture"]
     assert len(launches) == 3
     for wait in launches:
@@ -80,7 +80,7 @@ def test_a_host_function_is_unexplained_and_never_a_kernel(tmp_path):
     (wait,) = traced.waits
     before, _, after = sorted(truth.ops.values(), key=lambda op: op["start_ns"])
     assert kernels(wait) == ["spin_before_host", "spin_after_host"]
-    assert wait["unexplained_ns"] == after["start_ns"] - before["end_ns"]
+    assert unexplained_in(wait) == after["start_ns"] - before["end_ns"]
     assert [launch["api"] for launch in wait["outstanding"]] == ["cuLaunchHostFunc"]
 
 

@@ -13,6 +13,7 @@ import subprocess
 from pathlib import Path
 
 from .paths import AGENT, BUILD, GPUTRACE, PROGRAMS
+from .report_rules import unexplained_in
 from .run import MS, TIMEOUT_S, Trace, absorbed_names, output_options, wait_until
 
 PYTHON = "/usr/bin/python3"
@@ -155,7 +156,7 @@ def check_steps(process, count, step_ms=20):
     assert process["device_times"]
     waits = [wait for wait in process["waits"] if wait["api"] == "cuStreamSynchronize"]
     assert len(waits) == count
-    assert not any(wait["unexplained_ns"] for wait in waits)
+    assert unexplained_in(*waits) == 0
     assert all(wait["site"]["file"].endswith(".py") for wait in waits)
     assert {name for wait in waits for name in absorbed_names(wait)} == {"spin_step"}
     assert all(wait["device_work_ns"] <= step_ms * MS for wait in waits)

@@ -29,6 +29,11 @@ ABSORBED = {
 }
 
 
+def unexplained_in(*waits):
+    """Leaves out late returns, which a busy machine causes."""
+    return sum(wait["unexplained_ns"] - wait["late_ns"] for wait in waits)
+
+
 def check_sums(report):
     """What holds of every report: the parts, and each table, add up."""
     for process in report["processes"]:
@@ -43,5 +48,6 @@ def check_sums(report):
             assert sum(wait[part] for wait in waits) == totals[part]
         for wait in waits:
             assert sum(wait[part] for part in PARTS) == wait["duration_ns"]
+            assert wait["late_ns"] <= wait["unexplained_ns"]
             assert sum(op["ns"] for op in wait["absorbed"]) == wait["device_work_ns"]
     return report

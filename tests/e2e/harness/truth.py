@@ -64,9 +64,9 @@ def check_wait(wait, true_wait, truth, slack_ns=0):
         assert same, f"{absorbed} was not awaited"
         assert absorbed["ns"] <= max(covered([op], start, end) for op in same) + slack_ns
 
-    if not wait["unexplained_ns"] and not just_ended:
+    if wait["unexplained_ns"] == wait["late_ns"] and not just_ended:
         pending_until = min(max((op["end_ns"] for op in awaited), default=start), end)
-        assert abs(wait["driver_ns"] - (end - pending_until)) <= slack_ns
+        assert abs(wait["driver_ns"] + wait["late_ns"] - (end - pending_until)) <= slack_ns
 
 
 def outlasted_its_kernel(wait, truth):

@@ -151,7 +151,7 @@ def test_large_uploads_hold_a_program_up(path, memory, findings):
     assert "transfers from the host keep the GPU from computing 6" in process["verdict"]["text"]
     assert found(process) == [("pageable_copy", 5)] * findings
     for finding in process["findings"]:
-        assert finding["saving_is"] == "at_most"
+        assert finding["saving_is"] == "estimate"
         assert "copies 24 MB to the GPU once a step" in finding["evidence"]
 
 
@@ -201,7 +201,7 @@ def test_tiny_kernels_call_for_a_graph(path, how, verdict, findings):
     process = process_of(write_loop(path, step))
     assert (process["verdict"]["kind"], found(process)) == (verdict, findings)
     for finding in process["findings"]:
-        assert finding["saving_is"] == "at_most"
+        assert finding["saving_is"] == "estimate"
         assert finding["saving_ns"] == process["verdict"]["duration_ns"] * 3 // 4
 
 
@@ -270,22 +270,22 @@ def test_the_legacy_stream_is_blamed_only_for_its_own_ordering(tmp_path, how):
     process = process_of(export.close())
     assert [item["kind"] for item in process["findings"]] == ["legacy_stream"] * (how == "blocking")
     for finding in process["findings"]:
-        assert finding["saving_is"] == "at_most"
+        assert finding["saving_is"] == "estimate"
         assert finding["saving_ns"] == pytest.approx(
             process["verdict"]["duration_ns"] / 2, rel=0.05
         )
 
 
-def test_with_collectives_a_saving_is_a_bound(path):
+def test_with_collectives_a_saving_is_an_estimate(path):
     def wait(program):
         program.launch("ncclDevKernel_AllReduce", 10, line=12)
         program.item()
 
     write_loop(path, waiting_with(wait))
-    assert [item["saving_is"] for item in process_of(path)["findings"]] == ["at_most"]
-    assert "they leave the GPU idle up to 33% of the time" in words(path)
+    assert [item["saving_is"] for item in process_of(path)["findings"]] == ["estimate"]
+    assert "they leave the GPU idle roughly 33% of the time" in words(path)
     write_loop(path, lambda program: (waiting_with(wait)(program), program.launch("nccl", 1000)))
-    assert "slower ranks; up to another 20% goes to syncs." in words(path)
+    assert "slower ranks; roughly another 20% goes to syncs." in words(path)
 
 
 def test_a_trace_too_long_to_keep_whole_gets_the_same_advice(tmp_path):

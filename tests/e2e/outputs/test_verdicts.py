@@ -34,14 +34,14 @@ def test_streams_that_overlap_count_once_in_whatever_order_they_were_launched(pa
     assert causes["gpu"] == causes["host_work"] == (STEPS - 1) * 2000 * US
 
 
-def test_work_that_stays_queued_on_an_idle_gpu_points_to_a_neighbour(path):
+def test_work_that_stays_queued_on_an_idle_gpu_is_unexplained(path):
     def step(program):
         program.launch("gemm", 1000, delay=1000)
         program.sync()
 
     verdict = process_of(write_loop(path, step))["verdict"]
-    assert verdict["kind"] == "neighbour"
-    assert "for 50% of the time its work is queued on a GPU that seems idle" in verdict["text"]
+    assert verdict["kind"] == "unexplained"
+    assert "50% of the time is unexplained" in verdict["text"]
 
 
 def test_lost_device_times_are_not_called_idle(path):
@@ -56,7 +56,7 @@ def test_lost_device_times_are_not_called_idle(path):
 
 
 @pytest.mark.parametrize(("host", "findings"), [(500, [("sync", 20)]), (0, [])])
-def test_without_device_times_there_is_no_verdict_and_only_a_bound(path, host, findings):
+def test_without_device_times_there_is_no_verdict_and_only_an_estimate(path, host, findings):
     process = process_of(write_loop(path, waiting_with(Program.sync, host), device_times=False))
     assert (process["verdict"]["kind"], process["verdict"]["causes_ns"]) == (
         "no_device_times",
@@ -64,7 +64,7 @@ def test_without_device_times_there_is_no_verdict_and_only_a_bound(path, host, f
     )
     assert found(process) == findings
     if findings:
-        assert (process["findings"][0]["saving_is"], saving_us(process)) == ("at_most", 510)
+        assert (process["findings"][0]["saving_is"], saving_us(process)) == ("estimate", 510)
 
 
 def test_start_up_is_left_out_even_where_it_shares_a_line_with_the_loop(path):

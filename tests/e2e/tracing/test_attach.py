@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness.paths import AGENT, GPUTRACE, SIM_RUN
 from harness.process import agent_sleeps, has_breakpoints, let_run, resume, state, stop
+from harness.report_rules import unexplained_in
 from harness.run import (
     MS,
     RUN_SCENARIO,
@@ -49,7 +50,7 @@ def test_a_sleeping_agent_gives_device_times_again_and_again(tmp_path, start, op
         steady = [wait for wait in traced.waits[1:-1] if wait["absorbed"]]
         assert steady
         assert all(absorbed_names(wait) == ["spin_step"] for wait in steady)
-        assert not any(wait["unexplained_ns"] for wait in traced.waits[1:])
+        assert unexplained_in(*traced.waits[1:]) == 0
     wait_until(lambda: agent_sleeps(job.pid), "the agent to sleep")
     wait_until(lambda: not has_breakpoints(job.pid), "the probes to go")
     assert job.finish() == ("ready\nfinished\n", "")
@@ -82,7 +83,7 @@ def test_work_from_before_the_attach_is_unexplained_until_its_stream_drains(
     first, second, legacy = read_report(tmp_path / "trace.json")["processes"][0]["waits"]
     assert absorbed_names(first) == absorbed_names(second) == ["spin_seen"]
     assert first["unexplained_ns"] > 0
-    assert first["queued_ns"] == first["other_work_ns"] == second["unexplained_ns"] == 0
+    assert first["queued_ns"] == first["other_work_ns"] == unexplained_in(second) == 0
     assert read_report(tmp_path / "trace.json")["processes"][0]["gpus"][0]["unknown_ns"] > 0
     # That the stream is a blocking one is known only from CUPTI's dump of existing streams.
     assert absorbed_names(legacy) == ["spin_blocking", "spin_legacy"]

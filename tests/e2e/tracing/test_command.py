@@ -10,6 +10,7 @@ import time
 import pytest
 from harness.paths import BUILD, GPUTRACE, PROGRAMS, SIM_RUN
 from harness.process import agent_wake_ups, stop
+from harness.report_rules import unexplained_in
 from harness.run import (
     MS,
     RUN_SCENARIO,
@@ -49,9 +50,7 @@ def test_descendants_are_traced_from_their_first_call_and_idle_ones_left_out(tmp
     by_kernel = {absorbed_names(p["waits"][0])[0]: p for p in report["processes"]}
     assert {name: p["rank"] for name, p in by_kernel.items()} == {"spin_a": 3, "spin_b": None}
     assert len(report["processes"]) == 2
-    assert all(
-        p["caveat"] is None and not p["totals"]["unexplained_ns"] for p in by_kernel.values()
-    )
+    assert all(p["caveat"] is None and not unexplained_in(*p["waits"]) for p in by_kernel.values())
 
 
 def test_an_exec_starts_a_new_program_in_the_same_pid(tmp_path):
@@ -207,7 +206,7 @@ def test_it_traces_inside_a_pid_namespace_and_from_outside_one(tmp_path, start):
         start([*outer, GPUTRACE, "-o", report, "--", *inner, *scenario("launches")]).finish()
         ((wait,),) = (process["waits"] for process in read_report(report)["processes"])
         assert set(absorbed_names(wait)) == {"spin_step"}
-        assert wait["unexplained_ns"] == 0
+        assert unexplained_in(wait) == 0
 
 
 def test_a_job_under_seccomp_survives_and_is_traced(tmp_path):

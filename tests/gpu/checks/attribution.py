@@ -154,7 +154,7 @@ def was_late(run: Run) -> bool:
         next_ns = next((start_ns for start_ns in starts if start_ns >= launch_ns), launch_ns)
         if "Launch" in api and next_ns - launch_ns > LATE_NS:
             return True
-    return any(wait["driver_ns"] > LATE_NS for wait in run.waits)
+    return any(wait["driver_ns"] + wait["late_ns"] > LATE_NS for wait in run.waits)
 
 
 def command_of(check: Check, name: str) -> list[object]:

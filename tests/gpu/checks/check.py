@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Optional
 
 from process import Failure, Process
-from report_rules import check_sums
+from report_rules import check_sums, unexplained_in
 
 KIT = Path(__file__).resolve().parents[1]
 PROGRAMS = KIT / "programs"
@@ -95,7 +95,7 @@ class Trace:
 
     def expect_all_explained(self, start_ns: int = 0) -> None:
         """Not after a late attach, when streams and graphs may hold work that was not seen."""
-        unexplained_ns = sum(wait["unexplained_ns"] for wait in self.waits(start_ns))
+        unexplained_ns = unexplained_in(*self.waits(start_ns))
         self.check.expect(not unexplained_ns, f"{unexplained_ns} ns of waiting are unexplained")
 
     def waits(self, start_ns: int = 0, end_ns: float = float("inf")) -> list[Json]:

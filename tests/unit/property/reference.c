@@ -9,6 +9,9 @@
 #include "world.h"
 
 #define SHORT_WAIT_NS (200 * NS_PER_US)
+/* Longer gaps are not launch latency, nor a thread's waking up. */
+#define LATENCY_NS (100 * NS_PER_US)
+#define WAKE_UP_NS NS_PER_MS
 
 struct trial {
 	const struct world *world;
@@ -170,6 +173,16 @@ static const char *judge_gap(const struct trial *trial, const struct piece *piec
 		    (!next || node->told_start_ns < next->told_start_ns))
 			next = node;
 	}
+	if (piece->part == PART_UNEXPLAINED && next && !trial->skew_ns &&
+	    is_busy(trial->world, next->gpu, at_ns))
+		return "other work is called unexplained";
+	if (piece->part == PART_UNEXPLAINED)
+		return NULL;
+	if (!step->node_count && !step->polls && step->blocking == WAITS &&
+	    piece->part != PART_OTHER_WORK &&
+	    piece->end_ns - piece->start_ns >
+		    (piece->part == PART_QUEUED ? LATENCY_NS : WAKE_UP_NS))
+		return "a long gap is given a cause";
 	if (piece->part == PART_DRIVER)
 		return left || (next && !trial->blind && !trial->skew_ns) ?
 			       "driver time while awaited work is left" :
@@ -186,6 +199,8 @@ static const char *judge_gap(const struct trial *trial, const struct piece *piec
 static const char *judge_instant(const struct trial *trial, const struct piece *piece, int gpu,
 				 uint64_t at_ns)
 {
+	const char *wrong;
+
 	if (piece->part == PART_DEVICE_WORK)
 		return judge_device_work(trial, NODE_OF(&piece->activity.op), at_ns);
 	each_in_set(index, trial->world, &trial->timed) {
@@ -195,8 +210,12 @@ static const char *judge_instant(const struct trial *trial, const struct piece *
 		    must_know_of(trial, node))
 			return "awaited work with a good record is running, and is not blamed";
 	}
-	return piece->part == PART_UNEXPLAINED ? judge_unexplained(trial, at_ns) :
-						 judge_gap(trial, piece, gpu, at_ns);
+	if (piece->part != PART_UNEXPLAINED)
+		return judge_gap(trial, piece, gpu, at_ns);
+	wrong = judge_unexplained(trial, at_ns);
+	return wrong && piece->end_ns - piece->start_ns > LATENCY_NS ?
+		       judge_gap(trial, piece, gpu, at_ns) :
+		       wrong;
 }
 
 /* The next instant at which any answer can change. */

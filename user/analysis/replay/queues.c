@@ -65,16 +65,14 @@ uint32_t replay_enter(struct replay_queues *queues, struct replay_stream *stream
 			tape_join(queues->tape, stream->mark, context->legacy);
 		stream->uses_seen = context->legacy_uses;
 		context->blocking_uses++;
-		return context->blocking;
-	}
-	if (stream->kind == STREAM_LEGACY) {
+	} else if (stream->kind == STREAM_LEGACY) {
 		if (stream->uses_seen != context->blocking_uses)
 			tape_join(queues->tape, stream->mark, context->blocking);
 		queues->tape->marks.items[context->blocking].unsure = false;
 		stream->uses_seen = context->blocking_uses;
 		context->legacy_uses++;
 	}
-	return context->others;
+	return replay_cover(stream);
 }
 
 static void forget_event(struct replay_queues *queues, struct replay_event *event)

@@ -46,6 +46,13 @@ struct replay_queues {
 
 /* NULL for stream 0. */
 struct replay_stream *replay_stream(struct replay_queues *queues, uint32_t id);
+/* The mark of its context that covers its work. */
+static inline uint32_t replay_cover(const struct replay_stream *stream)
+{
+	return stream->kind == STREAM_BLOCKING ? stream->context->blocking :
+						 stream->context->others;
+}
+
 /* Orders what comes next on a stream against the legacy stream. Returns the mark that covers it. */
 uint32_t replay_enter(struct replay_queues *queues, struct replay_stream *stream);
 /* Applies a call that orders work, or destroys a stream or an event. */

@@ -227,7 +227,7 @@ static const char *find_obstacle(const struct savings *savings, uint32_t id)
 		return "too many device times are missing";
 	if (check->replayed_ns > check->recorded_ns + allowed_ns ||
 	    check->replayed_ns + whole_ns(writer->crowded_ns) + allowed_ns < check->recorded_ns)
-		return "something that the trace does not show held the GPU up";
+		return "what the trace shows does not account for the length of the run";
 	return NULL;
 }
 
@@ -365,7 +365,7 @@ static struct saving answer(const struct savings *savings, uint32_t id, struct s
 	after_ns = (double)time_since(from_ns, process->writer.origin_ns);
 	return (struct saving){
 		.known = true,
-		.upper_bound = process->collectives,
+		.is_estimate = process->collectives,
 		.ns = whole_ns(scenario_gain_ns(&process->scenarios, scenario, after_ns)),
 		.moves_to = where_it_moves(&process->scenarios, scenario),
 	};

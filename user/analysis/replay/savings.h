@@ -11,7 +11,7 @@ struct savings;
 
 struct saving {
 	bool known;
-	bool upper_bound; /* the process ran collectives, so other ranks may take the gain back */
+	bool is_estimate; /* it ran collectives, whose lengths depend on the other ranks */
 	uint64_t ns;
 	/* Where most of the waiting would then be done, if elsewhere: a place, or a full queue. */
 	const struct wait_place *moves_to;

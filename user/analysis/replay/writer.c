@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analysis/replay/writer.h"
 
-#include "base/clock.h"
+#include "analysis/latency.h"
 #include "model/cuda_call.h"
 
 /* What it costs a thread to queue an operation, and how soon after that an idle GPU starts it. */
@@ -9,11 +9,6 @@
 #define LAUNCH_LATENCY_NS 4000.0
 /* An operation that starts this soon after its launch did not wait for the one before. */
 #define PROMPT_NS 20000.0
-/*
- * A longer delay than this is no latency: something held the operation up that the model lacks.
- * It is left out, so that the replay with nothing removed shows the gap in what we know.
- */
-#define LATENCY_MAX_NS 100000.0
 #define FIRST_GAP_NS 1500.0
 /* The usual gap moves this far towards each one seen, and so finds their median. */
 #define GAP_STEP_NS 20.0
@@ -89,7 +84,8 @@ static bool others_ran_until(const struct entry *entry, double time_ns)
 
 /*
  * An operation starts after its launch and after the one before it. The recording shows the
- * latency of whichever came last; the other is given the usual one.
+ * latency of whichever came last; the other is given the usual one. A delay that is too long for
+ * latency is left out, so that the replay with nothing removed shows the gap in what we know.
  */
 static void set_latencies(struct entry *entry, struct step *step, double start_ns, double end_ns)
 {
@@ -99,11 +95,12 @@ static void set_latencies(struct entry *entry, struct step *step, double start_n
 	double free_ns = MAX(issued_ns, before->recorded_ns);
 
 	step->length_ns = entry->op_end_ns - begin_ns;
-	if (begin_ns - free_ns > LATENCY_MAX_NS) {
+	if (begin_ns - free_ns > LAUNCH_LATENCY_MAX_NS) {
 		/* Unseen work or the staging of a blocking copy took that time, and would again. */
-		if (before->unsure || begin_ns <= entry->end_ns)
+		if (before->unsure || begin_ns <= entry->end_ns ||
+		    entry->call->kind == CALL_GRAPH_LAUNCH)
 			step->length_ns += begin_ns - free_ns - LAUNCH_LATENCY_NS;
-		else if (others_ran_until(entry, begin_ns - LATENCY_MAX_NS))
+		else if (others_ran_until(entry, begin_ns - LAUNCH_LATENCY_MAX_NS))
 			writer->crowded_ns += begin_ns - free_ns;
 		begin_ns = free_ns + LAUNCH_LATENCY_NS;
 	}
@@ -161,7 +158,9 @@ static void add_launch(struct entry *entry, double start_ns, double end_ns)
 		tape_reach(tape, cover, tape_time(tape, mark));
 		tape->marks.items[mark].unsure = false;
 	}
-	if (entry->untimed || !call_kind_runs_on_device(call->kind))
+	/* Some of a graph's nodes leave no record, and they may come first or last. */
+	if (entry->untimed || !call_kind_runs_on_device(call->kind) ||
+	    call->kind == CALL_GRAPH_LAUNCH)
 		tape->marks.items[mark].unsure = tape->marks.items[cover].unsure = true;
 	if (graph)
 		replay_record_event(queues, graph, mark);
@@ -197,6 +196,44 @@ static uint32_t awaited_by(struct entry *entry)
 	return MARK_ORIGIN;
 }
 
+/* The stream in which work with no record would have held a wait for this mark; or NULL. */
+static struct replay_stream *stream_behind(struct entry *entry, uint32_t mark)
+{
+	struct replay_queues *queues = &entry->writer->queues;
+	const struct tape *tape = &entry->writer->tape;
+	struct replay_stream *stream;
+
+	if (entry->call->stream)
+		return replay_stream(queues, entry->call->stream);
+	map_each(stream, &queues->streams) {
+		if (tape_time(tape, stream->mark) == tape_time(tape, mark))
+			return stream;
+	}
+	return NULL;
+}
+
+/*
+ * A wait outlasted its work, for more work that left no record or because its thread had no CPU.
+ * Removing the wait would spare neither, so that time stays in the stream and in the thread.
+ */
+static void keep_late_time_in_stream(struct entry *entry, uint32_t mark)
+{
+	struct replay_stream *stream = stream_behind(entry, mark);
+	struct tape *tape = &entry->writer->tape;
+	struct step *step;
+	uint32_t cover;
+
+	if (!stream || tape_time(tape, stream->mark) > work_end_of(entry) + CLOCK_ERROR_NS)
+		return;
+	cover = replay_cover(stream);
+	step = add_step(entry, STEP_LAUNCH, entry->start_ns, entry->start_ns);
+	step->mark = stream->mark;
+	step->other = cover;
+	step->length_ns = entry->end_ns - MAX(entry->start_ns, tape_time(tape, stream->mark));
+	tape_reach(tape, stream->mark, entry->end_ns);
+	tape_reach(tape, cover, entry->end_ns);
+}
+
 static void add_wait(struct entry *entry, uint32_t mark)
 {
 	struct tape_writer *writer = entry->writer;
@@ -207,6 +244,11 @@ static void add_wait(struct entry *entry, uint32_t mark)
 
 	if (!entry->ruling->place)
 		work_end_ns = MAX(work_end_ns, tape_time(&writer->tape, mark));
+	/* Where that time has gone into the awaited mark, the wait must not add it again. */
+	if (entry->ruling->late_ns) {
+		keep_late_time_in_stream(entry, mark);
+		work_end_ns = MAX(work_end_ns, MIN(tape_time(&writer->tape, mark), entry->end_ns));
+	}
 	if (entry->call->kind == CALL_CONTEXT_SYNC) {
 		const struct replay_stream *last =
 			map_find(&writer->queues.streams, &entry->thread->last_stream);
@@ -218,6 +260,7 @@ static void add_wait(struct entry *entry, uint32_t mark)
 	step->mark = mark;
 	step->other = narrow;
 	step->ready_ns = call_kind_enqueues(entry->call->kind) ? MIN(duration_ns, ENQUEUE_NS) : 0;
+	step->ready_ns = MAX(step->ready_ns, (float)entry->ruling->late_ns);
 	if (mark) {
 		step->length_ns = entry->end_ns - work_end_ns;
 		step->own_ns = MAX(step->length_ns, step->ready_ns);

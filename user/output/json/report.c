@@ -91,6 +91,7 @@ static void spool_wait(struct observer *observer, const struct wait *wait)
 	json_number(json, "start_ns", wait->start_ns);
 	json_number(json, "duration_ns", wait->end_ns - wait->start_ns);
 	write_parts(json, wait->part_ns);
+	json_number(json, "late_ns", wait_late_ns(wait));
 	neighbours_write_of_wait(json, catalog, wait);
 	json_number(json, "calls", wait->calls);
 	json_bool(json, "inferred", wait->inferred);
@@ -149,7 +150,8 @@ static void write_savings(yajl_gen json, const struct savings *savings, uint32_t
 	write_saving(json, "top_sites_ns",
 		     savings_of_what_if(savings, process, WHAT_IF_TOP_SITES, 0));
 	write_saving(json, "all_sites_ns", all);
-	json_bool(json, "upper_bound", all.upper_bound);
+	json_bool(json, "upper_bound", false);
+	json_bool(json, "estimate", all.is_estimate);
 	json_number_or_null(json, "recorded_ns", check.replayed, check.recorded_ns);
 	json_number_or_null(json, "replayed_ns", check.replayed, check.replayed_ns);
 	json_text(json, "obstacle", check.obstacle);

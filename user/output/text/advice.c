@@ -80,6 +80,10 @@ void text_advice_print_verdict(struct page *page, const struct output_context *c
 		counts[other->verdict] = 0;
 		free(text);
 	}
+	if (usual == BOUND_UNEXPLAINED)
+		page_paragraph(
+			page, INK_FAINT, 0,
+			"The trace cannot tell among a graph's host nodes, prefetches, waits on memory, untraced processes and a thread with no CPU.");
 	print_scope(page, typical, advice_of(context->advice, typical->id));
 }
 

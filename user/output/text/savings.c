@@ -9,7 +9,7 @@
 /* A gain below this share of the run, and below a millisecond, is only the cost of the calls. */
 #define NEGLIGIBLE_SHARE 1000
 
-/* Of several ranks, the one that gains most: their job can gain no more. */
+/* Of several ranks, the one that gains most, which stands for their job. */
 struct estimate {
 	struct saving saving;
 	uint64_t duration_ns;
@@ -70,10 +70,10 @@ static char *describe(const struct estimate *estimate, const struct rank_group *
 		return alloc_string("no shorter");
 	if (!is_notable(estimate))
 		return alloc_printf("less than 1%% shorter (%s)", units_duration(ns).text);
-	return alloc_printf("%s %s shorter (%s)",
-			    estimate->saving.upper_bound || group->members.count > 1 ? "at most" :
-										       "about",
-			    units_percent(ns, estimate->duration_ns).text, units_duration(ns).text);
+	return alloc_printf(
+		"%s %s shorter (%s)",
+		estimate->saving.is_estimate || group->members.count > 1 ? "an estimated" : "about",
+		units_percent(ns, estimate->duration_ns).text, units_duration(ns).text);
 }
 
 static char *describe_move(const struct catalog *catalog, uint32_t from_site,
@@ -227,8 +227,8 @@ void text_savings_print_together(struct page *page, const struct output_context 
 		page_paragraph(
 			page, INK_FAINT, 0,
 			"A saving assumes that the host can go on without the result, which no trace shows.%s",
-			all.saving.upper_bound ?
-				" With collectives it is an upper bound: the other ranks must keep up." :
+			all.saving.is_estimate ?
+				" With collectives it is only an estimate: the other ranks can make it more or less." :
 				"");
 	print_obstacle(page, context, group);
 }

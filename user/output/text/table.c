@@ -46,10 +46,10 @@ struct suffixes {
 };
 
 static const char *const part_meanings[PART_COUNT] = {
-	[PART_UNEXPLAINED] = "unexplained: awaited work with no device times",
+	[PART_UNEXPLAINED] = "unexplained: no device record covers this time",
 	[PART_OTHER_WORK] = "other work: the GPU ran something that was not awaited",
-	[PART_QUEUED] = "queued: launch latency, or a tenant that we do not trace",
-	[PART_DRIVER] = "driver: no awaited work was left",
+	[PART_QUEUED] = "queued: launch latency",
+	[PART_DRIVER] = "driver: returning, once no awaited work was left",
 };
 
 static int by_work(const struct work_total *left, const struct work_total *right)
