@@ -6,9 +6,9 @@
 
 #include "base/text.h"
 #include "capture/probes/probe_sites.h"
-#include "capture/source/statement.h"
 #include "model/kernel_name.h"
 #include "model/label.h"
+#include "model/source_text.h"
 #include "model/validator.h"
 #include "support/fuzz.h"
 #include "symbols/binary.h"
@@ -160,13 +160,40 @@ static void fuzz_name(uint8_t variant, const uint8_t *data, size_t size)
 	free(name);
 }
 
+static void check_statement(char *statement, enum source_language language)
+{
+	char *alone = statement ? source_statement_alone(statement, language) : NULL;
+	char *again = alone ? source_statement_alone(alone, language) : NULL;
+
+	require(!statement || (*statement && !strchr(statement, '\n')));
+	/* An export of an export shows nothing that the first one hid. */
+	require(!again || strlen(again) <= strlen(alone));
+	free(again);
+	free(alone);
+	free(statement);
+}
+
+/* Whatever text is put into a string of several lines, none of its lines shows any of it. */
+static void check_hidden(const char *text, uint32_t line, enum source_language language)
+{
+	bool python = language == LANGUAGE_PYTHON;
+	char *file = alloc_printf(python ? "f('''%s ''')" : "f(R\"=(%s)=\")", text);
+	char *statement = source_statement_at(file, line, language, false);
+
+	if (statement && !strstr(text, python ? "'''" : ")=\""))
+		require(!statement[strspn(statement, "fR('\".)")]);
+	free(statement);
+	free(file);
+}
+
 static void fuzz_source(uint8_t variant, const uint8_t *data, size_t size)
 {
-	char *text = strndup((const char *)data, size),
-	     *statement = statement_at(text, variant % 8);
+	enum source_language language = variant & 8 ? LANGUAGE_C : LANGUAGE_PYTHON;
+	char *text = strndup((const char *)data, size);
 
-	require(!statement || !strchr(statement, '\n'));
-	free(statement);
+	check_statement(source_statement_at(text, variant % 8, language, variant & 16), language);
+	check_statement(source_statement_alone(text, language), language);
+	check_hidden(text, variant % 8, language);
 	free(text);
 }
 

@@ -117,6 +117,8 @@ def symbols(scratch: Path) -> Iterator[bytes]:
     ):
         yield bytes([4, 20]) + name.encode()
     yield bytes([5, 2]) + b"x = 1\n  f(a, ')\\'',  # why\n  # more\n  [b],\n)\n"
+    yield bytes([5, 2]) + b"s = rf'''a {{\n{g(x['k'], {1: 2})!r:>{w}} \\N{b}\n''' \\\n + 'cuda:0'\n"
+    yield bytes([5, 10]) + b'/* a\n*/ f(R"x(b\n)x", 1\'0, \'"\', // c \\\n#if d\n(char *)"e");\n'
 
 
 def procfs(scratch: Path) -> Iterator[bytes]:

@@ -17,6 +17,12 @@ const char *argp_program_version = "gputrace-bpf " GPUTRACE_VERSION;
 			"What a profile shows: waiting by sync site, waiting by launch site (the default), or GPU time" \
 	}
 
+#define SOURCE_STRINGS_OPTION                                                                                            \
+	{                                                                                                                \
+		"source-strings", KEY_SOURCE_STRINGS, NULL, 0,                                                           \
+			"Keep the string literals in source lines. They may be secrets, so share such outputs with care" \
+	}
+
 #define INPUT_KINDS                                                                            \
 	"FILE is a recording, a PyTorch profiler trace or an Nsight Systems SQLite export, "   \
 	"plain or compressed; - is standard input. Several of the last two, or a folder or a " \
@@ -35,6 +41,7 @@ const struct argp_option help_trace_options[] = {
 	{ .doc = "Output:" },
 	OUTPUT_OPTION,
 	WEIGHT_OPTION,
+	SOURCE_STRINGS_OPTION,
 	{ .doc = "Probes and the agent:" },
 	{ "runtime-api", KEY_RUNTIME_API, NULL, 0,
 	  "Probe libcudart's launches too, for their names; costs two more traps each" },
@@ -56,7 +63,9 @@ const struct argp_option help_trace_options[] = {
 	{ 0 },
 };
 
-const struct argp_option help_export_options[] = { OUTPUT_OPTION, WEIGHT_OPTION, { 0 } };
+const struct argp_option help_export_options[] = {
+	OUTPUT_OPTION, WEIGHT_OPTION, SOURCE_STRINGS_OPTION, { 0 }
+};
 
 const struct argp_option help_report_options[] = {
 	{ "json", KEY_JSON, NULL, 0, "Print the report as JSON" },
@@ -69,6 +78,7 @@ const struct argp_option help_report_options[] = {
 const struct argp_option help_timeline_options[] = {
 	{ "timeline", KEY_TIMELINE, NULL, 0,
 	  "Draw threads and streams around the longest wait, or from --from to --to" },
+	SOURCE_STRINGS_OPTION,
 	{ 0 },
 };
 

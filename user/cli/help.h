@@ -30,6 +30,7 @@ enum option_key {
 	KEY_TO,
 	KEY_AROUND_WORST,
 	KEY_TIMELINE,
+	KEY_SOURCE_STRINGS,
 };
 
 extern const struct argp_option help_trace_options[];

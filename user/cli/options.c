@@ -155,6 +155,8 @@ static bool *flag_for(struct options *options, int key)
 		return &options->no_uprobe_multi;
 	case KEY_NO_RETURN_PROBES:
 		return &options->no_return_probes;
+	case KEY_SOURCE_STRINGS:
+		return &options->source_strings;
 	case KEY_JSON:
 		return &options->json;
 	case KEY_WAITS:

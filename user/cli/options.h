@@ -48,6 +48,7 @@ struct options {
 	enum grouping by;
 	enum measure weight;
 	unsigned int top;
+	bool source_strings;
 	bool json;
 	bool list_waits;
 	bool timeline;

@@ -6,6 +6,7 @@
 #include "analysis/engine.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "model/source_filter.h"
 #include "output/output.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
@@ -35,6 +36,8 @@ struct destination {
 
 struct pipeline {
 	struct sink sink;
+	struct source_filter source_filter;
+	bool source_strings;
 	struct catalog catalog;
 	struct view view;
 	struct summary summary;
@@ -65,6 +68,10 @@ static void pipeline_put(struct sink *sink, const struct record *record)
 {
 	struct pipeline *pipeline = container_of(sink, struct pipeline, sink);
 
+	if (!pipeline->source_strings)
+		record = source_filter_apply(&pipeline->source_filter, record);
+	if (!record)
+		return;
 	array_each(next, &pipeline->sinks)
 		(*next)->put(*next, record);
 	if (record->type == RECORD_END) {
@@ -167,6 +174,7 @@ int pipeline_add_outputs(struct pipeline *pipeline, const struct options *option
 					  .list_waits = true,
 					  .input_path = path_to_cut_from(options) };
 
+	pipeline->source_strings = options->source_strings;
 	pipeline_add_advice(pipeline, options);
 	context.savings = pipeline->savings;
 	context.advice = &pipeline->advice;
@@ -302,6 +310,7 @@ int pipeline_close(struct pipeline *pipeline)
 	ledger_free(&pipeline->ledger);
 	summary_free(&pipeline->summary);
 	view_free(&pipeline->view);
+	source_filter_free(&pipeline->source_filter);
 	catalog_free(&pipeline->catalog);
 	array_free(&pipeline->destinations);
 	array_free(&pipeline->sinks);

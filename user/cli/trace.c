@@ -9,6 +9,7 @@
 #include "base/procfs.h"
 #include "base/units.h"
 #include "capture/capture.h"
+#include "capture/source/source_lines.h"
 #include "cli/agent_path.h"
 #include "cli/commands.h"
 #include "cli/consent.h"
@@ -353,6 +354,7 @@ static struct capture *load_capture(const struct trace_run *run)
 {
 	const struct options *options = run->options;
 
+	source_lines_keep_strings(options->source_strings);
 	return capture_new(&(struct capture_options){
 		.probes = { options->ring_size, options->runtime_api, options->no_uprobe_multi,
 			    options->no_return_probes, options->no_stacks, options->host_wide },

@@ -29,7 +29,7 @@ SENTENCES = re.compile(r"\.(verdict\.text|findings\.\d+\.(title|evidence|remedy)
 
 
 def whole_report(path):
-    return report_of(path, "--by", "line")
+    return report_of(path, "--by", "line", "--source-strings")
 
 
 def check_kept(old, new, where=""):
@@ -68,7 +68,7 @@ def test_the_page_describes_every_type_of_record_to_the_byte(tmp_path):
     assert {record["type"] for record in records} == set(TYPES)
     (stored,), again = chunks(SAMPLE), encode(records)
     assert (again.shape, again.time) == (stored.shape, stored.time)
-    gputrace("export", SAMPLE, "-o", tmp_path / "today.gtrace")
+    gputrace("export", SAMPLE, "--source-strings", "-o", tmp_path / "today.gtrace")
     assert read_records(tmp_path / "today.gtrace") == records
 
 

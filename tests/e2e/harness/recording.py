@@ -118,7 +118,7 @@ def check_of(packed, shape, time):
 
 def chunks(path):
     data, at = Path(path).read_bytes(), 16
-    assert data[:at] == MAGIC + struct.pack("<I", 1)
+    assert data[:at] in (MAGIC + struct.pack("<I", version) for version in (1, 2))
     while at < len(data):
         packed, shape, time, check = struct.unpack_from("<4I", data, at)
         at += 16 + packed

@@ -77,7 +77,7 @@ def test_the_recording_keeps_the_text_as_it_was(tmp_path, home):
     for recording in (traced.recording, tmp_path / "cut.gtrace"):
         rows = rows_by("line", recording)
         assert row_at(rows, script, 4)["source"] == "cuda.driver.cuCtxSynchronize()"
-        joined = r'result = cuda.driver.cuStreamSynchronize(cuda.LEGACY) or "\x1b[2J)"'
+        joined = 'result = cuda.driver.cuStreamSynchronize(cuda.LEGACY) or "..."'
         assert row_at(rows, script, 5)["source"] == joined
 
 
@@ -126,7 +126,7 @@ def test_root_without_its_capabilities_is_not_lent_ours(home, start):
     private, public = write(home / "private.py", SECRET, 0o600), write(home / "public.py", "shown")
     os.chown(private, UID, GID)
     job = [sys.executable, "pretender.py", private, public]
-    assert record(home, start, *job)[str(private)] == SECRET
+    assert record(home, start, *job)[str(private)] == "password = '...'"
     texts = record(home, start, "setpriv", "--bounding-set=-dac_override,-dac_read_search", *job)
     assert texts == {str(private): None, str(public): "shown"}
 

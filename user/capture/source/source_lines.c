@@ -11,7 +11,7 @@
 #include "base/map.h"
 #include "base/procfs.h"
 #include "capture/source/file_rights.h"
-#include "capture/source/statement.h"
+#include "model/source_text.h"
 
 /* A process may name any number of lines, and the probes' ring fills while we read. */
 #define READ_BUDGET_BYTES (512 << 20)
@@ -45,6 +45,13 @@ struct source_lines {
 	ARRAY(struct frame) frames; /* by id */
 	ARRAY(uint32_t) pids;	    /* by process id */
 };
+
+static bool keep_strings;
+
+void source_lines_keep_strings(bool keep)
+{
+	keep_strings = keep;
+}
 
 static uint64_t ns_of(struct timespec time)
 {
@@ -84,7 +91,7 @@ static char *read_statement(struct source_owner *owner, const struct frame *fram
 {
 	struct file_text file;
 	int error = read_as_owner(owner, path, &file);
-	char *statement;
+	char *statement = NULL;
 
 	owner->spent_bytes += OPEN_COST_BYTES;
 	if (error == -ETIMEDOUT) {
@@ -96,8 +103,9 @@ static char *read_statement(struct source_owner *owner, const struct frame *fram
 	if (error)
 		return NULL;
 	owner->spent_bytes += file.status.st_size;
-	statement = is_current(owner, frame, &file.status) ? statement_at(file.text, frame->line) :
-							     NULL;
+	if (is_current(owner, frame, &file.status))
+		statement = source_statement_at(file.text, frame->line, source_language_of(path),
+						keep_strings);
 	free(file.text);
 	return statement;
 }

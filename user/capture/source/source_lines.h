@@ -10,6 +10,9 @@
 
 struct source_lines;
 
+/* For the whole program. Unless it is called, no string literal enters a trace. */
+void source_lines_keep_strings(bool keep);
+
 struct source_lines *source_lines_new(struct sink *next);
 struct sink *source_lines_sink(struct source_lines *lines);
 
