@@ -28,6 +28,7 @@ enum verb {
 	HOST,
 	RECORD,
 	FOLLOW,
+	HOLD_CONTEXT,
 	SYNC,
 	SYNC_EVENT,
 	SYNC_DEVICE,
@@ -53,12 +54,25 @@ struct run {
 	struct engine *engine;
 	uint64_t now_ns, done_ns[STREAMS], event_ns[EVENTS], launches[STREAMS];
 	uint64_t queue_ns[STREAMS][DEPTH];
+	bool created[STREAMS];
 };
 
 #define add(program, ...) array_push(&(program)->lines, (struct line){ __VA_ARGS__ })
 
+/* As late as can be, so that some streams are made after their context was held. */
+static void create_stream(struct run *run, uint32_t id)
+{
+	static const uint32_t kinds[] = { 0, STREAM_LEGACY, STREAM_BLOCKING, STREAM_NON_BLOCKING,
+					  STREAM_NON_BLOCKING };
+
+	if (id && run->engine && !run->created[id])
+		sink_put(engine_sink(run->engine), STREAM, .stream = { id, 1, 1, kinds[id], true });
+	run->created[id] = true;
+}
+
 static void put_call(struct run *run, struct call call, uint64_t end_ns)
 {
+	create_stream(run, call.stream);
 	call.start_ns = run->now_ns;
 	call.end_ns = run->now_ns = end_ns;
 	call.process = call.api = call.context = call.count = call.tid = 1;
@@ -131,6 +145,10 @@ static void execute(struct run *run, const struct line *line, bool removed)
 
 		*done_ns = MAX(*done_ns, *event_ns);
 		wait_until(run, call, CALL_STREAM_WAIT, 0);
+	} else if (line->verb == HOLD_CONTEXT) {
+		for (int stream = LEGACY; stream < STREAMS; stream++)
+			run->done_ns[stream] = MAX(run->done_ns[stream], *event_ns);
+		wait_until(run, call, CALL_CONTEXT_WAIT, 0);
 	} else if (removed) {
 		return;
 	} else if (line->verb == SYNC) {
@@ -163,8 +181,6 @@ static uint64_t measure(const struct program *program, uint32_t site)
 
 static struct run *begin(struct selection selection)
 {
-	static const uint32_t kinds[] = { 0, STREAM_LEGACY, STREAM_BLOCKING, STREAM_NON_BLOCKING,
-					  STREAM_NON_BLOCKING };
 	struct run *run = alloc_new(struct run);
 	struct sink *sink;
 
@@ -182,8 +198,6 @@ static struct run *begin(struct selection selection)
 	sink_put(sink, PROCESS,
 		 .process = { 1, 1, PROCESS_DEVICE_TIMES, RANK_NONE, 1, .start_ns = START_NS });
 	sink_put(sink, GPU, .gpu = { 1, 1 });
-	for (uint32_t id = LEGACY; id < STREAMS; id++)
-		sink_put(sink, STREAM, .stream = { id, 1, 1, kinds[id], true });
 	return run;
 }
 
@@ -326,6 +340,21 @@ static void a_narrowed_sync_lets_the_other_stream_run_on(void **state)
 	release(run, &program);
 }
 
+static void a_held_context_holds_the_streams_that_it_makes_later(void **state)
+{
+	struct program program = { 0 };
+	struct run *run;
+
+	add(&program, LAUNCH, FREE_1, .ns = 10 * MS);
+	add(&program, RECORD, FREE_1);
+	add(&program, SYNC, FREE_1, .site = 1);
+	add(&program, HOLD_CONTEXT);
+	add(&program, LAUNCH, FREE_2, .ns = 10 * MS);
+	run = analyse(&program);
+	assert_near(saving_at(run, 1), 0, 30 * US);
+	release(run, &program);
+}
+
 static void start_up_and_what_is_not_selected_can_be_left_out(void **state)
 {
 	struct program program = { 0 };
@@ -445,16 +474,18 @@ static void a_sampled_process_gets_no_figure(void **state)
 
 static struct line random_line(unsigned int *seed, uint32_t site)
 {
-	static const enum verb verbs[] = { LAUNCH, LAUNCH,     LAUNCH,	    LAUNCH, HOST,   HOST,
-					   HOST,   RECORD,     RECORD,	    FOLLOW, FOLLOW, SYNC,
-					   READ,   SYNC_EVENT, SYNC_DEVICE, RELEASE };
+	static const enum verb verbs[] = { LAUNCH,  LAUNCH,	 LAUNCH, LAUNCH,     HOST,
+					   HOST,    HOST,	 RECORD, RECORD,     FOLLOW,
+					   FOLLOW,  SYNC,	 READ,	 SYNC_EVENT, SYNC_DEVICE,
+					   RELEASE, HOLD_CONTEXT };
 	struct line line = { verbs[rand_r(seed) % LENGTH_OF(verbs)] };
 
 	line.stream = LEGACY + rand_r(seed) % (STREAMS - LEGACY);
 	line.event = rand_r(seed) % EVENTS;
 	line.ns = (200 + rand_r(seed) % 3000) * US;
 	line.site = line.verb >= SYNC ? site : 0;
-	if (line.verb == SYNC_EVENT || line.verb == SYNC_DEVICE || line.verb == RELEASE)
+	if (line.verb == SYNC_EVENT || line.verb == SYNC_DEVICE || line.verb == RELEASE ||
+	    line.verb == HOLD_CONTEXT)
 		line.stream = 0;
 	return line;
 }
@@ -509,6 +540,7 @@ int main(void)
 		cmocka_unit_test(a_wait_moves_to_the_next_sync_or_free),
 		cmocka_unit_test(the_host_gets_only_a_queue_ahead),
 		cmocka_unit_test(a_narrowed_sync_lets_the_other_stream_run_on),
+		cmocka_unit_test(a_held_context_holds_the_streams_that_it_makes_later),
 		cmocka_unit_test(start_up_and_what_is_not_selected_can_be_left_out),
 		cmocka_unit_test(waits_at_the_edges_of_a_short_selection_do_not_void_the_rest),
 		cmocka_unit_test(a_trace_of_many_tapes_loses_little),

@@ -49,39 +49,47 @@ const char *watcher_label(struct catalog *catalog, const struct topic *topic)
 				       .flags = key->flags & TOPIC_PAGEABLE ? OP_PAGEABLE : 0 });
 }
 
+static struct topic *topic_of_copy(struct watched *process, uint32_t site, uint32_t api,
+				   uint8_t direction)
+{
+	return journal_topic(&process->journal, &(struct topic_key){ site, api, .kind = TOPIC_COPY,
+								     .direction = direction });
+}
+
 static void note_copy(struct watched *process, const struct call *call, uint32_t site)
 {
 	const struct op *op = call->op_count ? &call->ops[0] : NULL;
-	struct topic_key key = { site, call->api, .kind = TOPIC_COPY,
-				 .direction = op ? op->direction : call->direction };
-	struct topic *topic = journal_topic(&process->journal, &key);
 
-	process->last_copy = topic;
-	process->last_copy_tid = call->tid;
-	process->last_copy_is_pageable = op && (op->flags & OP_PAGEABLE);
-	journal_add(&process->journal, topic, call->start_ns,
+	journal_add(&process->journal,
+		    topic_of_copy(process, site, call->api, op ? op->direction : call->direction),
+		    call->start_ns,
 		    &(struct tally){ 1,
 				     { [AMOUNT_NS] = call->end_ns - call->start_ns,
 				       [COPY_BYTES] = op && op->bytes ? op->bytes : call->bytes,
-				       [COPY_PAGEABLE] = process->last_copy_is_pageable,
+				       [COPY_PAGEABLE] = op && (op->flags & OP_PAGEABLE),
 				       [COPY_DEVICE_NS] = op ? op->end_ns - op->start_ns : 0 } });
 }
 
-/* In C the two have a line each. They count at the one that waits: the copy's, if it is pageable.
- */
-static void note_sync_after_copy(struct watched *process, const struct call *call, uint32_t site)
+/* In C a copy and its sync have a line each. They count at the copy's, if that is pageable. */
+static void watch_ruling(struct observer *observer, const struct call *call,
+			 const struct ruling *ruling)
 {
-	const struct topic_key *copy = &process->last_copy->key;
-	struct topic_key key = {
-		site, call->api, copy->name, TOPIC_WAIT, WAIT_COPY, copy->direction
-	};
-	struct topic *at_sync = journal_topic(&process->journal, &key), *at_copy;
+	struct watcher *watcher = watch_of(observer);
+	const struct recent_copy *copy = ruling->copy;
+	struct topic *at_sync, *at_copy;
+	struct watched *process;
+	struct topic_key key;
 
-	key.site = copy->site;
+	if (!copy)
+		return;
+	process = watcher_process(watcher, call->process);
+	key = watcher_key_of_place(ruling->place, catalog_site_of(watcher->catalog, call->stack));
+	at_sync = journal_topic(&process->journal, &key);
+	key.site = catalog_site_of(watcher->catalog, copy->stack);
 	at_copy = journal_topic(&process->journal, &key);
-	at_sync->copies = at_copy->copies = process->last_copy;
-	at_sync->joined_to = at_copy->joined_to =
-		process->last_copy_is_pageable ? at_copy : at_sync;
+	at_sync->copies = at_copy->copies =
+		topic_of_copy(process, key.site, copy->api, copy->direction);
+	at_sync->joined_to = at_copy->joined_to = copy->pageable ? at_copy : at_sync;
 }
 
 static void note_memory_call(struct watched *process, const struct call *call, uint32_t site)
@@ -137,11 +145,6 @@ static void watch_call(struct observer *observer, const struct call *call, uint6
 	if (is_set_up(process, call))
 		process->set_up_ns =
 			call->kind == CALL_LAUNCH ? call->ops[0].start_ns : call->end_ns;
-	if (process->last_copy && call->tid == process->last_copy_tid && call->kind != CALL_OTHER) {
-		if (call->kind == CALL_STREAM_SYNC)
-			note_sync_after_copy(process, call, site);
-		process->last_copy = NULL;
-	}
 	switch (call->kind) {
 	case CALL_COPY:
 		note_copy(process, call, site);
@@ -426,7 +429,8 @@ void watcher_init(struct watcher *watcher, struct catalog *catalog, const struct
 						   .op = watch_op,
 						   .wait = watch_wait,
 						   .gpu_span = watch_gpu_span,
-						   .settled = watch_settled },
+						   .settled = watch_settled,
+						   .ruled = watch_ruling },
 				     .catalog = catalog,
 				     .summary = summary };
 }

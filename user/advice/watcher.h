@@ -19,10 +19,6 @@ struct watched {
 	/* The first kernel after the last such call; with no kernels, the first operation. */
 	uint64_t active_from_ns;
 	bool has_kernels;
-	/* The latest copy, while its thread has made no other call. */
-	const struct topic *last_copy;
-	uint32_t last_copy_tid;
-	bool last_copy_is_pageable;
 	uint64_t busiest_stream_ns, all_streams_ns;
 };
 

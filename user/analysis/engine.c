@@ -76,50 +76,68 @@ static struct open_wait *open_wait(struct engine *engine, struct engine_process 
 }
 
 /* PyTorch's .item() and .cpu() are a copy and a sync, and either may be the one that waits. */
-static void pair_copy_with_sync(struct engine *engine, struct engine_thread *thread,
-				const struct call *call, struct open_wait *open)
+static void pair_sync_with_copy(const struct engine *engine, const struct engine_thread *thread,
+				const struct call *call, struct open_wait *open,
+				struct ruling *ruling)
 {
-	if (open && call->kind == CALL_STREAM_SYNC && thread->copy_api &&
-	    thread->copy_stream == call->stream &&
-	    engine->now_ns < thread->copy_end_ns + SETTLE_NS) {
-		struct open_wait *pair[] = { open, thread->copy_wait };
+	struct open_wait *pair[] = { open, thread->copy_wait };
+	const struct recent_copy *copy = &thread->copy;
 
-		for (size_t i = 0; i < LENGTH_OF(pair) && pair[i]; i++) {
-			pair[i]->wait.place.copy_api = thread->copy_api;
-			pair[i]->wait.place.sync_api = call->api;
-			pair[i]->wait.place.direction = thread->copy_direction;
-		}
-	}
-	if (call->kind == CALL_OTHER)
+	if (call->kind != CALL_STREAM_SYNC || !copy->api || copy->stream != call->stream ||
+	    engine->now_ns >= copy->pairs_until_ns)
 		return;
-	thread->copy_api = call->kind == CALL_COPY ? call->api : 0;
-	thread->copy_stream = call->stream;
-	thread->copy_direction = direction_of(call);
-	thread->copy_end_ns = call->end_ns;
-	thread->copy_wait = open && open->wait.place.cause == WAIT_COPY ? open : NULL;
+	for (size_t i = 0; i < LENGTH_OF(pair) && pair[i]; i++) {
+		pair[i]->wait.place.copy_api = copy->api;
+		pair[i]->wait.place.sync_api = call->api;
+		pair[i]->wait.place.direction = copy->direction;
+	}
+	ruling->copy = copy;
+	ruling->follows_copy_wait = thread->copy_wait;
 }
 
-static void tell_ruling(struct engine *engine, const struct call *call,
-			const struct open_wait *open, bool after_copy_wait)
+static void remember_copy(struct engine_thread *thread, const struct call *call,
+			  struct open_wait *open)
 {
-	struct ruling ruling = { 0 };
-
-	if (!engine->observer->ruled)
+	if (call->kind == CALL_OTHER)
 		return;
-	if (open) {
-		ruling.place = &open->wait.place;
-		ruling.work_end_ns = open->split.last.op.end_ns;
-		ruling.late_ns = wait_late_ns(&open->wait);
-		ruling.follows_copy_wait = after_copy_wait && wait_place_is_paired(ruling.place);
-		array_each(piece, &open->split.timeline.pieces) {
-			ruling.ends_unexplained |=
-				piece->part == PART_UNEXPLAINED &&
-				piece->start_ns != open->wait.late_from_ns &&
-				piece->end_ns >
-					MAX(piece->start_ns, ruling.work_end_ns) + WAKE_UP_MAX_NS;
-		}
+	thread->copy.api = 0;
+	if (call->kind != CALL_COPY)
+		return;
+	thread->copy = (struct recent_copy){
+		.pairs_until_ns = call->end_ns + SETTLE_NS,
+		.api = call->api,
+		.stack = call->stack,
+		.stream = call->stream,
+		.direction = direction_of(call),
+		.pageable = call->op_count && (call->ops[0].flags & OP_PAGEABLE),
+	};
+	thread->copy_wait = open && open->wait.place.cause == WAIT_COPY ? open : NULL;
+	/* However late a sync comes, it is for the result if that is still on its way. */
+	if (!open && call->op_count && thread->copy.direction == COPY_TO_HOST)
+		thread->copy.pairs_until_ns = MAX(thread->copy.pairs_until_ns, call->ops[0].end_ns);
+}
+
+static void rule_on_wait(const struct open_wait *open, struct ruling *ruling)
+{
+	ruling->place = &open->wait.place;
+	ruling->work_end_ns = open->split.last.op.end_ns;
+	ruling->late_ns = wait_late_ns(&open->wait);
+	array_each(piece, &open->split.timeline.pieces) {
+		ruling->ends_unexplained |=
+			piece->part == PART_UNEXPLAINED &&
+			piece->start_ns != open->wait.late_from_ns &&
+			piece->end_ns > MAX(piece->start_ns, ruling->work_end_ns) + WAKE_UP_MAX_NS;
 	}
-	engine->observer->ruled(engine->observer, call, &ruling);
+}
+
+static void tell_ruling(struct engine *engine, struct order *order, const struct call *call,
+			struct ruling *ruling)
+{
+	ruling->edges = order->edges.items;
+	ruling->edge_count = order->edges.count;
+	if (engine->observer->ruled)
+		engine->observer->ruled(engine->observer, call, ruling);
+	order->edges.count = 0;
 }
 
 static void tell_overflow(struct engine *engine, struct engine_process *process, uint32_t id)
@@ -156,7 +174,7 @@ static void add_call(struct engine *engine, const struct call *call)
 	struct engine_process *process;
 	struct engine_thread *thread;
 	struct open_wait *open = NULL;
-	bool after_copy_wait;
+	struct ruling ruling = { 0 };
 
 	advance(engine, call->start_ns);
 	process = process_of(engine, call->process);
@@ -180,11 +198,12 @@ static void add_call(struct engine *engine, const struct call *call)
 			 process->device_times)) {
 		open = open_wait(engine, process, call);
 		open->feeds_gpu = thread->feeds_gpu;
+		pair_sync_with_copy(engine, thread, call, open, &ruling);
+		rule_on_wait(open, &ruling);
 	}
 	hold_conclude(&engine->hold, &process->order, call);
-	after_copy_wait = thread->copy_wait;
-	pair_copy_with_sync(engine, thread, call, open);
-	tell_ruling(engine, call, open, after_copy_wait);
+	tell_ruling(engine, &process->order, call, &ruling);
+	remember_copy(thread, call, open);
 	tell_overflow(engine, process, call->process);
 }
 
@@ -202,7 +221,7 @@ static void add_implied_call(struct engine *engine, struct call call)
 		add_op(engine, &(struct activity){ ++engine->serials, .op = call.ops[i] }, NULL);
 	advance_process(engine, process, call.start_ns);
 	order_apply(&process->order, &call, first_serial);
-	tell_ruling(engine, &call, NULL, false);
+	tell_ruling(engine, &process->order, &call, &(struct ruling){ 0 });
 }
 
 static void add_lone_op(struct engine *engine, const struct op *op)

@@ -25,11 +25,8 @@ struct open_wait {
 struct engine_thread {
 	uint32_t tid;
 	bool feeds_gpu;
-	/* Its previous call, if that was a copy. */
-	uint32_t copy_api, copy_stream;
-	uint16_t copy_direction;
-	uint64_t copy_end_ns;
-	struct open_wait *copy_wait; /* good for SETTLE_NS after copy_end_ns */
+	struct recent_copy copy;     /* its previous call, if that was one */
+	struct open_wait *copy_wait; /* good for SETTLE_NS after the copy */
 };
 
 struct engine_process {

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "analysis/order_edge.h"
 #include "base/clock.h"
 #include "base/macros.h"
 #include "model/record.h"
@@ -125,8 +126,21 @@ static inline uint64_t wait_late_ns(const struct wait *wait)
 		       0;
 }
 
+/* A copy, for as long as a sync of its stream may follow it as one wait. */
+struct recent_copy {
+	uint64_t pairs_until_ns;
+	uint32_t api; /* string; 0 if there is none */
+	uint32_t stack;
+	uint32_t stream;
+	uint16_t direction;
+	bool pageable;
+};
+
 /* What the analysis made of a call as it read it. */
 struct ruling {
+	const struct order_edge *edges; /* since its process's previous call, in order */
+	size_t edge_count;
+	const struct recent_copy *copy; /* of a sync: the copy that it is paired with, or NULL */
 	const struct wait_place *place; /* NULL unless it was a wait; a copy's is not yet paired */
 	uint64_t work_end_ns;		/* of the awaited operation that finished last; or 0 */
 	uint64_t late_ns;	/* it outlasted all known work by this much, which is unexplained */

@@ -7,6 +7,15 @@
 /* Beyond this many nodes (about 40 MB) the process's queues are forgotten, as after a loss. */
 #define LIVE_WORK_MAX (1 << 18)
 
+#define POINT(kind, id) ((struct order_point){ POINT_##kind, id })
+
+static struct order_edge *tell_edge(struct order *order, enum edge_kind kind,
+				    struct order_point point, struct order_point other)
+{
+	array_push(&order->edges, (struct order_edge){ kind, point, other });
+	return array_last(&order->edges);
+}
+
 static void add_unseen(struct order *order, struct work **tail)
 {
 	work_append(&order->graph, tail, WORK_UNSEEN, NULL);
@@ -33,6 +42,30 @@ void order_follow(struct order *order, struct work **tail, struct work *other, b
 		work_join(&order->graph, tail, other, false);
 	else if (other)
 		order_add_doubt(order, tail, other->done_ns);
+}
+
+static void follow_stream(struct order *order, struct order_point point, struct work **tail,
+			  const struct order_stream *other, bool certain)
+{
+	order_follow(order, tail, other->tail, certain);
+	if (certain)
+		tell_edge(order, EDGE_FOLLOWS, point, POINT(STREAM, other->id));
+}
+
+static void follow_event(struct order *order, struct order_point point, struct work **tail,
+			 uint64_t handle, bool inferred)
+{
+	work_join(&order->graph, tail, order_snapshot_of(order, handle), inferred);
+	tell_edge(order, EDGE_FOLLOWS, point, POINT(EVENT, handle));
+}
+
+static void follow_barrier(struct order *order, struct order_stream *stream)
+{
+	if (!stream->context->has_barrier)
+		return;
+	work_join(&order->graph, &stream->tail, stream->context->barrier, false);
+	tell_edge(order, EDGE_FOLLOWS, POINT(STREAM, stream->id),
+		  POINT(BARRIER, stream->context->id));
 }
 
 struct order_context *order_find_context(struct order *order, uint32_t id)
@@ -88,7 +121,7 @@ void order_define_stream(struct order *order, const struct stream *definition)
 	if (!stream->context) {
 		stream->context = order_find_context(order, definition->context);
 		array_push(&stream->context->streams, stream);
-		work_join(&order->graph, &stream->tail, stream->context->barrier, false);
+		follow_barrier(order, stream);
 		if (!definition->seen_created)
 			order_add_doubt(order, &stream->tail, stream->context->blind_until_ns);
 	}
@@ -112,9 +145,12 @@ static void destroy_stream(struct order *order, struct order_stream *stream)
 	struct order_context *context = stream->context;
 
 	work_join(&order->graph, &context->hidden, stream->tail, false);
-	if (stream->ahead_of_legacy && order_may_block_legacy(stream))
-		order_follow(order, &context->retired, stream->tail,
-			     stream->kind == STREAM_BLOCKING);
+	if (stream->ahead_of_legacy && order_may_block_legacy(stream)) {
+		follow_stream(order, POINT(RETIRED, context->id), &context->retired, stream,
+			      stream->kind == STREAM_BLOCKING);
+		context->has_retired = true;
+	}
+	tell_edge(order, EDGE_ENDS, POINT(STREAM, stream->id), POINT(UNSEEN, 0));
 	work_assign(&order->graph, &stream->tail, NULL);
 	work_assign(&order->graph, &stream->adopted, NULL);
 	order_clear_launches(order, stream);
@@ -133,17 +169,21 @@ static void mark_ahead_of_legacy(struct order_stream *stream)
 /* Adds the edges that the legacy stream implies for whatever is put on this stream next. */
 static void order_against_legacy(struct order *order, struct order_stream *stream)
 {
+	struct order_point point = POINT(STREAM, stream->id);
 	struct order_context *context = stream->context;
 
 	if (stream == context->legacy) {
 		array_each(other, &context->ahead_of_legacy) {
 			(*other)->ahead_of_legacy = false;
 			if (order_may_block_legacy(*other))
-				order_follow(order, &stream->tail, (*other)->tail,
-					     (*other)->kind == STREAM_BLOCKING);
+				follow_stream(order, point, &stream->tail, *other,
+					      (*other)->kind == STREAM_BLOCKING);
 		}
 		work_join(&order->graph, &stream->tail, context->retired, false);
 		work_assign(&order->graph, &context->retired, NULL);
+		if (context->has_retired)
+			tell_edge(order, EDGE_FOLLOWS, point, POINT(RETIRED, context->id));
+		context->has_retired = false;
 		context->ahead_of_legacy.count = 0;
 		context->legacy_uses++;
 		return;
@@ -152,7 +192,7 @@ static void order_against_legacy(struct order *order, struct order_stream *strea
 	    stream->legacy_seen != context->legacy_uses) {
 		bool certain = stream->kind == STREAM_BLOCKING;
 
-		order_follow(order, &stream->tail, context->legacy->tail, certain);
+		follow_stream(order, point, &stream->tail, context->legacy, certain);
 		if (certain)
 			stream->legacy_seen = context->legacy_uses;
 	}
@@ -277,11 +317,13 @@ struct work *order_snapshot_of(struct order *order, uint64_t handle)
 	return event->snapshot;
 }
 
-static struct order_event *record_event(struct order *order, uint64_t handle, struct work *work)
+static struct order_event *record_event(struct order *order, uint64_t handle, struct work *work,
+					struct order_point point)
 {
 	struct order_event *event = map_obtain(&order->events, &handle, struct order_event);
 
-	event->foreign = false;
+	tell_edge(order, EDGE_BECOMES, POINT(EVENT, handle), point)->after_own_work = true;
+	event->foreign = point.kind == POINT_UNSEEN;
 	work_assign(&order->graph, &event->snapshot, work);
 	return event;
 }
@@ -290,6 +332,7 @@ void order_forget_event(struct order *order, struct order_event *event)
 {
 	if (!event)
 		return;
+	tell_edge(order, EDGE_ENDS, POINT(EVENT, event->handle), POINT(UNSEEN, 0));
 	work_assign(&order->graph, &event->snapshot, NULL);
 	map_delete(&order->events, event);
 }
@@ -298,11 +341,10 @@ static void launch_graph(struct order *order, struct order_stream *stream, const
 			 uint64_t first_serial)
 {
 	if (call->object)
-		work_join(&order->graph, &stream->tail, order_snapshot_of(order, call->object),
-			  false);
+		follow_event(order, POINT(STREAM, stream->id), &stream->tail, call->object, false);
 	add_work(order, stream, call, first_serial);
 	if (call->object)
-		record_event(order, call->object, stream->tail);
+		record_event(order, call->object, stream->tail, POINT(STREAM, stream->id));
 }
 
 static void enqueue(struct order *order, struct order_stream *stream, const struct call *call,
@@ -321,12 +363,12 @@ static void enqueue(struct order *order, struct order_stream *stream, const stru
 		break;
 	case CALL_EVENT_RECORD:
 		work_join(&order->graph, &point, stream->tail, inferred);
-		record_event(order, call->object, point);
+		record_event(order, call->object, point, POINT(STREAM, stream->id));
 		work_assign(&order->graph, &point, NULL);
 		break;
 	case CALL_STREAM_WAIT:
-		work_join(&order->graph, &stream->tail, order_snapshot_of(order, call->object),
-			  inferred);
+		follow_event(order, POINT(STREAM, stream->id), &stream->tail, call->object,
+			     inferred);
 		break;
 	default:
 		add_work(order, stream, call, first_serial);
@@ -336,7 +378,8 @@ static void enqueue(struct order *order, struct order_stream *stream, const stru
 static void record_context(struct order *order, const struct call *call)
 {
 	struct order_context *context = order_find_context(order, call->context);
-	struct order_event *event = record_event(order, call->object, context->hidden);
+	struct order_event *event =
+		record_event(order, call->object, context->hidden, POINT(CONTEXT, context->id));
 
 	work_join(&order->graph, &event->snapshot, context->barrier, false);
 	array_each(stream, &context->streams)
@@ -346,11 +389,11 @@ static void record_context(struct order *order, const struct call *call)
 static void hold_context(struct order *order, const struct call *call)
 {
 	struct order_context *context = order_find_context(order, call->context);
-	struct work *snapshot = order_snapshot_of(order, call->object);
 
-	work_join(&order->graph, &context->barrier, snapshot, false);
+	follow_event(order, POINT(BARRIER, context->id), &context->barrier, call->object, false);
+	context->has_barrier = true;
 	array_each(stream, &context->streams)
-		work_join(&order->graph, &(*stream)->tail, snapshot, false);
+		follow_barrier(order, *stream);
 }
 
 static void keep_within_memory(struct order *order)
@@ -369,7 +412,7 @@ void order_apply(struct order *order, const struct call *call, uint64_t first_se
 		return;
 	if (call->kind == CALL_EVENT_IMPORT ||
 	    (call->kind == CALL_EVENT_RECORD && (call->flags & CALL_CAPTURED)))
-		record_event(order, call->object, NULL)->foreign = true;
+		record_event(order, call->object, NULL, POINT(UNSEEN, 0));
 	else if (call->flags & CALL_CAPTURED)
 		return;
 	else if (stream && call_kind_enqueues(call->kind))

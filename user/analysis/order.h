@@ -13,6 +13,7 @@ struct order {
 	struct map streams;
 	struct map events; /* and executable graphs: both stand for a point in a stream */
 	ARRAY(struct activity) graph_nodes;
+	ARRAY(struct order_edge) edges; /* made since the engine last took them */
 };
 
 void order_define_stream(struct order *order, const struct stream *stream);

@@ -108,5 +108,6 @@ void order_free(struct order *order)
 	map_free(&order->streams);
 	map_free(&order->events);
 	array_free(&order->graph_nodes);
+	array_free(&order->edges);
 	work_graph_free(&order->graph);
 }

@@ -26,7 +26,8 @@ struct order_context {
 	struct work *barrier; /* from cuCtxWaitEvent: streams made later come after it too */
 	struct work *hidden;  /* work in streams that are destroyed, or that we never saw */
 	struct work *retired; /* the part of that which is ahead of the legacy stream */
-	struct work *guess;   /* keeps the last guess of order_legacy_work alive */
+	bool has_barrier, has_retired; /* even if that work has finished */
+	struct work *guess;	       /* keeps the last guess of order_legacy_work alive */
 };
 
 struct order_event {

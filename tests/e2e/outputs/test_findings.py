@@ -52,6 +52,19 @@ def test_a_copy_and_a_sync_on_two_lines_are_one_finding_at_the_one_that_waits(pa
     assert saving_us(process) == pytest.approx(500, abs=25)
 
 
+@pytest.mark.parametrize("between_us", [10, 3000])
+def test_another_threads_copy_does_not_part_a_copy_from_its_sync(path, between_us):
+    def read_back(program):
+        program.launch("loss", 5000, line=12)
+        program.copy("DtoH", "Pinned", 4, 2, line=20, wait=False)
+        upload = program.trace.call("cudaMemcpyAsync", program.now, tid=PID + 1)
+        program.trace.op("Memcpy HtoD (Pinned -> Device)", upload, program.now + 9, 2, stream=8)
+        program.host(between_us)
+        program.sync(line=21)
+
+    assert found(process_of(write_loop(path, waiting_with(read_back)))) == [("scalar_readback", 21)]
+
+
 def test_a_sync_that_finds_the_gpu_idle_is_not_blamed_for_host_work(path):
     def step(program):
         program.model()

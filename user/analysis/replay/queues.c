@@ -26,6 +26,8 @@ static struct replay_context *context_of(struct replay_queues *queues, uint32_t 
 	if (!context->others) {
 		context->blocking = new_mark(queues, false);
 		context->others = new_mark(queues, false);
+		context->barrier = new_mark(queues, false);
+		context->retired = new_mark(queues, false);
 	}
 	return context;
 }
@@ -46,33 +48,10 @@ struct replay_stream *replay_stream(struct replay_queues *queues, uint32_t id)
 	if (stream->context && stream->context->id == definition->context &&
 	    stream->kind == definition->kind)
 		return stream;
-	if (stream->context && stream->context->legacy == stream->mark)
-		stream->context->legacy = MARK_ORIGIN;
 	stream->context = context_of(queues, definition->context);
 	stream->kind = definition->kind;
-	stream->uses_seen = 0;
-	if (stream->kind == STREAM_LEGACY)
-		stream->context->legacy = stream->mark;
+	stream->context->has_blocking |= stream->kind == STREAM_BLOCKING;
 	return stream;
-}
-
-uint32_t replay_enter(struct replay_queues *queues, struct replay_stream *stream)
-{
-	struct replay_context *context = stream->context;
-
-	if (stream->kind == STREAM_BLOCKING) {
-		if (stream->uses_seen != context->legacy_uses)
-			tape_join(queues->tape, stream->mark, context->legacy);
-		stream->uses_seen = context->legacy_uses;
-		context->blocking_uses++;
-	} else if (stream->kind == STREAM_LEGACY) {
-		if (stream->uses_seen != context->blocking_uses)
-			tape_join(queues->tape, stream->mark, context->blocking);
-		queues->tape->marks.items[context->blocking].unsure = false;
-		stream->uses_seen = context->blocking_uses;
-		context->legacy_uses++;
-	}
-	return replay_cover(stream);
 }
 
 static void forget_event(struct replay_queues *queues, struct replay_event *event)
@@ -99,69 +78,14 @@ static uint32_t obtain_event(struct replay_queues *queues, uint64_t handle)
 	return event->mark;
 }
 
-void replay_record_event(struct replay_queues *queues, uint64_t event, uint32_t mark)
-{
-	tape_assign(queues->tape, obtain_event(queues, event), mark);
-}
-
 static void free_stream(struct replay_queues *queues, struct replay_stream *stream)
 {
-	if (stream->context->legacy == stream->mark)
-		stream->context->legacy = MARK_ORIGIN;
 	for (size_t i = 0; i < MIN(stream->slots_used, QUEUE_SLOTS); i++)
 		tape_drop_mark(queues->tape, stream->slots[i].mark);
 	tape_drop_mark(queues->tape, stream->mark);
 	free(stream->slots);
 	map_delete(&queues->streams, stream);
 	queues->recent = NULL;
-}
-
-static void hold_stream(struct replay_queues *queues, struct replay_stream *stream, uint32_t event)
-{
-	uint32_t cover = replay_enter(queues, stream);
-
-	tape_join(queues->tape, stream->mark, event);
-	tape_join(queues->tape, cover, event);
-}
-
-static void hold_context(struct replay_queues *queues, const struct call *call)
-{
-	uint32_t event = obtain_event(queues, call->object);
-	struct replay_stream *stream;
-
-	map_each(stream, &queues->streams) {
-		if (stream->context->id == call->context)
-			tape_join(queues->tape, stream->mark, event);
-	}
-}
-
-void replay_order(struct replay_queues *queues, const struct call *call)
-{
-	struct replay_stream *stream = replay_stream(queues, call->stream);
-
-	if (call->kind == CALL_EVENT_IMPORT ||
-	    (call->kind == CALL_EVENT_RECORD && (call->flags & CALL_CAPTURED))) {
-		uint32_t mark = obtain_event(queues, call->object);
-
-		tape_assign(queues->tape, mark, MARK_ORIGIN);
-		queues->tape->marks.items[mark].unsure = true;
-	} else if (call->flags & CALL_CAPTURED) {
-		return;
-	} else if (stream && call->kind == CALL_EVENT_RECORD) {
-		replay_enter(queues, stream);
-		replay_record_event(queues, call->object, stream->mark);
-	} else if (stream && call->kind == CALL_STREAM_WAIT) {
-		hold_stream(queues, stream, obtain_event(queues, call->object));
-	} else if (stream && call->kind == CALL_STREAM_DESTROY) {
-		free_stream(queues, stream);
-	} else if (call->kind == CALL_EVENT_DESTROY) {
-		forget_event(queues, map_find(&queues->events, &call->object));
-	} else if (call->kind == CALL_CONTEXT_RECORD) {
-		replay_record_event(queues, call->object,
-				    replay_context_work(queues, call, queues->tape->end_ns));
-	} else if (call->kind == CALL_CONTEXT_WAIT) {
-		hold_context(queues, call);
-	}
 }
 
 /* What outlasted a call was not awaited by it, whatever the rules say. */
@@ -188,8 +112,7 @@ uint32_t replay_stream_work(struct replay_queues *queues, uint32_t id, double li
 
 	if (!stream)
 		return MARK_ORIGIN;
-	behind = stream->kind == STREAM_LEGACY &&
-		 stream->uses_seen != stream->context->blocking_uses;
+	behind = stream->kind == STREAM_LEGACY && stream->context->has_blocking;
 	return gather(queues, stream->mark, behind ? stream->context->blocking : MARK_ORIGIN,
 		      limit_ns);
 }
@@ -201,14 +124,78 @@ uint32_t replay_event_work(struct replay_queues *queues, uint64_t handle, double
 	return gather(queues, event ? event->mark : MARK_ORIGIN, MARK_ORIGIN, limit_ns);
 }
 
+static uint32_t context_work(struct replay_queues *queues, const struct replay_context *context,
+			     double limit_ns)
+{
+	return gather(queues, context->others,
+		      context->has_blocking ? context->blocking : MARK_ORIGIN, limit_ns);
+}
+
 uint32_t replay_context_work(struct replay_queues *queues, const struct call *call, double limit_ns)
 {
 	const struct replay_stream *stream = replay_stream(queues, call->stream);
-	const struct replay_context *context =
-		stream ? stream->context : context_of(queues, call->context);
 
-	return gather(queues, context->others,
-		      context->blocking_uses ? context->blocking : MARK_ORIGIN, limit_ns);
+	return context_work(queues, stream ? stream->context : context_of(queues, call->context),
+			    limit_ns);
+}
+
+static uint32_t mark_of(struct replay_queues *queues, struct order_point point)
+{
+	switch (point.kind) {
+	case POINT_STREAM:
+		return replay_stream(queues, point.id)->mark;
+	case POINT_EVENT:
+		return obtain_event(queues, point.id);
+	case POINT_CONTEXT:
+		return context_work(queues, context_of(queues, point.id), queues->tape->end_ns);
+	case POINT_BARRIER:
+		return context_of(queues, point.id)->barrier;
+	case POINT_RETIRED:
+		return context_of(queues, point.id)->retired;
+	default:
+		return MARK_ORIGIN;
+	}
+}
+
+static void follow(struct replay_queues *queues, const struct order_edge *edge)
+{
+	uint32_t other = mark_of(queues, edge->other);
+
+	tape_join(queues->tape, mark_of(queues, edge->point), other);
+	/* An event's work may be another context's, which this one's marks must now cover. */
+	if (edge->other.kind != POINT_EVENT)
+		return;
+	tape_join(queues->tape,
+		  edge->point.kind == POINT_STREAM ?
+			  replay_cover(replay_stream(queues, edge->point.id)) :
+			  context_of(queues, edge->point.id)->others,
+		  other);
+}
+
+static void become(struct replay_queues *queues, const struct order_edge *edge)
+{
+	uint32_t mark = mark_of(queues, edge->point);
+
+	tape_assign(queues->tape, mark, mark_of(queues, edge->other));
+	queues->tape->marks.items[mark].unsure |= edge->other.kind == POINT_UNSEEN;
+}
+
+void replay_order(struct replay_queues *queues, const struct ruling *ruling, bool after_own_work)
+{
+	for (size_t i = 0; i < ruling->edge_count; i++) {
+		const struct order_edge *edge = &ruling->edges[i];
+
+		if (edge->after_own_work != after_own_work)
+			continue;
+		if (edge->kind == EDGE_FOLLOWS)
+			follow(queues, edge);
+		else if (edge->kind == EDGE_BECOMES)
+			become(queues, edge);
+		else if (edge->point.kind == POINT_STREAM)
+			free_stream(queues, replay_stream(queues, edge->point.id));
+		else
+			forget_event(queues, map_find(&queues->events, &edge->point.id));
+	}
 }
 
 static struct queue_slot *slot_at(const struct replay_stream *stream, uint64_t index)

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * CUDA's ordering rules, as marks on a tape. The attribution's own graph (order.h) will not do: it
- * drops every edge to finished work, and those are the edges that bind once a sync is gone.
- */
+/* A process's streams and events as marks on a tape, ordered by the edges that order.c tells of. */
 #pragma once
 
+#include "analysis/observer.h"
 #include "analysis/replay/tape.h"
 #include "base/map.h"
 #include "model/catalog.h"
@@ -16,8 +14,8 @@
 struct replay_context {
 	uint32_t id;
 	uint32_t blocking, others; /* marks: the work of its blocking streams, and of the rest */
-	uint32_t legacy;	   /* a mark, or MARK_ORIGIN */
-	uint64_t blocking_uses, legacy_uses;
+	uint32_t barrier, retired; /* marks of those points */
+	bool has_blocking;
 };
 
 struct replay_stream {
@@ -25,7 +23,6 @@ struct replay_stream {
 	uint32_t mark;
 	enum stream_kind kind;
 	struct replay_context *context;
-	uint64_t uses_seen; /* of the legacy stream; or, in that, of the blocking ones */
 	uint64_t ops;
 	uint64_t slots_used, slots_passed;
 	struct queue_slot {
@@ -53,11 +50,8 @@ static inline uint32_t replay_cover(const struct replay_stream *stream)
 						 stream->context->others;
 }
 
-/* Orders what comes next on a stream against the legacy stream. Returns the mark that covers it. */
-uint32_t replay_enter(struct replay_queues *queues, struct replay_stream *stream);
-/* Applies a call that orders work, or destroys a stream or an event. */
-void replay_order(struct replay_queues *queues, const struct call *call);
-void replay_record_event(struct replay_queues *queues, uint64_t event, uint32_t mark);
+/* Applies those of a call's edges that come before its own work, or those after. */
+void replay_order(struct replay_queues *queues, const struct ruling *ruling, bool after_own_work);
 
 /* Each gives a mark for work that was done by limit_ns. It holds until the next such question. */
 uint32_t replay_stream_work(struct replay_queues *queues, uint32_t stream, double limit_ns);

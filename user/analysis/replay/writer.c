@@ -138,8 +138,7 @@ static void add_launch(struct entry *entry, double start_ns, double end_ns)
 	struct replay_queues *queues = &entry->writer->queues;
 	struct tape *tape = &entry->writer->tape;
 	const struct call *call = entry->call;
-	uint64_t graph = call->kind == CALL_GRAPH_LAUNCH ? call->object : 0;
-	uint32_t mark = entry->stream->mark, cover = replay_enter(queues, entry->stream);
+	uint32_t mark = entry->stream->mark, cover = replay_cover(entry->stream);
 	uint32_t room = replay_room(queues, entry->stream, start_ns);
 	struct step *step;
 
@@ -147,8 +146,6 @@ static void add_launch(struct entry *entry, double start_ns, double end_ns)
 		step = add_step(entry, STEP_WAIT, start_ns, start_ns);
 		step->mark = room;
 	}
-	if (graph)
-		tape_join(tape, mark, replay_event_work(queues, graph, tape->end_ns));
 	if (entry->timed) {
 		step = add_step(entry, STEP_LAUNCH, start_ns, end_ns);
 		step->mark = mark;
@@ -162,8 +159,6 @@ static void add_launch(struct entry *entry, double start_ns, double end_ns)
 	if (entry->untimed || !call_kind_runs_on_device(call->kind) ||
 	    call->kind == CALL_GRAPH_LAUNCH)
 		tape->marks.items[mark].unsure = tape->marks.items[cover].unsure = true;
-	if (graph)
-		replay_record_event(queues, graph, mark);
 	replay_count_ops(queues, entry->stream, MAX(call->op_count, 1));
 	count_launch(entry);
 }
@@ -304,7 +299,6 @@ static void add_enqueue(struct entry *entry)
 		add_launch(entry, entry->start_ns, entry->start_ns);
 		add_wait(entry, staged ? MARK_ORIGIN : awaited_by(entry));
 	} else {
-		replay_enter(&entry->writer->queues, entry->stream);
 		add_wait(entry, staged ? MARK_ORIGIN : awaited_by(entry));
 		add_launch(entry, entry->end_ns, entry->end_ns);
 	}
@@ -312,7 +306,7 @@ static void add_enqueue(struct entry *entry)
 
 static void add_backlog(struct tape_writer *writer, struct replay_stream *stream, double end_ns)
 {
-	uint32_t cover = replay_enter(&writer->queues, stream);
+	uint32_t cover = replay_cover(stream);
 
 	tape_pin(&writer->tape, stream->mark, end_ns);
 	tape_pin(&writer->tape, cover, end_ns);
@@ -397,6 +391,21 @@ static void add_other_call(struct entry *entry)
 	}
 }
 
+static void add_work(struct entry *entry)
+{
+	struct tape_writer *writer = entry->writer;
+	const struct call *call = entry->call;
+
+	survey_ops(entry);
+	entry->stream = replay_stream(&writer->queues, call->stream);
+	if (call->flags & CALL_IMPLIED) {
+		add_implied_launch(entry);
+	} else {
+		set_thread(entry, turns_obtain(&writer->turns, &writer->tape, call->tid));
+		add_enqueue(entry);
+	}
+}
+
 void tape_write_call(struct tape_writer *writer, const struct call *call,
 		     const struct ruling *ruling)
 {
@@ -404,20 +413,12 @@ void tape_write_call(struct tape_writer *writer, const struct call *call,
 
 	writer->tape.now_ns = MAX(writer->tape.now_ns, relative(writer, call->start_ns));
 	writer->last_wait = 0;
-	if (!queues_work(call)) {
+	replay_order(&writer->queues, ruling, false);
+	if (queues_work(call))
+		add_work(&entry);
+	else
 		add_other_call(&entry);
-		if (!call->result && !(call->flags & CALL_UNRESOLVED))
-			replay_order(&writer->queues, call);
-		return;
-	}
-	survey_ops(&entry);
-	entry.stream = replay_stream(&writer->queues, call->stream);
-	if (call->flags & CALL_IMPLIED) {
-		add_implied_launch(&entry);
-	} else {
-		set_thread(&entry, turns_obtain(&writer->turns, &writer->tape, call->tid));
-		add_enqueue(&entry);
-	}
+	replay_order(&writer->queues, ruling, true);
 }
 
 void tape_writer_free(struct tape_writer *writer)
