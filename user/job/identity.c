@@ -11,12 +11,9 @@
 #include "base/procfs.h"
 #include "base/sudo_user.h"
 #include "base/text.h"
+#include "job/sudo_defaults.h"
 
 #define ANCESTORS_MAX 32
-
-/* sudo sets these for root; any other that we have was kept or given on its command line. */
-static const char *const set_by_sudo[] = { "SUDO_",    "PATH=", "HOME=",  "USER=", "USERNAME=",
-					   "LOGNAME=", "MAIL=", "SHELL=", "TERM=" };
 
 struct ancestors {
 	uint32_t sudo;	 /* the outermost of the nearest run of sudo processes */
@@ -103,16 +100,66 @@ static bool take_original_environment(struct identity *identity, uint32_t sudo)
 	return true;
 }
 
-static void take_own_environment(struct identity *identity, bool all)
+/* As in `sudo PATH=... COMMAND` or `sudo env PATH=... COMMAND`. */
+static bool is_on_command_line(uint32_t sudo, const char *assignment)
+{
+	size_t size = 0;
+	char *words = read_about(sudo, "cmdline", &size);
+	bool found = false;
+
+	for (size_t at = 0; words && at < size && !found; at += strlen(words + at) + 1)
+		found = !strcmp(words + at, assignment);
+	free(words);
+	return found;
+}
+
+/* Whether nothing ran between sudo and us that could have set a variable. */
+static bool sudo_started_us(void)
+{
+	const char *command = getenv("SUDO_COMMAND") ?: "";
+	char *program = alloc_printf("%.*s", (int)strcspn(command, " "), command);
+	bool ours = !strcmp(text_file_name(program), program_invocation_short_name);
+
+	free(program);
+	return ours;
+}
+
+static bool is_for_root(uint32_t sudo, const char *assignment)
+{
+	/* A secure_path may come from a directory service, where we cannot read it. */
+	bool is_secure_path = text_starts_with(assignment, "PATH=") && sudo_started_us();
+
+	return (is_secure_path || sudo_defaults_include(assignment)) &&
+	       !is_on_command_line(sudo, assignment);
+}
+
+/* All of it if there is no sudo. */
+static void take_own_environment(struct identity *identity, uint32_t sudo)
 {
 	for (char **entry = environ; *entry; entry++) {
-		bool wanted = true;
-
-		for (size_t i = 0; !all && i < LENGTH_OF(set_by_sudo); i++)
-			wanted &= !text_starts_with(*entry, set_by_sudo[i]);
-		if (wanted)
+		if (!sudo || !is_for_root(sudo, *entry))
 			put_assignment(identity, alloc_string(*entry));
 	}
+}
+
+static void set_unless_chosen(struct identity *identity, const char *name, const char *value)
+{
+	char **entry = find_variable(identity, name, strlen(name));
+
+	if (!entry || sudo_defaults_include(*entry))
+		identity_set_variable(identity, name, value);
+}
+
+/* Copies, since the next look-up of an account overwrites this one. */
+static void take_account(struct identity *identity, const struct passwd *account)
+{
+	char *home = alloc_string(account->pw_dir), *name = alloc_string(account->pw_name);
+
+	set_unless_chosen(identity, "HOME", home);
+	set_unless_chosen(identity, "USER", name);
+	set_unless_chosen(identity, "LOGNAME", name);
+	free(name);
+	free(home);
 }
 
 static void take_caller_limits(struct identity *identity, uint32_t caller)
@@ -151,7 +198,7 @@ void identity_find(struct identity *identity)
 	array_push(&identity->environment, NULL);
 	identity->other_user = sudo_user_find(&identity->uid, &identity->gid);
 	original = take_original_environment(identity, ancestors.sudo);
-	take_own_environment(identity, !original);
+	take_own_environment(identity, original ? ancestors.sudo : 0);
 	if (!identity->other_user)
 		return;
 	take_caller_state(identity, ancestors.caller);
@@ -162,11 +209,8 @@ void identity_find(struct identity *identity)
 		return;
 	log_warning(
 		"cannot find your environment from before sudo, so the job may lack its PATH or CUDA_VISIBLE_DEVICES; pass them with: sudo env PATH=\"$PATH\" ... gputrace-bpf");
-	if (account) {
-		identity_set_variable(identity, "HOME", account->pw_dir);
-		identity_set_variable(identity, "USER", account->pw_name);
-		identity_set_variable(identity, "LOGNAME", account->pw_name);
-	}
+	if (account)
+		take_account(identity, account);
 }
 
 /* A hard limit that sudo lowered cannot be raised again without CAP_SYS_RESOURCE. */

@@ -23,7 +23,7 @@ UID, GID, LOGIN_GROUP = 54321, 54322, 54323
 MICROMAMBA = shutil.which(os.environ.get("MICROMAMBA") or "micromamba")
 
 SUDOERS = """\
-Defaults env_reset, !fqdn, secure_path="/usr/sbin:/usr/bin:/sbin:/bin"
+Defaults env_reset, !fqdn, secure_path="{secure_path}"
 Defaults {defaults}
 tester ALL=(ALL) NOPASSWD: ALL
 """
@@ -73,10 +73,10 @@ def home():
 
 @pytest.fixture
 def as_user(home, start):
-    def run(script, pty=False, files="default"):
+    def run(script, pty=False, files="default", secure_path="/usr/sbin:/usr/bin:/sbin:/bin"):
         sudoers = home / "etc/sudoers"
         defaults = f'{"" if pty else "!"}use_pty, rlimit_nofile="{files}"'
-        sudoers.write_text(SUDOERS.format(defaults=defaults))
+        sudoers.write_text(SUDOERS.format(defaults=defaults, secure_path=secure_path))
         sudoers.chmod(0o440)
         enter = ENTER.format(
             home=home,
@@ -128,6 +128,32 @@ def test_under_a_hard_limit_that_sudo_lowered_the_job_gets_what_it_can(as_user, 
 def test_a_variable_given_to_sudo_wins(as_user):
     script = "export CUDA_VISIBLE_DEVICES=1; sudo CUDA_VISIBLE_DEVICES=0 ./gputrace-bpf -- env"
     assert "CUDA_VISIBLE_DEVICES=0" in as_user(f"{script}; true").finish()[0].splitlines()
+
+
+SHOW = "./gputrace-bpf -- /usr/bin/printenv PATH HOME"
+
+
+@pytest.mark.parametrize(
+    ("how", "path", "own_home"),
+    [
+        ("echo 'export PATH=/env/bin:$PATH HOME=/data; {show}; true' | sudo -i", "/env/bin:", 0),
+        ("echo 'export PATH=/env/bin:$PATH HOME=/data; exec {show}' | sudo -i", "/env/bin:", 0),
+        ("echo 'export PATH=/usr/bin:/bin; {show}; true' | sudo -s", "/usr/bin:/bin", 1),
+        ("sudo env PATH=/usr/sbin:/usr/bin HOME=/data {show}", "/usr/sbin:/usr/bin", 0),
+        ("sudo PATH=/env/bin HOME=/data {show}", "/env/bin", 0),
+        ("echo '{show}; true' | sudo -s", "{home}/conda/bin:", 1),
+        ("sudo nice {show}", "{home}/conda/bin:", 1),
+    ],
+    ids=["root shell", "exec", "plain", "env", "assignment", "nothing set", "a wrapper"],
+)
+def test_path_and_home_that_were_set_after_sudo_win(home, as_user, how, path, own_home):
+    (home / "etc/passwd").write_text(
+        (home / "etc/passwd").read_text().replace("/root", str(home / "etc"))
+    )
+    script = how.format(show=f"{home}/{SHOW}") + "; true"
+    found = as_user(script, secure_path="/opt/site/bin:/usr/sbin:/usr/bin:/bin").finish()[0].split()
+    assert found[0].startswith(path.format(home=home))
+    assert found[1] == (str(home) if own_home else "/data")
 
 
 def test_the_outputs_are_the_users_who_reads_them_without_root(home, as_user):
