@@ -41,10 +41,12 @@ static void read_maps(int proc_fd, const char *text, size_t size)
 	struct address_space space = { &binaries, proc_fd };
 	struct mapped_libraries libraries = { 0 };
 	struct process_image image;
+	char *unreadable;
 
 	require(!program_cuda_libraries(proc_fd, &libraries));
 	array_free(&libraries.list);
-	python_binary_close(interpreter_open_binary(proc_fd));
+	python_binary_close(interpreter_open_binary(proc_fd, &unreadable));
+	free(unreadable);
 	address_space_read(&space);
 	address_space_find(&space, 0x3000, TIME_NEVER);
 	address_space_catch_up(&space, TIME_NEVER, 0);

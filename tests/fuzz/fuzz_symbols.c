@@ -9,6 +9,7 @@
 #include "model/kernel_name.h"
 #include "model/label.h"
 #include "model/source_text.h"
+#include "output/output.h"
 #include "model/validator.h"
 #include "support/fuzz.h"
 #include "symbols/binary.h"
@@ -197,12 +198,24 @@ static void fuzz_source(uint8_t variant, const uint8_t *data, size_t size)
 	free(text);
 }
 
+/* The start of a file that -o names. */
+static void fuzz_earlier_output(uint8_t variant, const uint8_t *data, size_t size)
+{
+	char *start = memcpy(alloc_zeroed(size + 1), data, size);
+
+	require(json_recognise(start, size) + pprof_recognise(start, size) +
+			perfetto_recognise(start, size) <=
+		1);
+	folded_recognise(start, size);
+	free(start);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	/* Add only at the end. */
 	static void (*const parsers[])(uint8_t, const uint8_t *, size_t) = {
-		fuzz_line_table, fuzz_python_memory, fuzz_prologue,
-		fuzz_library,	 fuzz_name,	     fuzz_source,
+		fuzz_line_table, fuzz_python_memory, fuzz_prologue,	  fuzz_library,
+		fuzz_name,	 fuzz_source,	     fuzz_earlier_output,
 	};
 
 	if (size >= 2 && data[0] < LENGTH_OF(parsers))

@@ -118,6 +118,8 @@ def symbols(scratch: Path) -> Iterator[bytes]:
         yield bytes([4, 20]) + name.encode()
     yield bytes([5, 2]) + b"x = 1\n  f(a, ')\\'',  # why\n  # more\n  [b],\n)\n"
     yield bytes([5, 2]) + b"s = rf'''a {{\n{g(x['k'], {1: 2})!r:>{w}} \\N{b}\n''' \\\n + 'cuda:0'\n"
+    yield bytes([6, 0]) + b"python (pid 7, rank 1);main 5\nb (pid 8) 1\n"
+    yield bytes([6, 0]) + bytes.fromhex("0a14 3208 0a04 0803 1001 1003 5001 6801 da03 03d0 0303")
     yield bytes([5, 10]) + b'/* a\n*/ f(R"x(b\n)x", 1\'0, \'"\', // c \\\n#if d\n(char *)"e");\n'
 
 

@@ -207,11 +207,15 @@ static struct python_binary *python_on_path(void)
 
 static void check_python(struct checkup *checkup)
 {
+	char *unreadable = NULL;
 	struct python_binary *python =
-		checkup->pid ? interpreter_open_binary(checkup->proc_fd) : python_on_path();
+		checkup->pid ? interpreter_open_binary(checkup->proc_fd, &unreadable) :
+			       python_on_path();
 	const char *whose = checkup->pid ? "it runs" : "python3 on PATH is";
 
-	if (!python && checkup->pid)
+	if (!python && unreadable)
+		tell(checkup, GRADE_FAIL, "Python", NULL, "%s", unreadable);
+	else if (!python && checkup->pid)
 		tell(checkup, GRADE_NOTE, "Python", NULL, "none found; its stacks will be native");
 	else if (!python)
 		tell(checkup, GRADE_NOTE, "Python", NULL,
@@ -225,6 +229,7 @@ static void check_python(struct checkup *checkup)
 		     "%s %s, which gives no Python lines", whose, python->unknown);
 	if (python)
 		python_binary_close(python);
+	free(unreadable);
 }
 
 int command_doctor(const struct options *options)

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/mapped_file.h"
 #include "base/procfs.h"
 #include "base/text.h"
 
@@ -51,8 +52,9 @@ static bool is_program(const struct survey *survey, const struct mapped_file *fi
 {
 	struct stat program, status;
 
-	return !fstatat(survey->proc_fd, "exe", &program, 0) && !fstat(file->fd, &status) &&
-	       program.st_ino == status.st_ino && program.st_dev == status.st_dev;
+	return !mapped_file_identify(survey->proc_fd, "exe", &program) &&
+	       !mapped_file_identify(file->fd, "", &status) && program.st_ino == status.st_ino &&
+	       program.st_dev == status.st_dev;
 }
 
 static void note_symbol(struct survey *survey, struct mapped_file *file, const char *name,
@@ -151,7 +153,7 @@ static void read_file(struct survey *survey, struct mapped_file *file)
 	char path[64];
 
 	snprintf(path, sizeof(path), "map_files/%lx-%lx", file->range.start, file->range.end);
-	file->fd = procfs_open_regular(survey->proc_fd, path, O_RDONLY);
+	file->fd = mapped_file_open(survey->proc_fd, path);
 	if (file->fd < 0)
 		return;
 	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);

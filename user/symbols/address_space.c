@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "symbols/address_space.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/mapped_file.h"
 #include "base/procfs.h"
 #include "base/text.h"
 
@@ -22,7 +22,7 @@ static bool is_still_there(const struct address_space *space, const struct mappi
 	char name[FILE_NAME_SIZE];
 	struct stat file;
 
-	return !fstatat(space->proc_fd, name_in_proc(mapping, name), &file, 0) &&
+	return !mapped_file_identify(space->proc_fd, name_in_proc(mapping, name), &file) &&
 	       binary_is(mapping->binary, &file);
 }
 
@@ -86,7 +86,7 @@ static bool open_mapping(struct address_space *space, struct mapping *mapping)
 	int fd = -1;
 
 	if (!same_place || !is_still_there(space, old))
-		fd = procfs_open_regular(space->proc_fd, name_in_proc(mapping, name), O_RDONLY);
+		fd = mapped_file_open(space->proc_fd, name_in_proc(mapping, name));
 	else
 		mapping->binary = binary_retain(old->binary);
 	if (mapping->binary) {
@@ -169,7 +169,7 @@ static bool any_was_replaced(struct address_space *space)
 			return true;
 		/* Another file of the same size is likely to be put in the very same place. */
 		if (mapping->used && mapping->gone &&
-		    !fstatat(space->proc_fd, name_in_proc(mapping, name), &file, 0))
+		    !mapped_file_identify(space->proc_fd, name_in_proc(mapping, name), &file))
 			return true;
 	}
 	return false;

@@ -4,6 +4,8 @@
 #include <gelf.h>
 #include <unistd.h>
 
+#include "base/mapped_file.h"
+
 #define SYMBOLS_MAX (1 << 24)
 #define SYMBOLS_PER_READ 1024
 #define SYMBOL_NAME_MAX 8192
@@ -42,7 +44,7 @@ struct binary *binary_obtain(struct binaries *binaries, int fd)
 	struct binary *binary;
 	struct stat file;
 
-	if (fstat(fd, &file)) {
+	if (mapped_file_identify(fd, "", &file)) {
 		close(fd);
 		return NULL;
 	}

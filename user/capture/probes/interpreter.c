@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/mapped_file.h"
 #include "base/procfs.h"
 #include "base/text.h"
 
@@ -33,57 +34,74 @@ static const char *parse_mapping(const char *line, struct code_mapping *mapping)
 	return strchr(rest, '/');
 }
 
-/* Whether the mapping is one of an interpreter's code; the image then has its binary. */
-static bool open_image(const struct code_mapping *mapping, struct python_image *image)
+/* Returns 0 if the mapping is one of an interpreter's code; the image then has its binary. */
+static int open_image(const struct code_mapping *mapping, struct python_image *image)
 {
 	char range[64];
 	int fd;
 
 	snprintf(range, sizeof(range), "map_files/%lx-%lx", mapping->start, mapping->end);
-	fd = procfs_open_regular(image->proc_fd, range, O_RDONLY);
+	fd = mapped_file_open(image->proc_fd, range);
 	image->binary = fd < 0 ? NULL : python_binary_open(fd);
 	if (!image->binary)
-		return false;
+		return fd < 0 ? fd : -ENOEXEC;
 	array_each(segment, &image->binary->segments) {
 		if (segment->executable && mapping->offset < segment->offset + segment->size &&
 		    segment->offset < mapping->offset + (mapping->end - mapping->start)) {
 			image->bias = mapping->start - mapping->offset + segment->offset -
 				      segment->address;
-			return true;
+			return 0;
 		}
 	}
 	python_binary_close(image->binary);
 	image->binary = NULL;
-	return false;
+	return -ENOEXEC;
+}
+
+/* NULL unless the file is named like an interpreter, and is still there to be read. */
+static char *why_unreadable(const char *path, int error)
+{
+	const char *name = text_file_name(path);
+
+	if (!error || error == -ENOEXEC || error == -ENOENT || error == -ESRCH ||
+	    (!text_starts_with(name, "python") && !text_starts_with(name, "libpython")))
+		return NULL;
+	return alloc_printf("%s cannot be read: %s", path,
+			    error == -EACCES ? MAPPED_FILE_REFUSED : strerror(-error));
 }
 
 /* An interpreter in the program itself hides one in a library, and has the lower address. */
-static bool find_image(struct python_image *image)
+static bool find_image(struct python_image *image, char **unreadable)
 {
 	char program[PATH_MAX] = "";
 	char *maps = procfs_read(image->proc_fd, "maps", NULL), *rest = maps;
 	int candidates = 0;
 
+	*unreadable = NULL;
 	if (readlinkat(image->proc_fd, "exe", program, sizeof(program) - 1) < 0)
 		program[0] = '\0';
 	for (const char *line;
 	     !image->binary && candidates < CANDIDATES_MAX && (line = strsep(&rest, "\n"));) {
 		struct code_mapping mapping;
 		const char *path = parse_mapping(line, &mapping);
+		int error;
 
-		if (path &&
-		    (!strcmp(path, program) || text_starts_with(text_file_name(path), "libpython")))
-			candidates += !open_image(&mapping, image);
+		if (!path || (strcmp(path, program) != 0 &&
+			      !text_starts_with(text_file_name(path), "libpython")))
+			continue;
+		error = open_image(&mapping, image);
+		candidates++;
+		*unreadable = *unreadable ?: why_unreadable(path, error);
 	}
 	free(maps);
 	return image->binary;
 }
 
-struct python_binary *interpreter_open_binary(int proc_fd)
+struct python_binary *interpreter_open_binary(int proc_fd, char **unreadable)
 {
 	struct python_image image = { .proc_fd = proc_fd };
 
-	find_image(&image);
+	find_image(&image, unreadable);
 	return image.binary;
 }
 
@@ -111,11 +129,21 @@ void interpreter_find(struct interpreter *interpreter, struct probes *probes, ui
 		      int proc_fd, struct stacks *stacks)
 {
 	struct python_image image = { .proc_fd = proc_fd };
+	char *unreadable;
 	int error;
 
-	if (interpreter->found || !probes_take_stacks(probes) || !find_image(&image))
+	if (interpreter->found || !probes_take_stacks(probes))
 		return;
-	interpreter->found = true;
+	interpreter->found = find_image(&image, &unreadable);
+	if (interpreter->found || unreadable) {
+		free(interpreter->trouble);
+		interpreter->trouble = interpreter->found ?
+					       NULL :
+					       alloc_printf("No Python lines: %s.", unreadable);
+	}
+	free(unreadable);
+	if (!interpreter->found)
+		return;
 	if (!image.binary->version) {
 		interpreter->trouble = alloc_printf(
 			"No Python lines: this is %s, so its stacks are native ones. Lines need a standard build of CPython " PYTHON_VERSIONS_KNOWN

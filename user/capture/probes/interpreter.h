@@ -15,8 +15,11 @@ struct interpreter {
 /* Looks among the files that are mapped now, unless it has been found. */
 void interpreter_find(struct interpreter *interpreter, struct probes *probes, uint32_t pid,
 		      int proc_fd, struct stacks *stacks);
-/* Only looks. NULL if the process has none; else the caller closes it. */
-struct python_binary *interpreter_open_binary(int proc_fd);
+/*
+ * Only looks. NULL if none is found; else the caller closes it. *unreadable is NULL, or a new text
+ * that says which file could not be looked into, and why.
+ */
+struct python_binary *interpreter_open_binary(int proc_fd, char **unreadable);
 /* Removes its probe. Its stacks can still be resolved. */
 void interpreter_unlink(struct interpreter *interpreter, struct probes *probes, uint32_t pid);
 void interpreter_forget(struct interpreter *interpreter, struct probes *probes, uint32_t pid);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/mapped_file.h"
 #include "base/procfs.h"
 #include "capture/source/file_rights.h"
 #include "model/source_text.h"
@@ -213,7 +214,7 @@ void source_lines_add_process(struct source_lines *lines, uint32_t pid, int proc
 	owner->proc_fd = fcntl(proc_fd, F_DUPFD_CLOEXEC, 0);
 	owner->end_ns = 0;
 	owner->started_unix_ns = start_unix_ns(proc_fd) ?: owner->started_unix_ns;
-	if (!fstatat(proc_fd, "exe", &executable, 0))
+	if (!mapped_file_stat(proc_fd, "exe", &executable))
 		owner->built_unix_ns = ns_of(executable.st_mtim);
 }
 
