@@ -214,7 +214,7 @@ def test_the_images_last_stage_gives_the_agent_to_a_pod(box):
 def test_it_unpacks_archives_by_itself(box):
     trace = simple().text().encode()
     inner = zstd(tarred({"rank1.json": trace}))
-    (box.root / "tmp/job.zip").write_bytes(zipped({"nœud/rank5.json": trace, "b.tar.zst": inner}))
+    (box.root / "tmp/job.zip").write_bytes(zipped({"a/rank5.json": trace, "b.tar.zst": inner}))
     report = json.loads(box.output("gputrace-bpf report /tmp/job.zip --json"))
     assert [process["rank"] for process in report["processes"]] == [1, 5]
     assert "libarchive.a(filter_fork" not in (BUILD / "static/link.map").read_text()

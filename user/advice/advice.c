@@ -5,6 +5,7 @@
 #include "advice/verdict.h"
 
 #define MANY_GAPS 24
+#define EXCERPT_STEPS_MIN 2
 
 const char *const bound_keys[BOUND_COUNT] = {
 	[BOUND_GPU] = "gpu",
@@ -19,6 +20,7 @@ const char *const bound_keys[BOUND_COUNT] = {
 	[BOUND_NO_DEVICE_TIMES] = "no_device_times",
 	[BOUND_TOO_LITTLE_WORK] = "too_little_work",
 	[BOUND_SAMPLED] = "sampled",
+	[BOUND_CUT_SHORT] = "cut_short",
 };
 
 const char *const finding_keys[FINDING_KIND_COUNT] = {
@@ -101,11 +103,18 @@ static void assess(struct advice *advice, const struct process_total *total)
 		assessment->verdict = BOUND_SAMPLED;
 		return;
 	}
+	if ((definition->flags & PROCESS_FRAGMENT) ||
+	    ((definition->flags & PROCESS_EXCERPT) &&
+	     assessment->steady.steps < EXCERPT_STEPS_MIN)) {
+		assessment->verdict = BOUND_CUT_SHORT;
+		savings_withhold(advice->savings, total->id, "too little of its trace is whole");
+		return;
+	}
 	verdict_reach(assessment, advice->savings);
 	findings_make(assessment, advice->savings);
 }
 
-void advice_finish(struct advice *advice, const struct savings *savings)
+void advice_finish(struct advice *advice, struct savings *savings)
 {
 	const struct summary *summary = advice->watcher.summary;
 

@@ -20,6 +20,7 @@ enum bound {
 	BOUND_NO_DEVICE_TIMES = BOUND_CAUSES,
 	BOUND_TOO_LITTLE_WORK,
 	BOUND_SAMPLED,
+	BOUND_CUT_SHORT,
 	BOUND_COUNT,
 };
 
@@ -91,15 +92,21 @@ struct assessment {
 
 struct advice {
 	struct watcher watcher;
-	const struct savings *savings;
+	struct savings *savings;
 	ARRAY(struct assessment) assessments; /* by process id */
 };
 
 /* Call after summary_finish and savings_finish. savings may be NULL. */
-void advice_finish(struct advice *advice, const struct savings *savings);
+void advice_finish(struct advice *advice, struct savings *savings);
 /* For any process that the summary has. */
 const struct assessment *advice_of(const struct advice *advice, uint32_t process);
 void advice_free(struct advice *advice);
+
+/* Whether enough of the run was seen to divide its time. */
+static inline bool assessment_is_judged(const struct assessment *assessment)
+{
+	return assessment->verdict != BOUND_SAMPLED && assessment->verdict != BOUND_CUT_SHORT;
+}
 
 /* The largest gain first. */
 int finding_compare(const void *a, const void *b);

@@ -299,9 +299,17 @@ void diff_make(struct diff *diff, const struct advice *before, const struct advi
 /* With no device times, steps are timed on the host, which may be running far ahead. */
 static bool keeps_gpus_pace(const struct assessment *assessment)
 {
-	return assessment->verdict != BOUND_SAMPLED &&
-	       (assessment->device_times || !assessment->steady.steps ||
-		assessment->waits.count >= 2 || assessment->work.count >= MANY_QUEUES_OF_LAUNCHES);
+	return assessment->device_times || !assessment->steady.steps ||
+	       assessment->waits.count >= 2 || assessment->work.count >= MANY_QUEUES_OF_LAUNCHES;
+}
+
+static bool is_judged(const struct diff_run *run)
+{
+	array_each(member, &run->group->members) {
+		if (!assessment_is_judged(advice_of(run->advice, (*member)->id)))
+			return false;
+	}
+	return true;
 }
 
 bool diff_program_is_timed(const struct diff_program *program)
@@ -320,7 +328,7 @@ bool diff_program_is_timed(const struct diff_program *program)
 		     assessment->device_times !=
 			     diff_run_assessment(&program->runs[!side])->device_times))
 			return false;
-		if (!run->steady_ns || !keeps_gpus_pace(assessment) ||
+		if (!run->steady_ns || !is_judged(run) || !keeps_gpus_pace(assessment) ||
 		    (is_window && program->scale == SCALE_NONE))
 			return false;
 	}

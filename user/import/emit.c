@@ -173,7 +173,7 @@ static void open_process(struct emitter *emitter, struct cursor *cursor)
 
 	*process = (struct process){
 		.pid = table->pid,
-		.flags = table->joined_late ? PROCESS_JOINED_LATE : 0,
+		.flags = table->flags,
 		.rank = table->rank,
 		.name = string_of(emitter, table->name) ?:
 				definer_string(definer, text_file_name(table->path)),
@@ -187,6 +187,8 @@ static void open_process(struct emitter *emitter, struct cursor *cursor)
 			"None of the trace's device records has usable times, as when CUPTI runs out of device memory.");
 	else
 		process->caveat = definer_string(definer, table->why_no_ops);
+	if (table->caveat)
+		process->caveat = definer_string(definer, table->caveat);
 	definer_process(definer, process);
 	array_each(thread, &table->threads) {
 		uint32_t name = string_of(emitter, thread->name);

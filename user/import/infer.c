@@ -258,7 +258,7 @@ static void check_first_sync(struct inference *inference, const struct table_cal
 {
 	if (!inference->has_synced && !is_brief(call) &&
 	    !queues_find_drained(&inference->queues, earliest_cause(call), INT64_MAX))
-		inference->table->joined_late = true;
+		inference->table->flags |= PROCESS_JOINED_LATE;
 	inference->has_synced = true;
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "import/stages.h"
+#include "import/whole_span.h"
 #include "model/cuda_call.h"
 
 /* CUPTI has stamped records with another clock's time. No queue is an hour deep. */
@@ -351,6 +352,8 @@ void join_table(const struct profile *profile, struct table *table)
 	attach_links(table);
 	merge_layers(profile, table);
 	insert_implied_launches(table);
+	if (table->cut.took_cuda_events)
+		whole_span_keep(table);
 	chain_threads(table);
 	array_each(call, &table->calls) {
 		if (!call->op_count || call->kind == CALL_GRAPH_LAUNCH ||

@@ -7,6 +7,7 @@
 #include "import/chrome_json.h"
 #include "import/foreign.h"
 #include "import/readers.h"
+#include "import/whole_span.h"
 #include "model/cuda_call.h"
 
 struct process_name {
@@ -20,9 +21,8 @@ struct kineto {
 	struct profile *profile;
 	struct table *table;
 	ARRAY(struct process_name) process_names;
-	int64_t host_start_ns, host_end_ns; /* of the operators, labels and Python calls */
 	bool has_launch, has_host_events, has_range_profile;
-	bool too_large;
+	bool too_large, cuda_events_ended;
 	const char *foreign; /* what else it seems to be, should it have no CUDA calls */
 };
 
@@ -85,6 +85,8 @@ static bool take_call(struct kineto *kineto, const struct timed_event *event, in
 		       });
 	if (table->calls.count == count)
 		return true;
+	whole_span_note_call(table);
+	kineto->cuda_events_ended = false;
 	if (!kineto->has_launch)
 		table->pid = pid;
 	if (!call_kind_runs_on_device(array_last(&table->calls)->kind))
@@ -135,6 +137,8 @@ static bool take_op(struct kineto *kineto, const struct timed_event *event, int 
 	}
 	if (place.stream == PLACE_UNKNOWN)
 		place.stream = event->tid;
+	kineto->table->cut.last_op_of = op.correlation;
+	kineto->cuda_events_ended = false;
 	table_add_op(kineto->profile, kineto->table, op, place);
 	return true;
 }
@@ -159,12 +163,16 @@ static bool take_sync(struct kineto *kineto, const struct timed_event *event, in
 static bool take_span(struct kineto *kineto, const struct timed_event *event, int kind)
 {
 	struct table_span span = { event->start_ns, event->end_ns, event->tid, .kind = kind };
+	struct table_cut *cut = &kineto->table->cut;
 
 	kineto->has_host_events = true;
 	kineto->table->lost[LOSS_MALFORMED_EVENT] += !table_time_is_sane(span.start_ns);
 	if (table_time_is_sane(span.end_ns) && span.start_ns > 0 && span.start_ns <= span.end_ns) {
-		kineto->host_start_ns = MIN(kineto->host_start_ns, span.start_ns);
-		kineto->host_end_ns = MAX(kineto->host_end_ns, span.end_ns);
+		cut->host_is_whole = !kineto->table->calls.count;
+		cut->host.start_ns = MIN(cut->host.start_ns, span.start_ns);
+		cut->host.end_ns = MAX(cut->host.end_ns, span.end_ns);
+		if (text_starts_with(event->name, PROFILER_STEP_PREFIX))
+			array_push(&cut->steps, (struct interval){ span.start_ns, span.end_ns });
 	}
 	reading_add_label(kineto->reading, kineto->table, span, event->name);
 	span.kind = SPAN_CALL_STACK;
@@ -176,6 +184,13 @@ static bool take_span(struct kineto *kineto, const struct timed_event *event, in
 static bool take_range_profile(struct kineto *kineto, const struct timed_event *event, int unused)
 {
 	kineto->has_range_profile = true;
+	return true;
+}
+
+/* The profiler writes its own span only after the last of CUPTI's records. */
+static bool take_profiler_span(struct kineto *kineto, const struct timed_event *event, int unused)
+{
+	kineto->cuda_events_ended = kineto->table->calls.count;
 	return true;
 }
 
@@ -196,6 +211,7 @@ static const struct category {
 	{ "cuda_sync", take_sync },
 	{ "cuda_event", take_sync },
 	{ "cuda_profiler_range", take_range_profile },
+	{ "Trace", take_profiler_span },
 	{ "Operator", take_span, SPAN_OPERATOR },
 	{ "Runtime", take_call },
 	{ "Kernel", take_op, OP_KERNEL },
@@ -279,8 +295,6 @@ static const char *why_no_ops(const struct kineto *kineto)
 {
 	if (kineto->has_range_profile)
 		return "The trace has no device records, because the profiler was collecting CUPTI counters, which replaces them. Profile without profiler_metrics to see what each wait absorbed.";
-	if (kineto->trace.cut_short)
-		return "The trace has no device records before the point where it is cut short.";
 	return "The trace has CUDA calls but no device records. CUPTI gives none if it is older than the GPU or the driver, or if another profiler holds it; look for its warnings in the profile's log.";
 }
 
@@ -296,7 +310,7 @@ static void warn_of_damage(const struct kineto *kineto)
 			trace->first_error_offset);
 	if (trace->cut_short)
 		log_warning(
-			"%s is cut short (a killed job, a full disk or an unfinished copy); read the events that are whole",
+			"%s is cut short (a killed job, a full disk or an unfinished copy); read what is whole in it",
 			path);
 }
 
@@ -332,9 +346,11 @@ static void conclude(struct kineto *kineto)
 		table->rank = trace->rank;
 	if (trace->base_time_ns > 0 && table_time_is_sane(trace->base_time_ns))
 		table->clock_base_ns = trace->base_time_ns;
-	/* In a file that is cut short, these go on after the CUDA events have stopped. */
+	table->cut.took_cuda_events =
+		trace->cut_short && !trace->events_ended && !kineto->cuda_events_ended;
+	/* In a file that is cut short, these may go on after the CUDA events have stopped. */
 	if (!trace->cut_short)
-		table_cover(table, kineto->host_start_ns, kineto->host_end_ns);
+		table_cover(table, table->cut.host.start_ns, table->cut.host.end_ns);
 	table->lost[LOSS_MALFORMED_EVENT] += trace->syntax_errors;
 	table->lost[LOSS_INPUT_CUT_SHORT] = trace->cut_short;
 	table->why_no_ops = why_no_ops(kineto);
@@ -348,8 +364,6 @@ int kineto_read(struct reading *reading)
 {
 	struct kineto kineto = { .trace.take_event = take_event,
 				 .reading = reading,
-				 .host_start_ns = INT64_MAX,
-				 .host_end_ns = INT64_MIN,
 				 .profile = reading->profile,
 				 .table = profile_add_table(reading->profile,
 							    reading->input->path) };

@@ -19,7 +19,7 @@ void reading_add_label(struct reading *reading, struct table *table, struct tabl
 	size_t length, whole_length;
 
 	/* The profiler's own range around each step says nothing of where a call was made. */
-	if (text_starts_with(text, "ProfilerStep#"))
+	if (text_starts_with(text, PROFILER_STEP_PREFIX))
 		return;
 	if (text_starts_with(text, AUTOGRAD_PREFIX))
 		text += strlen(AUTOGRAD_PREFIX);

@@ -5,6 +5,8 @@
 #include "import/input.h"
 #include "import/table.h"
 
+#define PROFILER_STEP_PREFIX "ProfilerStep#"
+
 struct reading {
 	struct profile *profile;
 	struct input *input;

@@ -23,6 +23,7 @@ struct table *profile_add_table(struct profile *profile, const char *path)
 	table->rank = RANK_NONE;
 	table->start_ns = INT64_MAX;
 	table->end_ns = INT64_MIN;
+	table->cut.host = (struct interval){ INT64_MAX, INT64_MIN };
 	array_push(&profile->tables, table);
 	return table;
 }
@@ -36,6 +37,8 @@ static void table_free(struct table *table)
 	array_free(&table->threads);
 	array_free(&table->streams);
 	map_free(&table->places);
+	array_free(&table->cut.steps);
+	free(table->caveat);
 	free(table);
 }
 

@@ -99,13 +99,30 @@ struct table_thread {
 	uint32_t tid, name;
 };
 
+struct interval {
+	int64_t start_ns, end_ns;
+};
+
+/* What whole_span.h needs to know of a file, should it turn out to be cut short. */
+struct table_cut {
+	bool took_cuda_events;
+	int64_t last_call_end_ns; /* in the order of the file, as are the next two */
+	uint32_t last_op_of;	  /* the correlation id of an operation that came after that call */
+	uint64_t thread_switches; /* between calls that were made at about one time */
+	struct interval host;	  /* of the operators, labels and Python calls */
+	bool host_is_whole;	  /* they all came before the first call */
+	ARRAY(struct interval) steps; /* the profiler's own */
+};
+
 struct table {
 	const char *path;
 	uint32_t pid, rank, name;
 	int64_t clock_base_ns; /* Unix time at the clock's zero; 0 if unknown */
 	int64_t start_ns, end_ns;
 	const char *why_no_ops; /* should there be none: the cause and the remedy */
-	bool joined_late;
+	char *caveat;		/* that holds though it has device times; or NULL */
+	uint32_t flags;		/* enum process_flag */
+	struct table_cut cut;
 	uint64_t lost[LOSS_CAUSE_COUNT];
 	ARRAY(struct table_call) calls;
 	ARRAY(struct table_op) ops;

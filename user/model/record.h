@@ -76,6 +76,9 @@ enum process_flag {
 	 */
 	PROCESS_BEHIND = 1 << 2,
 	PROCESS_SAMPLED = 1 << 3, /* its launches were watched only in windows */
+	/* Only a part of its trace is left. */
+	PROCESS_EXCERPT = 1 << 4,  /* which stands for the whole only if it holds a loop */
+	PROCESS_FRAGMENT = 1 << 5, /* which is less than a step */
 };
 
 struct process {

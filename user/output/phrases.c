@@ -28,6 +28,7 @@ static const char *const bounds[BOUND_COUNT] = {
 	[BOUND_NO_DEVICE_TIMES] = "no verdict",
 	[BOUND_TOO_LITTLE_WORK] = "no verdict",
 	[BOUND_SAMPLED] = "no verdict",
+	[BOUND_CUT_SHORT] = "no verdict",
 };
 
 static const struct {
@@ -209,6 +210,8 @@ static char *why(const struct catalog *catalog, const struct assessment *assessm
 			part.text);
 	case BOUND_TIMES_MISSING:
 		return alloc_printf("device times are missing for %s of the time", part.text);
+	case BOUND_CUT_SHORT:
+		return alloc_string("too little of the trace is whole to stand for the run");
 	case BOUND_SAMPLED:
 		return alloc_string(
 			"only samples of its calls were taken; trace it with -p for one");

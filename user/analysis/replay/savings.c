@@ -413,6 +413,14 @@ bool savings_is_top(const struct savings *savings, const struct wait_place *plac
 	return row && row->is_top;
 }
 
+void savings_withhold(struct savings *savings, uint32_t id, const char *obstacle)
+{
+	struct process_savings *process = savings ? array_get(&savings->processes, id) : NULL;
+
+	if (process)
+		process->check.obstacle = obstacle;
+}
+
 struct replay_check savings_check(const struct savings *savings, uint32_t id)
 {
 	const struct process_savings *process = find_process(savings, id);

@@ -62,3 +62,5 @@ struct saving savings_of_what_if(const struct savings *savings, uint32_t process
 
 bool savings_is_top(const struct savings *savings, const struct wait_place *place);
 struct replay_check savings_check(const struct savings *savings, uint32_t process);
+/* Gives the process an obstacle that the replay cannot see. savings may be NULL. */
+void savings_withhold(struct savings *savings, uint32_t process, const char *obstacle);

@@ -21,7 +21,7 @@ static void write_verdict(yajl_gen json, const struct catalog *catalog,
 	json_number(json, "start_ns", steady->from_ns);
 	json_number(json, "duration_ns", steady_ns(steady));
 	json_number_or_null(json, "steps", steady->steps, steady->steps);
-	if (assessment->device_times && assessment->verdict != BOUND_SAMPLED) {
+	if (assessment->device_times && assessment_is_judged(assessment)) {
 		json_open_object(json, "causes_ns");
 		for (int cause = 0; cause < BOUND_CAUSES; cause++)
 			json_number(json, bound_keys[cause], assessment->bound_ns[cause]);
