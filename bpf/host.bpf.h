@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/*
- * For probes that are set in every process that maps a library. An unknown process is followed
- * from its first call, so that none is missed, until the loader says that it is to be ignored.
- */
+/* For shared probes, which are set in every process that maps a library. */
 #pragma once
 
 #include "lifecycle.bpf.h"
@@ -11,26 +8,37 @@
 __u64 asked_address;
 __u64 real_inode;
 
-static __always_inline bool is_for_process(__u64 cookie, const struct thread_state *thread)
+static __always_inline bool is_shared(__u64 cookie)
 {
-	return host_wide || thread->pid == COOKIE_PID(cookie);
+	return host_wide || (!gated && COOKIE_PID(cookie) == COOKIE_ANY_PID);
 }
 
-static __noinline bool admit_process(void)
+static __always_inline bool is_for_process(__u64 cookie, const struct thread_state *thread)
 {
-	__u32 pid = pid_namespace ? visible_pid(current_task()) : bpf_get_current_pid_tgid() >> 32;
-	const __u8 *known = bpf_map_lookup_elem(&followed, &pid);
-	struct probe_header event = { .pid = pid, .type = PROBE_NEWCOMER };
-	__u8 verdict = PROCESS_FOLLOWED;
+	return is_shared(cookie) || thread->pid == COOKIE_PID(cookie);
+}
 
-	if (known || !pid)
-		return known && *known == PROCESS_FOLLOWED;
-	/* The event first: another thread that finds the entry sends its calls at once. */
-	event.time_ns = bpf_ktime_get_ns();
-	if (!send(&event, sizeof(event), BPF_RB_FORCE_WAKEUP))
+/* Under -a an unknown process is followed from its first call, so that none is missed. */
+static __always_inline bool process_passes(__u64 cookie)
+{
+	if (host_wide)
+		return admit_process();
+	return !is_shared(cookie) || verdict_on(current_pid()) == PROCESS_FOLLOWED;
+}
+
+/*
+ * While a process goes from shared links to its own, one trap runs both. The kernel runs the newer
+ * link first.
+ */
+static __always_inline bool repeats_own_probe(__u64 cookie, struct thread_state *thread)
+{
+	bool repeats;
+
+	if (host_wide || gated)
 		return false;
-	bpf_map_update_elem(&followed, &pid, &verdict, BPF_NOEXIST);
-	return true;
+	repeats = is_shared(cookie) && thread->own_probe_cookie == COOKIE(thread->pid, cookie);
+	thread->own_probe_cookie = cookie;
+	return repeats;
 }
 
 /* stat gives a file of an image another identity in each container; a mapping has the real one. */

@@ -8,6 +8,7 @@
 
 const volatile bool host_wide; /* the probes on CUDA are not filtered by pid */
 
+__u32 admits_newcomers; /* a whole scope is traced */
 __u32 job_pid;
 __u32 loader_pid;
 /* When someone other than the loader last sent each signal to the job. */
@@ -20,11 +21,41 @@ struct {
 	__type(value, __u8);
 } followed SEC(".maps");
 
+/* 0 if there is none. */
+static __always_inline __u8 verdict_on(__u32 pid)
+{
+	const __u8 *verdict = bpf_map_lookup_elem(&followed, &pid);
+
+	return verdict ? *verdict : 0;
+}
+
 static __always_inline bool is_followed(__u32 pid)
 {
-	const __u8 *verdict = stopped ? NULL : bpf_map_lookup_elem(&followed, &pid);
+	__u8 verdict = stopped ? 0 : verdict_on(pid);
 
-	return verdict && *verdict == PROCESS_FOLLOWED;
+	return verdict && verdict != PROCESS_IGNORED;
+}
+
+static __always_inline __u32 current_pid(void)
+{
+	return pid_namespace ? visible_pid(current_task()) : bpf_get_current_pid_tgid() >> 32;
+}
+
+/* An unknown process is followed from here on, until the loader says that it is to be ignored. */
+static __noinline bool admit_process(void)
+{
+	struct probe_header event = { .pid = current_pid(), .type = PROBE_NEWCOMER };
+	__u8 verdict = verdict_on(event.pid);
+
+	if (verdict || !event.pid)
+		return verdict == PROCESS_FOLLOWED;
+	/* The event first: another thread that finds the entry sends its calls at once. */
+	event.time_ns = bpf_ktime_get_ns();
+	if (!send(&event, sizeof(event), BPF_RB_FORCE_WAKEUP))
+		return false;
+	verdict = PROCESS_FOLLOWED;
+	bpf_map_update_elem(&followed, &event.pid, &verdict, BPF_NOEXIST);
+	return true;
 }
 
 static __always_inline void tell(enum probe_event_type type, __u32 pid, __u8 flags)
@@ -58,24 +89,26 @@ SEC("raw_tp/sched_process_fork")
 int on_fork(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *child = (struct task_struct *)context->args[1];
+	struct probe_header event = { .type = PROBE_FORK };
 	__u8 present = PROCESS_FOLLOWED;
-	__u32 pid;
 
 	if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
 		return 0;
-	pid = visible_id(child);
-	if (pid == loader_pid ||
-	    !is_followed(visible_pid((struct task_struct *)context->args[0]))) {
+	event.pid = visible_id(child);
+	event.tid = visible_pid((struct task_struct *)context->args[0]);
+	if (event.pid == loader_pid || !is_followed(event.tid)) {
 		/* The loader may have added the last owner of this pid just after its exit. */
-		bpf_map_delete_elem(&followed, &pid);
+		bpf_map_delete_elem(&followed, &event.pid);
 		return 0;
 	}
-	if (bpf_map_update_elem(&followed, &pid, &present, BPF_ANY)) {
+	if (bpf_map_update_elem(&followed, &event.pid, &present, BPF_ANY)) {
 		__sync_fetch_and_add(&dropped_for_thread_table, 1);
 		__sync_fetch_and_add(&dropped, 1);
-	} else {
-		tell(PROBE_FORK, pid, 0);
+		return 0;
 	}
+	/* The loader has nothing to do for it until it runs exec or initialises CUDA. */
+	event.time_ns = bpf_ktime_get_ns();
+	send(&event, sizeof(event), BPF_RB_NO_WAKEUP);
 	return 0;
 }
 
@@ -89,7 +122,7 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
 	if (is_followed(pid))
 		tell(PROBE_EXEC, pid,
 		     old_tid != (__u32)bpf_get_current_pid_tgid() ? PROBE_NEW_LEADER : 0);
-	else if (host_wide)
+	else if (admits_newcomers)
 		bpf_map_delete_elem(&followed, &pid); /* to be judged again */
 	return 0;
 }
@@ -113,18 +146,19 @@ int on_exit(struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp/task_rename")
 int on_rename(struct bpf_raw_tracepoint_args *context)
 {
-	const char wanted[] = AGENT_THREAD_NAME;
-	char name[sizeof(wanted) + 1] = {};
-	__u32 pid = visible_pid(current_task());
+	struct task_struct *task = (struct task_struct *)context->args[0];
+	char name[THREAD_NAME_SIZE] = {};
+	__u32 pid;
 
-	if (!is_followed(pid))
+	/* An exec renames the first thread, after a file that may be called anything. */
+	if (stopped || BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid))
 		return 0;
 	bpf_probe_read_kernel_str(name, sizeof(name), (const void *)context->args[1]);
-	for (unsigned int i = 0; i < sizeof(wanted); i++) {
-		if (name[i] != wanted[i])
-			return 0;
-	}
-	tell(PROBE_AGENT, pid, 0);
+	pid = current_pid();
+	if (is_agent_thread(name) && is_followed(pid))
+		tell(PROBE_AGENT, pid, 0);
+	else if (is_driver_thread(name) && (admits_newcomers ? admit_process() : is_followed(pid)))
+		tell(PROBE_DRIVER_THREAD, pid, 0);
 	return 0;
 }
 

@@ -145,11 +145,10 @@ int on_entry(struct pt_regs *regs)
 	__u64 cookie = bpf_get_attach_cookie(regs), first_arg;
 	struct call_spec spec = spec_of(COOKIE_API(cookie));
 	struct thread_state *thread =
-		stopped || !gate_passes(cookie) || (host_wide && !admit_process()) ? NULL :
-										     enter_thread();
+		stopped || !gate_passes(cookie) || !process_passes(cookie) ? NULL : enter_thread();
 	struct probe_call call = { .runtime_api = API_NONE };
 
-	if (!thread || !is_for_process(cookie, thread))
+	if (!thread || !is_for_process(cookie, thread) || repeats_own_probe(cookie, thread))
 		return 0;
 	call.header = (struct probe_header){
 		.time_ns = bpf_ktime_get_ns(),

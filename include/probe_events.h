@@ -20,12 +20,34 @@
 #define AGENT_THREAD_NAME "gputrace-agent"
 #define SIGNAL_LIMIT 32
 
+/* Names are padded with zeros. BPF has no memcmp. */
+static inline __attribute__((always_inline)) int name_begins(const char *name, const char *start,
+							     unsigned int length)
+{
+	for (unsigned int i = 0; i < length; i++) {
+		if (name[i] != start[i])
+			return 0;
+	}
+	return 1;
+}
+
+static inline __attribute__((always_inline)) int is_agent_thread(const char *name)
+{
+	return name_begins(name, AGENT_THREAD_NAME, sizeof(AGENT_THREAD_NAME));
+}
+
+/* libcuda names one in cuInit, as in cuda00001400006, and one for each context. */
+static inline __attribute__((always_inline)) int is_driver_thread(const char *name)
+{
+	return name_begins(name, "cuda0", 5) || name_begins(name, "cuda-EvtHandlr", 15);
+}
+
 enum probe_event_type {
 	PROBE_CALL,
 	PROBE_RETURN,
 	PROBE_THREAD, /* before a thread's first call */
 	PROBE_THREAD_EXIT,
-	PROBE_FORK, /* pid is the new process */
+	PROBE_FORK, /* pid is the new process, and tid its parent */
 	PROBE_EXEC,
 	PROBE_EXIT,
 	PROBE_AGENT,
@@ -34,11 +56,13 @@ enum probe_event_type {
 	PROBE_LOOKUP,
 	PROBE_HOST_STUB,
 	PROBE_RUN_TIME,
+	PROBE_DRIVER_THREAD, /* the process is initialising CUDA */
 };
 
 enum process_verdict {
 	PROCESS_FOLLOWED = 1,
 	PROCESS_IGNORED,
+	PROCESS_LINKED_APART, /* followed, with links of its own from before any were shared */
 };
 
 /* Which of a process's calls the daemon watches. Each level includes those before it. */
@@ -175,6 +199,7 @@ struct thread_state {
 	__u64 surveys_to_skip;
 	__u32 runs_autograd;
 	__u32 unchecked_sends;
+	__u64 own_probe_cookie; /* of its process's own probe, until a shared one has followed it */
 	__u64 lookup_result, lookup_owner, lookup_name; /* the arguments of one in progress */
 };
 

@@ -13,7 +13,10 @@
 
 #define READ_STEP 4096
 #define READ_MAX (16 << 20)
+#define FLAGS_FIELD 9
 #define START_TIME_FIELD 22
+#define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
 #define LIMIT_NAME_WIDTH 25
 
 char *procfs_read(int dir_fd, const char *name, size_t *size)
@@ -149,6 +152,13 @@ bool procfs_status_of(uint32_t pid, struct process_status *status)
 	return found;
 }
 
+int procfs_open_parent(int dir_fd)
+{
+	struct process_status status;
+
+	return procfs_status(dir_fd, &status) ? procfs_open(status.parent) : -ESRCH;
+}
+
 bool procfs_has_ended(int dir_fd)
 {
 	struct process_status status;
@@ -208,6 +218,20 @@ bool procfs_stat_field(int dir_fd, int wanted, uint64_t *value)
 	*value = found ? strtoull(field, NULL, 10) : 0;
 	free(text);
 	return found;
+}
+
+bool procfs_is_fork(int dir_fd)
+{
+	uint64_t flags;
+
+	return procfs_stat_field(dir_fd, FLAGS_FIELD, &flags) && (flags & PF_FORKNOEXEC);
+}
+
+bool procfs_is_exiting(int dir_fd)
+{
+	uint64_t flags;
+
+	return !procfs_stat_field(dir_fd, FLAGS_FIELD, &flags) || (flags & PF_EXITING);
 }
 
 uint64_t procfs_start_boot_ns(int dir_fd)

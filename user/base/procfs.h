@@ -40,6 +40,7 @@ int procfs_reopen_regular(int handle, int flags, struct stat *status);
 
 /* A descriptor, or a negative errno. */
 int procfs_open(uint32_t pid);
+int procfs_open_parent(int dir_fd);
 void procfs_list(struct pid_list *all);
 
 /* What follows "name:" and its blanks in a status file, or NULL. */
@@ -54,6 +55,10 @@ bool procfs_has_ended(int dir_fd);
 /* A number of the stat file, counting from 1 as proc(5) does; 0 if it cannot be read. */
 bool procfs_stat_field(int dir_fd, int wanted, uint64_t *value);
 
+/* Whether it has not run exec since it was forked. */
+bool procfs_is_fork(int dir_fd);
+/* Whether its first thread has begun to exit, or has done so. */
+bool procfs_is_exiting(int dir_fd);
 /* When it began, on CLOCK_BOOTTIME and to a clock tick; 0 if unknown. */
 uint64_t procfs_start_boot_ns(int dir_fd);
 

@@ -35,6 +35,7 @@ struct capture {
 	uint64_t start_ns;
 	uint32_t drops_seen;
 	uint64_t extra_drops_seen;
+	bool dropped_lately;
 	bool probes_failed;
 	bool stopped;
 };
@@ -64,6 +65,7 @@ static void note_drops(struct capture *capture, uint32_t all, uint64_t time_ns)
 	if (all == capture->drops_seen)
 		return;
 	capture->drops_seen = all;
+	capture->dropped_lately = true;
 	join_note_drops(capture->context.join, all,
 			probes_dropped(capture->context.probes).thread_table, time_ns);
 }
@@ -74,6 +76,15 @@ static void meet_newcomer(struct capture *capture, uint32_t pid)
 		follow(capture, pid, 0)->target.wants_agent = true;
 	else
 		probes_ignore(capture->context.probes, pid);
+}
+
+static void meet_child(struct capture *capture, const struct probe_header *fork)
+{
+	const struct followed *parent = map_find(&capture->followed, &fork->tid);
+
+	if (!map_find(&capture->followed, &fork->pid))
+		target_take_fork(&follow(capture, fork->pid, 0)->target,
+				 parent ? &parent->target : NULL, fork->time_ns);
 }
 
 static void on_probe_event(void *context, const struct probe_header *event)
@@ -87,8 +98,7 @@ static void on_probe_event(void *context, const struct probe_header *event)
 	if (followed && event->type == PROBE_CALL)
 		target_take_call(&followed->target, (const void *)event);
 	else if (event->type == PROBE_FORK)
-		follow(capture, event->pid, 0)->target.next_check_ns =
-			event->time_ns + CAPTURE_TICK_MS * NS_PER_MS; /* most exec before then */
+		meet_child(capture, event);
 	else if (event->type == PROBE_NEWCOMER && !followed)
 		meet_newcomer(capture, event->pid);
 	else if (!followed)
@@ -97,8 +107,8 @@ static void on_probe_event(void *context, const struct probe_header *event)
 		target_exec(&followed->target, event->time_ns, event->flags & PROBE_NEW_LEADER);
 	else if (event->type == PROBE_EXIT)
 		unfollow(capture, followed, event->time_ns, true);
-	else if (event->type == PROBE_AGENT)
-		followed->target.wants_agent = true;
+	else if (event->type == PROBE_AGENT || event->type == PROBE_DRIVER_THREAD)
+		target_take_cuda_start(&followed->target, event);
 	else if (event->type == PROBE_STACK)
 		target_take_stack(&followed->target, (const void *)event);
 	else if (event->type == PROBE_HOST_STUB)
@@ -159,6 +169,8 @@ struct capture *capture_new(const struct capture_options *options)
 		.cupti_fd = cupti_fd,
 		.cupti_preferred = options->cupti_path,
 	};
+	if (capture->context.probes && !options->probes.host_wide && !options->probes.gated)
+		capture->context.sharing = link_sharing_new(capture->context.probes);
 	if (options->no_bpf)
 		capture->stand_in = stand_in_new(on_probe_event, capture);
 	if (capture->context.probes || capture->stand_in)
@@ -193,6 +205,38 @@ static struct target *add(struct capture *capture, uint32_t pid, uint64_t start_
 	return &follow(capture, pid, start_ns)->target;
 }
 
+/* One that nobody named, and that may therefore be an idle fork. */
+static void add_found(struct capture *capture, uint32_t pid, uint64_t start_ns)
+{
+	bool known = map_find(&capture->followed, &pid);
+	struct target *target = add(capture, pid, start_ns);
+
+	target->idle_fork |= !known;
+	target->wants_agent |= !known;
+	target->next_check_ns = 0;
+}
+
+static void share_links(struct capture *capture)
+{
+	struct followed *followed;
+
+	map_each(followed, &capture->followed)
+		target_keep_own_links(&followed->target);
+	capture->context.shared_links = shared_links_new(capture->context.probes);
+}
+
+static void stop_sharing_links(struct capture *capture)
+{
+	struct shared_links *shared = capture->context.shared_links;
+	struct followed *followed;
+
+	log_debug("a process that is not traced uses our job's libraries, so no links are shared");
+	capture->context.shared_links = NULL;
+	map_each(followed, &capture->followed)
+		target_replace_shared_links(&followed->target);
+	shared_links_free(shared);
+}
+
 static bool is_child_of_followed(const struct capture *capture, uint32_t pid)
 {
 	struct process_status status;
@@ -205,7 +249,7 @@ void capture_add_running(struct capture *capture, uint32_t root)
 {
 	size_t known = 0;
 
-	add(capture, root, capture->start_ns);
+	add(capture, root, capture->start_ns)->idle_fork = false;
 	while (known != map_count(&capture->followed)) {
 		struct pid_list all = { 0 };
 
@@ -214,7 +258,7 @@ void capture_add_running(struct capture *capture, uint32_t root)
 		array_each(pid, &all.pids) {
 			if (*pid != (uint32_t)getpid() && !map_find(&capture->followed, pid) &&
 			    is_child_of_followed(capture, *pid))
-				add(capture, *pid, capture->start_ns);
+				add_found(capture, *pid, capture->start_ns);
 		}
 		array_free(&all.pids);
 	}
@@ -225,16 +269,9 @@ static void discover(struct capture *capture, uint64_t start_ns)
 	struct pid_list found = { 0 };
 
 	discovery_poll(capture->discovery, clock_now_ns(), &found);
-	array_each(pid, &found.pids) {
-		bool known = map_find(&capture->followed, pid);
-		struct target *target = add(capture, *pid, start_ns);
-
-		target->wants_agent |= !known;
-		target->next_check_ns = 0;
-	}
+	array_each(pid, &found.pids)
+		add_found(capture, *pid, start_ns);
 	array_free(&found.pids);
-	if (capture->context.shared_links)
-		shared_links_release_unused(capture->context.shared_links, clock_now_ns());
 }
 
 void capture_add_scope(struct capture *capture, struct scope *scope)
@@ -242,6 +279,7 @@ void capture_add_scope(struct capture *capture, struct scope *scope)
 	if (!probes_are_gated(capture->context.probes))
 		capture->context.shared_links = shared_links_new(capture->context.probes);
 	capture->discovery = discovery_new(scope);
+	probes_admit_newcomers(capture->context.probes);
 	discover(capture, capture->start_ns);
 }
 
@@ -302,19 +340,57 @@ static uint64_t drain(struct capture *capture)
 	return complete ? horizon_ns : 0;
 }
 
-void capture_poll(struct capture *capture)
+static void look_around(struct capture *capture)
 {
-	uint64_t horizon_ns = drain(capture), now_ns = clock_now_ns();
+	struct target_context *context = &capture->context;
+	enum sharing_change change =
+		context->sharing ? link_sharing_poll(context->sharing) : SHARING_UNCHANGED;
 	struct followed *followed;
 
 	if (capture->stand_in)
 		stand_in_greet(capture->stand_in);
 	if (capture->discovery)
 		discover(capture, 0);
+	if (change == SHARING_BEGINS)
+		share_links(capture);
+	else if (change == SHARING_ENDS)
+		stop_sharing_links(capture);
+	if (context->shared_links)
+		shared_links_release_unused(context->shared_links, clock_now_ns());
+	if (!capture->dropped_lately)
+		return;
+	capture->dropped_lately = false;
 	map_each(followed, &capture->followed)
+		target_note_drops(&followed->target, clock_now_ns());
+}
+
+/* Returns false once it has taken a tick, with the cursor at the rest. */
+static bool check_targets(struct capture *capture, size_t *cursor)
+{
+	uint64_t now_ns = clock_now_ns();
+	struct followed *followed;
+
+	while ((followed = map_next(&capture->followed, cursor))) {
 		followed->gone = !target_check(&followed->target, now_ns);
+		if (clock_now_ns() > now_ns + CAPTURE_TICK_MS * NS_PER_MS)
+			return false;
+	}
+	return true;
+}
+
+void capture_poll(struct capture *capture)
+{
+	size_t cursor = 0;
+	bool done;
+
+	do {
+		uint64_t horizon_ns = drain(capture);
+
+		look_around(capture);
+		done = check_targets(capture, &cursor);
+		join_flush(capture->context.join, horizon_ns);
+	} while (!done);
 	closer_resume();
-	join_flush(capture->context.join, horizon_ns);
 }
 
 struct capture_status capture_status(const struct capture *capture)
@@ -426,6 +502,7 @@ void capture_free(struct capture *capture)
 {
 	if (!capture)
 		return;
+	link_sharing_free(capture->context.sharing);
 	probes_free(capture->context.probes);
 	stand_in_free(capture->stand_in);
 	source_lines_free(capture->context.source_lines);

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "capture/agents/caveat.h"
 #include "capture/host/container.h"
+#include "capture/host/driver_threads.h"
 #include "capture/target_parts.h"
 
 /* Nothing tells us of a dlopen. A process with no driver yet is looked at more often. */
@@ -16,6 +17,9 @@
 #define RECHECK_PERIOD_NS (250 * NS_PER_MS)
 /* The daemon hears of a new CUDA library from its discovery. */
 #define GATED_CHECK_PERIOD_NS (2 * NS_PER_S)
+#define AFTER_DROPS_NS NS_PER_S
+/* A process that still runs, and began CUDA less than this before the end, has missed nothing. */
+#define LINKING_NS NS_PER_S
 
 void target_update_caveat(struct target *target)
 {
@@ -91,8 +95,10 @@ static void begin_program(struct target *target, uint64_t start_ns)
 	target->stacks = stacks_new(join_definer(target->context->join), target->context->binaries,
 				    target->proc_fd, probes_taught_rules(target->context->probes));
 	target->newborn = !start_ns;
-	target->maps_cuda = target->wants_agent = false;
-	target->library_kib = target->next_check_ns = target->lease_due_ns = 0;
+	target->maps_cuda = target->wants_agent = target->agent_was_expected = false;
+	target->idle_fork = target->has_driver_thread = target->called = false;
+	target->cuda_began_ns = target->library_kib = target->next_check_ns = target->lease_due_ns =
+		0;
 	target->agent_error = -ENOENT;
 	target->report = (struct agent_report){ 0 };
 	target->watch = (struct record_watch){ 0 };
@@ -100,12 +106,39 @@ static void begin_program(struct target *target, uint64_t start_ns)
 	target_update_caveat(target);
 }
 
-void target_init(struct target *target, const struct target_context *context, uint32_t pid,
+void target_init(struct target *target, struct target_context *context, uint32_t pid,
 		 uint64_t start_ns)
 {
 	*target = (struct target){ .pid = pid, .proc_fd = procfs_open(pid), .context = context };
 	begin_program(target, start_ns);
 	target->wants_agent = start_ns;
+}
+
+void target_take_fork(struct target *target, const struct target *parent, uint64_t time_ns)
+{
+	/* A driver that works with no thread that we know would not tell us of the child either. */
+	target->idle_fork = !parent || parent->has_driver_thread || !parent->called;
+	target->next_check_ns = target->idle_fork ? TIME_NEVER : time_ns + CHECK_PERIOD_NS;
+}
+
+static void wake(struct target *target)
+{
+	target->newborn |= target->idle_fork;
+	target->idle_fork = false;
+	target->next_check_ns = 0;
+}
+
+void target_take_cuda_start(struct target *target, const struct probe_header *event)
+{
+	target->cuda_began_ns = target->cuda_began_ns ?: event->time_ns;
+	target->has_driver_thread |= event->type == PROBE_DRIVER_THREAD;
+	target->wants_agent |= event->type == PROBE_AGENT;
+	wake(target);
+}
+
+void target_note_drops(struct target *target, uint64_t now_ns)
+{
+	target->next_check_ns = MIN(target->next_check_ns, now_ns + AFTER_DROPS_NS);
 }
 
 static void prepare_stacks(struct target *target)
@@ -124,6 +157,8 @@ static void link_mapped(struct target *target, bool filtered)
 	if (error)
 		target_note_link_failure(target, error);
 	if (mapped.list.count) {
+		if (!target->maps_cuda && !target->newborn)
+			target->has_driver_thread |= driver_threads_exist(target->proc_fd);
 		target->maps_cuda = true;
 		describe(target);
 		if (!target_is_gated(target) || target->watch_links.gate)
@@ -163,10 +198,18 @@ bool target_check(struct target *target, uint64_t now_ns)
 		target_find_agent(target);
 		target_update_caveat(target);
 	}
+	if (target->agent_was_expected && target_lacks_names(target))
+		target->library_kib = target->next_check_ns = 0;
 	if (now_ns < target->next_check_ns && !target->wants_agent)
 		return true;
 	if (!procfs_status(target->proc_fd, &status) || status.ended)
 		return false;
+	target->idle_fork = target->idle_fork && driver_threads_show_idle_fork(target->proc_fd);
+	if (target->idle_fork) {
+		target->wants_agent = false;
+		target->next_check_ns = TIME_NEVER;
+		return true;
+	}
 	target->inner_pid = status.inner_pid;
 	target->filtered = status.seccomp;
 	/* Probes first: an agent that holds cuInit lets go as soon as it has its request. */
@@ -178,6 +221,8 @@ bool target_check(struct target *target, uint64_t now_ns)
 			describe(target);
 		if (target->wants_agent && !target_is_gated(target))
 			target_find_agent(target);
+		target->agent_was_expected =
+			target->wants_agent || target_agent_is(target, AGENT_ASLEEP);
 		target->wants_agent = false;
 		target_update_caveat(target);
 		inject_if_wanted(target);
@@ -191,7 +236,7 @@ void target_take_stack(struct target *target, const struct probe_stack *event)
 	/* Unwinding can stall us, and until we know its interpreter a newborn sends native stacks.
 	 */
 	if (!target->library_kib) {
-		target->next_check_ns = 0;
+		wake(target);
 		target_check(target, clock_now_ns());
 	}
 	join_stack(target->joined, event, stacks_resolve(target->stacks, event));
@@ -199,7 +244,9 @@ void target_take_stack(struct target *target, const struct probe_stack *event)
 
 void target_take_call(struct target *target, const struct probe_call *event)
 {
-	target->entry.called = true;
+	if (target->idle_fork)
+		wake(target);
+	target->called = target->entry.called = true;
 	if (event->stack_key)
 		join_stack(target->joined, &(struct probe_stack){ event->header, event->stack },
 			   stacks_recall(target->stacks, event));
@@ -239,9 +286,24 @@ void target_stop_watching(struct target *target)
 	watch_end(&target->watch_links);
 }
 
+/* Whether it began CUDA, and any calls that it made went by unseen. */
+static bool went_untraced(const struct target *target, uint64_t end_ns, bool exited)
+{
+	uint64_t began_ns = target->cuda_began_ns;
+
+	if (!began_ns || target->called || (!exited && end_ns < began_ns + LINKING_NS))
+		return false;
+	if (!target->context->probes)
+		return !target->report.held || !target->report.active_from_ns;
+	return !target_has_driver(target) ||
+	       (!target->report.held && target_linked_driver_after(target, began_ns));
+}
+
 static void end_program(struct target *target, uint64_t time_ns, bool writers_gone)
 {
 	target_close_agent(target, writers_gone);
+	if (went_untraced(target, time_ns, writers_gone))
+		join_note_untraced_process(target->context->join, time_ns);
 	agent_entry_forget(&target->entry);
 	replace_text(&target->identity.name, NULL);
 	replace_text(&target->former.name, NULL);
@@ -259,8 +321,8 @@ void target_unlink(struct target *target)
 	array_each(library, &target->libraries) {
 		probe_links_close(&library->links);
 		shared_library_leave(library->shared);
+		library->shared = NULL;
 	}
-	array_free(&target->libraries);
 	probe_links_close(&target->name_links);
 	target_stop_watching(target);
 }
@@ -272,8 +334,10 @@ void target_exec(struct target *target, uint64_t time_ns, bool new_leader)
 		join_describe(target->joined, target->former.name, target->former.rank);
 	end_program(target, time_ns, true);
 	/* Links outlive an exec, but they belong to the thread that led the process. */
-	if (new_leader || target->context->shared_links || target_is_gated(target))
+	if (new_leader || target_shares_links(target) || target_is_gated(target)) {
 		target_unlink(target);
+		array_free(&target->libraries);
+	}
 	target->late = target_linked_driver_after(target, time_ns);
 	begin_program(target, 0);
 	if (target->libraries.count)
@@ -284,6 +348,7 @@ void target_end(struct target *target, uint64_t time_ns, bool exited)
 {
 	end_program(target, time_ns, exited);
 	target_unlink(target);
+	array_free(&target->libraries);
 	if (target->proc_fd >= 0)
 		close(target->proc_fd);
 }

@@ -4,6 +4,7 @@
 
 #include "capture/agents/agent_entry.h"
 #include "capture/probes/cost_meter.h"
+#include "capture/probes/link_sharing.h"
 #include "capture/probes/shared_links.h"
 #include "capture/probes/interpreter.h"
 #include "capture/join/join.h"
@@ -20,11 +21,13 @@ struct target_context {
 	struct source_lines *source_lines;
 	struct binaries *binaries;
 	struct shared_links *shared_links; /* NULL where each process has links of its own */
+	struct link_sharing *sharing;	   /* NULL where a scope is traced */
 	const char *agent_path;
 	bool started_with_agent;
 	bool no_finalize;
 	bool inject;
-	int cupti_fd; /* to offer; negative if there is none */
+	bool cupti_has_started; /* in some process */
+	int cupti_fd;		/* to offer; negative if there is none */
 	bool cupti_preferred;
 	uint64_t trap_ns; /* the kernel's part of a probe's cost; 0 if it was not measured */
 };
@@ -32,6 +35,7 @@ struct target_context {
 struct linked_library {
 	uint64_t device, inode;
 	bool runtime;
+	bool named; /* it has had the probes that name kernels */
 	struct probe_links links;
 	uint64_t linked_ns; /* when the last of those was set */
 	struct shared_library *shared;
@@ -58,7 +62,7 @@ struct target {
 	struct target_identity identity;
 	struct former_identity former;
 	int proc_fd; /* negative if it was gone before we could look */
-	const struct target_context *context;
+	struct target_context *context;
 	struct join_process *joined;
 	struct stacks *stacks;
 	struct interpreter interpreter;
@@ -66,12 +70,18 @@ struct target {
 	struct probe_links name_links; /* closed once CUPTI names its kernels */
 	struct watch watch_links;      /* the daemon's, in place of the libraries' own */
 	bool filtered;		       /* by seccomp */
+	bool linked_apart;	       /* it had links of its own when sharing began */
 	bool maps_cuda;
-	bool newborn; /* it began during the trace */
+	bool idle_fork; /* it is left alone until it initialises CUDA or runs exec */
+	bool has_driver_thread;
+	bool called;
+	uint64_t cuda_began_ns; /* when it was seen to initialise CUDA, or 0 */
+	bool newborn;		/* it began during the trace */
 	bool late;
 	bool no_return_probes;
-	bool wants_agent; /* look for one at the next check */
-	int link_error;	  /* the first failure to set its probes */
+	bool wants_agent;	 /* look for one at the next check */
+	bool agent_was_expected; /* at the last check, which may have put off naming kernels */
+	int link_error;		 /* the first failure to set its probes */
 	uint64_t library_kib;
 	uint64_t next_check_ns;
 
@@ -85,8 +95,15 @@ struct target {
 };
 
 /* start_ns is when tracing began for a process that was already running, and else 0. */
-void target_init(struct target *target, const struct target_context *context, uint32_t pid,
+void target_init(struct target *target, struct target_context *context, uint32_t pid,
 		 uint64_t start_ns);
+
+/* For a new child. The parent may be NULL. */
+void target_take_fork(struct target *target, const struct target *parent, uint64_t time_ns);
+/* For a PROBE_AGENT or a PROBE_DRIVER_THREAD. */
+void target_take_cuda_start(struct target *target, const struct probe_header *event);
+/* Events were dropped, which may have told of its exit or of CUDA. */
+void target_note_drops(struct target *target, uint64_t now_ns);
 
 /* Links the CUDA libraries that a program with this LD_LIBRARY_PATH is likely to load. */
 void target_link_likely(struct target *target, const char *library_path);
@@ -123,6 +140,9 @@ bool target_wake_agent(struct target *target);
 void target_release_agent(struct target *target);
 
 void target_exec(struct target *target, uint64_t time_ns, bool new_leader);
+/* Before links are first shared, and before the shared ones go. */
+void target_keep_own_links(struct target *target);
+void target_replace_shared_links(struct target *target);
 void target_unlink(struct target *target);
 /* Reads what its agent left, and releases everything. Its probe events must all have been read. */
 void target_end(struct target *target, uint64_t time_ns, bool exited);

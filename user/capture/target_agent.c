@@ -45,6 +45,7 @@ void target_mark_agent(struct target *target)
 	if (!target->context->probes && target->report.state == AGENT_STOPPED &&
 	    !target->report.active_from_ns)
 		caveat_warn_untraced(target->pid, &target->report);
+	target->context->cupti_has_started |= target->report.active_from_ns != 0;
 	target->late |= !target->context->probes;
 	target->late &= !target->report.held;
 	target_update_caveat(target);

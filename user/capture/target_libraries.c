@@ -41,11 +41,30 @@ bool target_linked_driver_after(const struct target *target, uint64_t time_ns)
 	return false;
 }
 
-static bool is_linked(const struct target *target, const struct stat *file)
+static struct linked_library *find_linked(const struct target *target, const struct stat *file)
 {
 	array_each(library, &target->libraries) {
 		if (library->device == file->st_dev && library->inode == file->st_ino)
-			return true;
+			return library;
+	}
+	return NULL;
+}
+
+/* CUPTI names kernels itself. Where it has worked in this job, it will most likely work again. */
+static bool needs_names(const struct target *target)
+{
+	bool starting = target->wants_agent || target_agent_is(target, AGENT_ASLEEP);
+
+	return !target_is_gated(target) && !target->report.active_from_ns &&
+	       !(starting && target->context->started_with_agent &&
+		 target->context->cupti_has_started);
+}
+
+bool target_lacks_names(const struct target *target)
+{
+	array_each(library, &target->libraries) {
+		if (!library->named)
+			return needs_names(target);
 	}
 	return false;
 }
@@ -61,60 +80,72 @@ void target_note_link_failure(struct target *target, int error)
 		target->pid, strerror(-error));
 }
 
-/* Takes the descriptor. Returns whether it is a library that had no probes yet. */
-static bool link_library(struct target *target, int fd, bool runtime, bool filtered)
+static int link_own(struct target *target, int fd, struct linked_library *library, bool returns)
 {
-	struct probes *probes = target->context->probes;
 	struct probe_sites found = { 0 };
-	struct stat file;
-	bool fresh = !fstat(fd, &file) && !is_linked(target, &file) &&
-		     !probe_sites_find(fd, runtime, &found);
+	int error = probe_sites_find(fd, library->runtime, &found);
 
-	if (fresh) {
-		struct linked_library library = { file.st_dev, file.st_ino, runtime };
-		bool returns = probes_may_return(probes, filtered);
-		int error = probes_link(probes, target->pid, fd, &found, returns, &library.links);
-
-		library.linked_ns = clock_now_ns();
-		if (error)
-			target_note_link_failure(target, error);
-		if (!error && !target_agent_is(target, AGENT_ACTIVE))
-			probes_link_names(probes, target->pid, fd, runtime, returns,
-					  &target->name_links);
-		target->no_return_probes |= !returns;
-		array_push(&target->libraries, library);
-		log_debug("process %u: %zu functions in its %s", target->pid, found.sites.count,
-			  runtime ? "libcudart" : "libcuda");
-	}
+	if (error)
+		return error;
+	error = probes_link(target->context->probes, target->pid, fd, &found, returns,
+			    &library->links);
+	if (error)
+		target_note_link_failure(target, error);
+	log_debug("process %u: %zu functions in its %s", target->pid, found.sites.count,
+		  library->runtime ? "libcudart" : "libcuda");
 	array_free(&found.sites);
-	close(fd);
-	return fresh;
+	return 0;
 }
 
-/* Takes the descriptor. Returns whether the process may have called it before it had probes. */
-static bool share_library(struct target *target, int fd, bool runtime)
+/* This and the next return whether the process may have called the library unseen. */
+static bool link_library(struct target *target, int fd, struct linked_library library, bool returns)
 {
-	struct probes *probes = target->context->probes;
-	struct linked_library library = { .runtime = runtime };
-	bool returns = probes_may_return(probes, true);
-	struct stat file;
-	int error = 0;
+	if (link_own(target, fd, &library, returns))
+		return false;
+	library.linked_ns = clock_now_ns();
+	array_push(&target->libraries, library);
+	if (!library.runtime && target->context->sharing)
+		link_sharing_count_process(target->context->sharing);
+	return true;
+}
 
-	if (!fstat(fd, &file) && !is_linked(target, &file))
-		error = shared_links_use(target->context->shared_links, fd, runtime,
-					 &library.shared);
-	if (library.shared && !target_agent_is(target, AGENT_ACTIVE))
-		probes_link_names(probes, target->pid, fd, runtime, returns, &target->name_links);
-	close(fd);
+static bool share_library(struct target *target, int fd, struct linked_library library)
+{
+	int error = shared_links_use(target->context->shared_links, fd, library.runtime,
+				     &library.shared);
+
 	if (error && error != -ENOEXEC)
 		target_note_link_failure(target, error);
-	if (!library.shared)
+	if (error)
 		return false;
-	library.device = file.st_dev;
-	library.inode = file.st_ino;
+	library.linked_ns = shared_library_linked_ns(library.shared);
 	array_push(&target->libraries, library);
-	target->no_return_probes |= !returns;
 	return !shared_library_predates(library.shared, target->proc_fd);
+}
+
+static bool may_share(const struct target *target, int fd)
+{
+	struct link_sharing *sharing = target->context->sharing;
+
+	return target_shares_links(target) && (!sharing || link_sharing_allows(sharing, fd));
+}
+
+void target_keep_own_links(struct target *target)
+{
+	target->linked_apart = target->libraries.count;
+	if (target->linked_apart)
+		probes_keep_apart(target->context->probes, target->pid);
+}
+
+void target_replace_shared_links(struct target *target)
+{
+	array_each(library, &target->libraries) {
+		if (!library->shared)
+			continue;
+		link_own(target, shared_library_fd(library->shared), library, true);
+		shared_library_leave(library->shared);
+		library->shared = NULL;
+	}
 }
 
 /* Takes the descriptor. */
@@ -122,7 +153,7 @@ static void keep_library(struct target *target, int fd, bool runtime)
 {
 	struct stat file;
 
-	if (fstat(fd, &file) || is_linked(target, &file)) {
+	if (fstat(fd, &file) || find_linked(target, &file)) {
 		close(fd);
 		return;
 	}
@@ -130,6 +161,31 @@ static void keep_library(struct target *target, int fd, bool runtime)
 		   (struct linked_library){ file.st_dev, file.st_ino, runtime });
 	watch_add_library(&target->watch_links, fd, runtime);
 	target->late = true;
+}
+
+/* Takes the descriptor. Returns whether it is a driver that the process may have called unseen. */
+static bool probe_library(struct target *target, int fd, bool runtime, bool filtered)
+{
+	struct probes *probes = target->context->probes;
+	bool shares = may_share(target, fd), unseen = false;
+	bool returns = probes_may_return(probes, filtered || shares);
+	struct linked_library *linked;
+	struct stat file = { 0 };
+
+	if (!fstat(fd, &file) && !find_linked(target, &file)) {
+		struct linked_library library = { file.st_dev, file.st_ino, runtime };
+
+		unseen = shares ? share_library(target, fd, library) :
+				  link_library(target, fd, library, returns);
+	}
+	linked = find_linked(target, &file);
+	target->no_return_probes |= linked && !linked->named && !returns;
+	if (linked && !linked->named && needs_names(target)) {
+		linked->named = true;
+		probes_link_names(probes, target->pid, fd, runtime, returns, &target->name_links);
+	}
+	close(fd);
+	return unseen && !runtime;
 }
 
 static int open_on_path(const char *search_path, const char *name)
@@ -158,7 +214,7 @@ void target_link_likely(struct target *target, const char *library_path)
 		if (fd < 0)
 			fd = open_on_path(SYSTEM_LIBRARY_PATH, likely_libraries[i].name);
 		if (fd >= 0)
-			link_library(target, fd, likely_libraries[i].runtime, true);
+			probe_library(target, fd, likely_libraries[i].runtime, true);
 	}
 }
 
@@ -170,8 +226,6 @@ void target_link_library(struct target *target, const struct mapped_library *lib
 		target_note_link_failure(target, fd);
 	else if (target_is_gated(target))
 		keep_library(target, fd, library->runtime);
-	else if (target->context->shared_links)
-		target->late |= share_library(target, fd, library->runtime) && !library->runtime;
-	else if (link_library(target, fd, library->runtime, filtered) && !library->runtime)
-		target->late = true;
+	else
+		target->late |= probe_library(target, fd, library->runtime, filtered);
 }

@@ -40,6 +40,7 @@ struct trace_run {
 	bool announced;
 	bool saw_driver;
 	bool saw_calls;
+	bool missed_processes; /* so the report has said why there may be no calls */
 };
 
 uint32_t command_running_process(uint32_t id)
@@ -138,6 +139,7 @@ static bool finish_trace(struct trace_run *run)
 	log_status_clear();
 	complete = !capture_status(run->capture).probes_failed;
 	run->saw_calls = pipeline_saw_calls(run->pipeline);
+	run->missed_processes = pipeline_summary(run->pipeline)->lost[LOSS_PROCESS_UNTRACED];
 	complete &= !pipeline_close(run->pipeline);
 	run->pipeline = NULL;
 	return complete;
@@ -264,14 +266,15 @@ static int trace_running(struct trace_run *run)
 		wait_for_tick(run);
 	while (!is_signalled(run) && clock_now_ns() < deadline_ns(run) && has_targets(tick(run)));
 	complete = finish_trace(run);
-	if (!run->saw_calls && !run->saw_driver && !run->scope) {
+	if (run->saw_calls || run->missed_processes)
+		return complete ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (!run->saw_driver && !run->scope) {
 		log_error(
 			"the CUDA driver was never loaded; trace the program while it uses the GPU, or start it with -- COMMAND");
 		return EXIT_FAILURE;
 	}
-	if (!run->saw_calls)
-		log_warning(
-			"no CUDA call began during the trace: the program is idle, or still inside a call from before it. Trace for longer, or from before it stalls");
+	log_warning(
+		"no CUDA call began during the trace: the program is idle, or still inside a call from before it. Trace for longer, or from before it stalls");
 	return complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -338,7 +341,7 @@ static int trace_job(struct trace_run *run)
 	} while (!exited && !run->signals.hung_up && clock_now_ns() < deadline_ns(run));
 	job_stop_holding(job);
 	complete = finish_trace(run);
-	if (!run->saw_calls)
+	if (!run->saw_calls && !run->missed_processes)
 		explain_no_calls(run);
 	if (!job_has_exited(job))
 		log_info(

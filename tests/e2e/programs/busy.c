@@ -303,6 +303,8 @@ int main(int argc, char **argv)
 	sigset_t hangup;
 
 	CHECK(argc > 1 && argc <= THREADS_MAX);
+	/* It would always be at a safe point, and so be borrowed in place of ours. */
+	setenv("GPUSIM_DRIVER_THREAD", "0", 0);
 	CHECK(!cuInit(0) && !cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxSetCurrent(context));
 	CHECK(!cuModuleLoadData(&module, "") && !cuModuleGetFunction(&kernel, module, "spin_busy"));
 	sigemptyset(&hangup);

@@ -346,7 +346,7 @@ def test_a_forked_worker_that_makes_no_calls_is_left_alone(tmp_path, start):
 
 
 def test_the_agents_thread_does_not_keep_a_process_alive(tmp_path, start):
-    job = start(unprepared("ends_by_pthread_exit")).expect("ready")
+    job = start(unprepared("ends_by_pthread_exit"), env={"GPUSIM_DRIVER_THREAD": 0}).expect("ready")
     assert inject(tmp_path, job).process["device_times"]
     assert job.finish() == ("ready\n", "")
 

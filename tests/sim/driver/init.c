@@ -33,6 +33,13 @@ static void inject(void)
 	pthread_mutex_unlock(&injection_lock);
 }
 
+static void *handle_events(void *unused)
+{
+	for (;;)
+		pause();
+	return NULL;
+}
+
 static void read_settings(void)
 {
 	const char *blocking = knob_text("CUDA_LAUNCH_BLOCKING");
@@ -64,6 +71,8 @@ static CUresult init(struct call *call, unsigned int flags)
 	read_settings();
 	timeline_reset();
 	truth_open();
+	if (knob("GPUSIM_DRIVER_THREAD", 1))
+		start_thread("cuda-EvtHandlr", handle_events, NULL);
 	driver_initialized = true;
 	call_unlock(call);
 	devices_announce();

@@ -8,15 +8,6 @@
 
 #define ATTEMPTS_MAX 3
 #define RETRY_PAUSE_NS (100 * NS_PER_MS)
-#define STAT_FLAGS_FIELD 9
-#define PF_FORKNOEXEC 0x40
-
-static bool has_own_program(int proc_fd)
-{
-	uint64_t flags;
-
-	return procfs_stat_field(proc_fd, STAT_FLAGS_FIELD, &flags) && !(flags & PF_FORKNOEXEC);
-}
 
 /*
  * A forked child shows its parent's driver, and after vfork it even shares its memory. So a data
@@ -31,7 +22,7 @@ static bool is_due(struct agent_entry *entry, int proc_fd, bool newborn)
 	if (entry->called || entry->next_attempt_ns)
 		return entry->called;
 	entry->next_attempt_ns = clock_now_ns();
-	return !newborn && has_own_program(proc_fd);
+	return !newborn && !procfs_is_fork(proc_fd);
 }
 
 void agent_entry_try(struct agent_entry *entry, int proc_fd, const char *agent_path, bool newborn)

@@ -65,6 +65,8 @@ void join_end_process(struct join_process *process, uint64_t end_ns);
 /* Takes the totals so far, at the place in the ring where they were seen. */
 void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uint64_t time_ns);
 void join_note_loss(struct join *join, enum loss_cause cause, uint64_t count, uint64_t time_ns);
+/* It hides nothing of any other process, and so needs no place in the queue. */
+void join_note_untraced_process(struct join *join, uint64_t time_ns);
 /* Events that an agent could not send in place of the probes. */
 void join_note_calls_lost(struct join *join, uint64_t count, uint64_t time_ns);
 void join_probe_event(struct join_process *process, const struct probe_header *event);

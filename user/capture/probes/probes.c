@@ -65,7 +65,7 @@ static void configure(struct probes *probes)
 	bpf->rodata->take_stacks = !probes->options.no_stacks;
 	bpf->rodata->host_wide = probes->options.host_wide;
 	bpf->rodata->gated = probes->options.gated;
-	bpf_program__set_autoload(bpf->progs.find_real_inode, probes->options.host_wide);
+	bpf_program__set_autoload(bpf->progs.find_real_inode, !probes->options.gated);
 	bpf_program__set_autoattach(bpf->progs.find_real_inode, false);
 	bpf->bss->loader_pid = getpid();
 	probes->uprobe_multi = !probes->options.no_uprobe_multi && kernel_has_uprobe_multi();
@@ -140,16 +140,37 @@ struct probes *probes_new(const struct probe_options *options, probe_handler *ha
 	return NULL;
 }
 
+static int set_verdict(struct probes *probes, uint32_t pid, uint8_t verdict, uint64_t when)
+{
+	return bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.followed), &pid, &verdict, when);
+}
+
 int probes_follow(struct probes *probes, uint32_t pid)
 {
-	return bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.followed), &pid,
-				   &(uint8_t){ PROCESS_FOLLOWED }, BPF_ANY);
+	return set_verdict(probes, pid, PROCESS_FOLLOWED, BPF_ANY);
+}
+
+bool probes_follows(const struct probes *probes, uint32_t pid)
+{
+	uint8_t verdict;
+
+	return !bpf_map_lookup_elem(bpf_map__fd(probes->bpf->maps.followed), &pid, &verdict) &&
+	       verdict != PROCESS_IGNORED;
+}
+
+void probes_admit_newcomers(struct probes *probes)
+{
+	probes->bpf->bss->admits_newcomers = true;
 }
 
 void probes_ignore(struct probes *probes, uint32_t pid)
 {
-	bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.followed), &pid,
-			    &(uint8_t){ PROCESS_IGNORED }, BPF_EXIST);
+	set_verdict(probes, pid, PROCESS_IGNORED, BPF_EXIST);
+}
+
+void probes_keep_apart(struct probes *probes, uint32_t pid)
+{
+	set_verdict(probes, pid, PROCESS_LINKED_APART, BPF_EXIST);
 }
 
 /* Kernels before 6.1 ignore the thread that is named, and go through every process. */

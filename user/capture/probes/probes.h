@@ -32,7 +32,12 @@ struct probes *probes_new(const struct probe_options *options, probe_handler *ha
 
 /* Reports the forks, execs and exit of a process and of its future descendants. */
 int probes_follow(struct probes *probes, uint32_t pid);
+bool probes_follows(const struct probes *probes, uint32_t pid);
+/* Has shared links pass over a process, whose own would send each call a second time. */
+void probes_keep_apart(struct probes *probes, uint32_t pid);
 
+/* From now on any process that initialises CUDA is followed, after a PROBE_NEWCOMER. */
+void probes_admit_newcomers(struct probes *probes);
 /* Drops the calls of a PROBE_NEWCOMER in the kernel, until it execs. */
 void probes_ignore(struct probes *probes, uint32_t pid);
 /* A number for the inode that probes on this file go to, unique while the file is open. */

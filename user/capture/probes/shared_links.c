@@ -18,7 +18,7 @@ struct shared_library {
 	uint64_t real_inode;
 	int fd;
 	size_t users;
-	uint64_t linked_boot_ns;
+	uint64_t linked_ns, linked_boot_ns;
 	uint64_t left_ns;
 	struct probe_links links;
 };
@@ -52,6 +52,7 @@ static int link_everywhere(struct probes *probes, struct shared_library *library
 			    probes_link(probes, COOKIE_ANY_PID, library->fd, &found,
 					probes_may_return(probes, true), &library->links);
 
+	library->linked_ns = clock_now_ns();
 	library->linked_boot_ns = clock_read_ns(CLOCK_BOOTTIME);
 	if (!error)
 		log_debug("linked %zu functions in a new %s", found.sites.count,
@@ -90,6 +91,16 @@ void shared_library_leave(struct shared_library *library)
 		return;
 	library->users--;
 	library->left_ns = clock_now_ns();
+}
+
+int shared_library_fd(const struct shared_library *library)
+{
+	return library->fd;
+}
+
+uint64_t shared_library_linked_ns(const struct shared_library *library)
+{
+	return library->linked_ns;
 }
 
 bool shared_library_predates(const struct shared_library *library, int proc_fd)

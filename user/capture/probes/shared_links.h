@@ -18,6 +18,8 @@ int shared_links_use(struct shared_links *shared, int library_fd, bool runtime,
 		     struct shared_library **library);
 /* Accepts NULL. */
 void shared_library_leave(struct shared_library *library);
+int shared_library_fd(const struct shared_library *library);
+uint64_t shared_library_linked_ns(const struct shared_library *library);
 /* Whether its probes were in place before a process began. Takes an open /proc/PID. */
 bool shared_library_predates(const struct shared_library *library, int proc_fd);
 
