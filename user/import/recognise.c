@@ -156,5 +156,6 @@ bool recognise_clutter(const char *name)
 
 	/* A path in an archive may begin with ./ or ../ */
 	return (*name == '.' && strspn(name, ".") < length) ||
-	       (length == strlen("__MACOSX") && text_starts_with(name, "__MACOSX"));
+	       (length == strlen("__MACOSX") && text_starts_with(name, "__MACOSX")) ||
+	       text_ends_with(name, ".gtrace.old");
 }

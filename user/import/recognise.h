@@ -24,5 +24,8 @@ enum name_claim {
 
 enum name_claim recognise_name(const char *path);
 
-/* Hidden files and folders, and what macOS adds to an archive. name may go on after a slash. */
+/*
+ * Hidden files and folders, what macOS adds to an archive, and a recording that was replaced. name
+ * may go on after a slash.
+ */
 bool recognise_clutter(const char *name);

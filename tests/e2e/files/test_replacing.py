@@ -122,6 +122,11 @@ def test_what_is_at_file_old_is_not_lost(tmp_path, kind):
     assert contents(tmp_path) == before
 
 
+def test_a_folder_reads_as_its_newer_recording(tmp_path, profile):
+    gputrace("export", profile, "-o", shutil.copy(SAMPLE, tmp_path / "run.gtrace"))
+    assert report_of(tmp_path) == report_of(tmp_path / "run.gtrace")
+
+
 def test_an_empty_file_is_filled_and_displaces_no_recording(tmp_path):
     path, old = tmp_path / "run.gtrace", shutil.copy(SAMPLE, tmp_path / "run.gtrace.old")
     path.touch(0o644)
