@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/mapped_file.h"
 #include "base/procfs.h"
 
 #define SYSTEM_LIBRARY_PATH \
@@ -153,7 +154,7 @@ static void keep_library(struct target *target, int fd, bool runtime)
 {
 	struct stat file;
 
-	if (fstat(fd, &file) || find_linked(target, &file)) {
+	if (mapped_file_identify(fd, "", &file) || find_linked(target, &file)) {
 		close(fd);
 		return;
 	}
@@ -172,7 +173,7 @@ static bool probe_library(struct target *target, int fd, bool runtime, bool filt
 	struct linked_library *linked;
 	struct stat file = { 0 };
 
-	if (!fstat(fd, &file) && !find_linked(target, &file)) {
+	if (!mapped_file_identify(fd, "", &file) && !find_linked(target, &file)) {
 		struct linked_library library = { file.st_dev, file.st_ino, runtime };
 
 		unseen = shares ? share_library(target, fd, library) :
@@ -218,11 +219,23 @@ void target_link_likely(struct target *target, const char *library_path)
 	}
 }
 
+static void note_refusal(struct target *target, bool runtime)
+{
+	if (target->link_error)
+		return;
+	target->link_error = -EACCES;
+	log_error(
+		"cannot set probes in process %u, so its calls are missing. Its %s cannot be read: " MAPPED_FILE_REFUSED,
+		target->pid, runtime ? "libcudart" : "libcuda");
+}
+
 void target_link_library(struct target *target, const struct mapped_library *library, bool filtered)
 {
-	int fd = procfs_open_regular(target->proc_fd, library->range, O_RDONLY);
+	int fd = mapped_file_open(target->proc_fd, library->range);
 
-	if (fd < 0)
+	if (fd == -EACCES)
+		note_refusal(target, library->runtime);
+	else if (fd < 0)
 		target_note_link_failure(target, fd);
 	else if (target_is_gated(target))
 		keep_library(target, fd, library->runtime);

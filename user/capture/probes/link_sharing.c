@@ -2,11 +2,11 @@
 #include "capture/probes/link_sharing.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/mapped_file.h"
 #include "capture/host/discovery.h"
 #include "capture/host/namespaces.h"
 #include "capture/host/program.h"
@@ -64,7 +64,7 @@ static bool meet_bystander(struct link_sharing *sharing, uint32_t pid)
 	if (!procfs_is_exiting(proc_fd))
 		program_cuda_libraries(proc_fd, &mapped);
 	array_each(library, &mapped.list) {
-		int fd = procfs_open_regular(proc_fd, library->range, O_RDONLY);
+		int fd = mapped_file_open(proc_fd, library->range);
 		struct library_use *use = use_of(sharing, fd);
 
 		touched |= use ? use->shared : fd != -ENOENT && fd != -ESRCH;

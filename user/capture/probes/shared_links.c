@@ -112,7 +112,8 @@ static bool is_deleted(const struct shared_library *library)
 {
 	struct stat file;
 
-	return fstat(library->fd, &file) || !file.st_nlink;
+	/* FUSE may not tell root. */
+	return fstat(library->fd, &file) ? errno != EACCES : !file.st_nlink;
 }
 
 void shared_links_release_unused(struct shared_links *shared, uint64_t now_ns)
