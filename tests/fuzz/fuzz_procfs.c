@@ -10,8 +10,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "capture/host/container.h"
+#include "capture/host/environment.h"
 #include "capture/host/namespaces.h"
 #include "capture/host/program.h"
+#include "capture/host/rank.h"
 #include "capture/probes/interpreter.h"
 #include "capture/source/file_rights.h"
 #include "cli/doctor_cupti.h"
@@ -40,6 +42,7 @@ static void read_maps(int proc_fd, const char *text, size_t size)
 	struct binaries binaries = { 0 };
 	struct address_space space = { &binaries, proc_fd };
 	struct mapped_libraries libraries = { 0 };
+	struct environment environment = { 0 };
 	struct process_image image;
 	char *unreadable;
 
@@ -56,6 +59,8 @@ static void read_maps(int proc_fd, const char *text, size_t size)
 	require(image_read(&image, proc_fd, 64));
 	image_free(&image);
 	free(doctor_find_mapped(proc_fd, "libcupti"));
+	environment_locate(&environment, proc_fd);
+	environment_free(&environment);
 }
 
 static void read_mapped_file(int proc_fd, const char *text, size_t size)
@@ -88,8 +93,22 @@ static void read_cmdline(int proc_fd, const char *text, size_t size)
 static void read_environ(int proc_fd, const char *text, size_t size)
 {
 	const char *value = procfs_variable(text, size, "RANK");
+	uint32_t rank;
 
+	require(!rank_from_environment(text, size, &rank) || rank != RANK_NONE);
 	require(!value || text_starts_with(value - strlen("RANK="), "RANK="));
+}
+
+/* With libc's variable in its second word. */
+static void read_memory(int proc_fd, const char *text, size_t size)
+{
+	struct environment environment = { .variable = sizeof(uint64_t),
+					   .memory_fd = openat(proc_fd, "memory", O_RDONLY) };
+
+	if (environment_read(&environment, proc_fd))
+		read_environ(proc_fd, environment.text.items, environment.text.count);
+	require(!environment_read(&environment, proc_fd));
+	environment_free(&environment);
 }
 
 /* Both go into a glob pattern and into labels. */
@@ -138,12 +157,14 @@ static const struct {
 	{ "syscall", read_system_call },
 	{ "map_files/1000-2000", read_mapped_file },
 	{ "limits", read_limits },
+	{ "memory", read_memory },
 };
 
 static int make_directory(void)
 {
 	require(!mkdir(scratch_path("ns"), 0700) && !symlink(".", scratch_path("root")));
 	scratch_write("ns/time", "", 0);
+	require(!symlink("ns/time", scratch_path("exe")));
 	require(!mkdir(scratch_path("map_files"), 0700));
 	scratch_write("map_files/2000-2800", "", 0);
 	require(!truncate(scratch_write("mem", "", 0), 0x2000));

@@ -142,3 +142,5 @@ def procfs(scratch: Path) -> Iterator[bytes]:
     yield bytes([len(files)]) + library(scratch)
     limits = f"Limit\n{'Max cpu time':26}unlimited  unlimited  seconds\n{'Max file size':26}8  16\n"
     yield bytes([len(files) + 1]) + limits.encode()
+    memory = struct.pack("<5Q", 0, 16, 40, 53, 0) + b"LOCAL_RANK=1\0NODE_RANK=2\0"
+    yield bytes([len(files) + 2]) + memory

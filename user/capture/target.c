@@ -6,9 +6,7 @@
 
 #include "base/clock.h"
 #include "base/procfs.h"
-#include "base/units.h"
 #include "capture/agents/caveat.h"
-#include "capture/host/container.h"
 #include "capture/host/driver_threads.h"
 #include "capture/target_parts.h"
 
@@ -43,47 +41,10 @@ void target_update_caveat(struct target *target)
 	free(text);
 }
 
-static void replace_text(char **field, char *text)
-{
-	free(*field);
-	*field = text;
-}
-
-static void label(struct target *target)
-{
-	struct container container = container_of_process(target->proc_fd);
-	struct target_identity *identity = &target->identity;
-
-	if (!container.id[0])
-		return;
-	replace_text(&identity->container, alloc_string(container.id));
-	replace_text(&identity->pod, container_pod(&container));
-	join_set_container(target->joined, identity->container, identity->pod);
-}
-
 static void describe(struct target *target)
 {
-	char *name = program_read_name(target->proc_fd);
-	size_t size = 0;
-	char *environment = name ? procfs_read(target->proc_fd, "environ", &size) : NULL;
-	const char *rank_text = procfs_variable(environment, size, "RANK") ?:
-					procfs_variable(environment, size, "LOCAL_RANK");
-	uint64_t rank;
-
-	if (!rank_text || units_parse_count(rank_text, 0, RANK_NONE, &rank))
-		rank = RANK_NONE;
-	if (name) {
-		join_describe(target->joined, name, rank);
-		free(target->former.name);
-		target->former = (struct former_identity){ target->identity.name,
-							   target->identity.rank, clock_now_ns() };
-		target->identity.name = name;
-		target->identity.rank = rank;
-		target->identity.version++;
-	}
-	label(target);
+	program_identity_read(&target->identity);
 	source_lines_add_process(target->context->source_lines, target->pid, target->proc_fd);
-	free(environment);
 }
 
 static void begin_program(struct target *target, uint64_t start_ns)
@@ -92,6 +53,7 @@ static void begin_program(struct target *target, uint64_t start_ns)
 
 	target->program = ++programs;
 	target->joined = join_add_process(target->context->join, target->pid, start_ns);
+	target->identity = program_identity_new(target->joined, target->proc_fd);
 	target->stacks = stacks_new(join_definer(target->context->join), target->context->binaries,
 				    target->proc_fd, probes_taught_rules(target->context->probes));
 	target->newborn = !start_ns;
@@ -133,6 +95,7 @@ void target_take_cuda_start(struct target *target, const struct probe_header *ev
 	target->cuda_began_ns = target->cuda_began_ns ?: event->time_ns;
 	target->has_driver_thread |= event->type == PROBE_DRIVER_THREAD;
 	target->wants_agent |= event->type == PROBE_AGENT;
+	program_identity_expect_rank(&target->identity);
 	wake(target);
 }
 
@@ -198,6 +161,7 @@ bool target_check(struct target *target, uint64_t now_ns)
 		target_find_agent(target);
 		target_update_caveat(target);
 	}
+	program_identity_follow_rank(&target->identity, now_ns);
 	if (target->agent_was_expected && target_lacks_names(target))
 		target->library_kib = target->next_check_ns = 0;
 	if (now_ns < target->next_check_ns && !target->wants_agent)
@@ -305,10 +269,7 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 	if (went_untraced(target, time_ns, writers_gone))
 		join_note_untraced_process(target->context->join, time_ns);
 	agent_entry_forget(&target->entry);
-	replace_text(&target->identity.name, NULL);
-	replace_text(&target->former.name, NULL);
-	replace_text(&target->identity.container, NULL);
-	replace_text(&target->identity.pod, NULL);
+	program_identity_free(&target->identity);
 	interpreter_forget(&target->interpreter, target->context->probes, target->pid);
 	stacks_free(target->stacks);
 	join_set_call_cost(target->joined,
@@ -327,11 +288,9 @@ void target_unlink(struct target *target)
 	target_stop_watching(target);
 }
 
-/* /proc runs ahead of the ring, so we may have met the new program before reading of its exec. */
 void target_exec(struct target *target, uint64_t time_ns, bool new_leader)
 {
-	if (target->former.name && target->former.replaced_ns > time_ns)
-		join_describe(target->joined, target->former.name, target->former.rank);
+	program_identity_undo_after(&target->identity, time_ns);
 	end_program(target, time_ns, true);
 	/* Links outlive an exec, but they belong to the thread that led the process. */
 	if (new_leader || target_shares_links(target) || target_is_gated(target)) {

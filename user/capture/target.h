@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/agents/agent_entry.h"
+#include "capture/identity.h"
 #include "capture/probes/cost_meter.h"
 #include "capture/probes/link_sharing.h"
 #include "capture/probes/shared_links.h"
@@ -41,26 +42,11 @@ struct linked_library {
 	struct shared_library *shared;
 };
 
-/* As the process last described itself. Each string may be NULL. */
-struct target_identity {
-	char *name, *container, *pod;
-	uint32_t rank;
-	uint32_t version; /* counts up whenever it is read again */
-};
-
-/* What the latest reading replaced, in case that reading was of a later program. */
-struct former_identity {
-	char *name;
-	uint32_t rank;
-	uint64_t replaced_ns;
-};
-
 struct target {
 	uint32_t pid;
 	uint32_t inner_pid;
 	uint64_t program; /* differs after an exec, and from that of every other target */
-	struct target_identity identity;
-	struct former_identity former;
+	struct program_identity identity;
 	int proc_fd; /* negative if it was gone before we could look */
 	struct target_context *context;
 	struct join_process *joined;

@@ -231,7 +231,7 @@ static void note_refusal(struct target *target, bool runtime)
 
 void target_link_library(struct target *target, const struct mapped_library *library, bool filtered)
 {
-	int fd = mapped_file_open(target->proc_fd, library->range);
+	int fd = mapped_file_open(target->proc_fd, library->file.text);
 
 	if (fd == -EACCES)
 		note_refusal(target, library->runtime);

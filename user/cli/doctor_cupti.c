@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent_channel.h"
+#include "base/maps.h"
 #include "base/procfs.h"
 #include "base/text.h"
 #include "capture/source/file_rights.h"
@@ -22,16 +23,19 @@ struct folders {
 /* The first mapped path that holds the text. */
 static char *find_path(int proc_fd, const char *text, bool begins_name)
 {
-	char *maps = procfs_read(proc_fd, "maps", NULL), *rest = maps, *found = NULL;
+	const struct maps_entry *entry;
+	char *found = NULL;
+	struct maps maps;
 
-	for (const char *line; !found && (line = strsep(&rest, "\n"));) {
-		const char *path = strchr(line, '/');
+	maps_open(&maps, proc_fd);
+	while (!found && (entry = maps_next(&maps))) {
+		const char *path = entry->path;
 
-		if (path && (begins_name ? text_starts_with(text_file_name(path), text) :
-					   strstr(path, text) != NULL))
+		if (*path == '/' && (begins_name ? text_starts_with(text_file_name(path), text) :
+						   strstr(path, text) != NULL))
 			found = alloc_string(path);
 	}
-	free(maps);
+	maps_close(&maps);
 	return found;
 }
 

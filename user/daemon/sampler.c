@@ -51,7 +51,7 @@ static void fail(struct sampled *process, struct target *target, int error)
 static void judge(struct sampler *sampler, struct sampled *process, struct target *target)
 {
 	const struct sampler_options *options = sampler->options;
-	const struct target_identity *identity = &target->identity;
+	const struct program_identity *identity = &target->identity;
 	struct workload_labels *labels = &process->account.labels;
 
 	process->identity_version = identity->version;

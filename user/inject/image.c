@@ -2,17 +2,15 @@
 #include "inject/image.h"
 
 #include <fcntl.h>
-#include <gelf.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/elf_file.h"
 #include "base/mapped_file.h"
 #include "base/procfs.h"
 #include "base/text.h"
 
 #define PAGE_BYTES 4096
-#define SYMBOL_TABLE_MAX (256 << 20)
 
 static const char *const function_names[] = {
 	[LIBC_ERRNO_LOCATION] = "__errno_location",
@@ -37,8 +35,8 @@ struct survey {
 
 struct mapped_file {
 	struct code_range range;
-	uint64_t offset, bias;
-	const char *name;
+	const struct maps_entry *mapping;
+	uint64_t bias;
 	int fd;
 	Elf *elf;
 };
@@ -86,23 +84,11 @@ static void note_symbol(struct survey *survey, struct mapped_file *file, const c
 static void read_symbols(struct survey *survey, struct mapped_file *file)
 {
 	bool had_own_allocator = survey->image->own_allocator;
+	struct elf_exports exports = elf_exports_of(file->elf);
+	GElf_Sym symbol;
 
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-		GElf_Shdr header;
-		GElf_Sym symbol;
-		Elf_Data *data;
-
-		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM ||
-		    header.sh_size > SYMBOL_TABLE_MAX)
-			continue;
-		data = elf_getdata(section, NULL);
-		for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-			const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
-
-			if (name && symbol.st_shndx != SHN_UNDEF)
-				note_symbol(survey, file, name, &symbol);
-		}
-	}
+	for (const char *name; (name = elf_exports_next(&exports, &symbol));)
+		note_symbol(survey, file, name, &symbol);
 	/* An old loader exports the calloc that it uses before libc is there. */
 	if (file->range.owner == CODE_LOADER)
 		survey->image->own_allocator = had_own_allocator;
@@ -118,7 +104,8 @@ static void consider_spare(struct survey *survey, const struct mapped_file *file
 		return;
 	for (uint64_t at = file->range.end - size; !survey->image->spare_code && at >= code_end;
 	     at -= size) {
-		if (pread(file->fd, in_file, size, at - file->range.start + file->offset) >= 0 &&
+		if (pread(file->fd, in_file, size,
+			  at - file->range.start + file->mapping->offset) >= 0 &&
 		    image_peek(survey->image, at, in_memory, size) &&
 		    !memcmp(in_memory, in_file, size))
 			survey->image->spare_code = at;
@@ -128,20 +115,16 @@ static void consider_spare(struct survey *survey, const struct mapped_file *file
 /* Finds the segment of code that the mapping shows, and sets the bias. Returns its end, or 0. */
 static uint64_t place_file(struct mapped_file *file, bool *shares_page)
 {
-	uint64_t size = file->range.end - file->range.start, end = 0;
+	uint64_t end = 0;
 	GElf_Phdr segment;
 
 	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
 		if (segment.p_type != PT_LOAD)
 			continue;
-		if (end) {
+		if (end)
 			*shares_page |= segment.p_vaddr + file->bias < file->range.end;
-		} else if ((segment.p_flags & PF_X) && segment.p_offset < file->offset + size &&
-			   file->offset < segment.p_offset + segment.p_filesz) {
-			file->bias = file->range.start - file->offset + segment.p_offset -
-				     segment.p_vaddr;
+		else if (elf_segment_bias(&segment, file->mapping, &file->bias))
 			end = file->bias + segment.p_vaddr + segment.p_memsz;
-		}
 	}
 	return end;
 }
@@ -149,18 +132,18 @@ static uint64_t place_file(struct mapped_file *file, bool *shares_page)
 static void read_file(struct survey *survey, struct mapped_file *file)
 {
 	bool shares_page = false, is_glibc = false;
+	const char *name = text_file_name(file->mapping->path);
 	uint64_t code_end;
-	char path[64];
 
-	snprintf(path, sizeof(path), "map_files/%lx-%lx", file->range.start, file->range.end);
-	file->fd = mapped_file_open(survey->proc_fd, path);
+	file->fd = mapped_file_open(survey->proc_fd,
+				    maps_file_name(file->range.start, file->range.end).text);
 	if (file->fd < 0)
 		return;
-	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
-	code_end = gelf_getclass(file->elf) == ELFCLASS64 ? place_file(file, &shares_page) : 0;
+	file->elf = elf_file_open(file->fd);
+	code_end = file->elf ? place_file(file, &shares_page) : 0;
 	if (code_end) {
 		for (size_t i = 0; i < LENGTH_OF(glibc_files); i++)
-			is_glibc |= text_starts_with(file->name, glibc_files[i]);
+			is_glibc |= text_starts_with(name, glibc_files[i]);
 		file->range.owner = is_glibc ? CODE_LIBC : CODE_PROGRAM;
 		read_symbols(survey, file);
 		array_push(&survey->image->code, file->range);
@@ -168,27 +151,20 @@ static void read_file(struct survey *survey, struct mapped_file *file)
 	/* Only in files that are never unloaded, since the stub outlasts our watch. */
 	if (code_end && !shares_page &&
 	    (file->range.owner != CODE_PROGRAM || is_program(survey, file) ||
-	     text_starts_with(file->name, "libm.so.6") || text_starts_with(file->name, "libm-2.")))
+	     text_starts_with(name, "libm.so.6") || text_starts_with(name, "libm-2.")))
 		consider_spare(survey, file, code_end);
 	elf_end(file->elf);
 	close(file->fd);
 }
 
-static void read_mapping(struct survey *survey, const char *line)
+static void read_mapping(struct survey *survey, const struct maps_entry *mapping)
 {
-	struct mapped_file file = { .name = text_file_name(line) };
-	char *rest;
+	struct mapped_file file = { { mapping->start, mapping->end }, mapping };
 
-	file.range.start = strtoull(line, &rest, 16);
-	if (*rest != '-')
-		return;
-	file.range.end = strtoull(rest + 1, &rest, 16);
-	if (text_starts_with(rest, " rw"))
+	if (mapping->writable)
 		array_push(&survey->image->writable, file.range);
-	if (!text_starts_with(rest, " r-xp ") || !strchr(rest, '/'))
-		return;
-	file.offset = strtoull(rest + 6, NULL, 16);
-	read_file(survey, &file);
+	else if (maps_is_file_code(mapping) && !mapping->shared)
+		read_file(survey, &file);
 }
 
 static bool has_interpreter(int proc_fd)
@@ -225,16 +201,15 @@ static const char *judge(const struct survey *survey)
 const char *image_read(struct process_image *image, int proc_fd, size_t spare_size)
 {
 	struct survey survey = { image, proc_fd, spare_size };
-	char *maps, *rest;
+	const struct maps_entry *mapping;
+	struct maps maps;
 
 	*image = (struct process_image){ openat(proc_fd, "mem", O_RDONLY | O_CLOEXEC) };
-	rest = maps = image->memory_fd < 0 ? NULL : procfs_read(proc_fd, "maps", NULL);
-	if (!maps)
+	if (image->memory_fd < 0 || maps_open(&maps, proc_fd))
 		return "its memory cannot be read, which takes CAP_SYS_PTRACE";
-	elf_version(EV_CURRENT);
-	for (const char *line; (line = strsep(&rest, "\n"));)
-		read_mapping(&survey, line);
-	free(maps);
+	while ((mapping = maps_next(&maps)))
+		read_mapping(&survey, mapping);
+	maps_close(&maps);
 	return judge(&survey);
 }
 

@@ -1,28 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "symbols/address_space.h"
 
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "base/mapped_file.h"
-#include "base/procfs.h"
+#include "base/maps.h"
 #include "base/text.h"
 
 #define MAPPINGS_MAX 8192
-#define FILE_NAME_SIZE 48
 
-static const char *name_in_proc(const struct mapping *mapping, char name[FILE_NAME_SIZE])
+static struct map_file_name name_in_proc(const struct mapping *mapping)
 {
-	snprintf(name, FILE_NAME_SIZE, "map_files/%lx-%lx", mapping->start, mapping->end);
-	return name;
+	return maps_file_name(mapping->start, mapping->end);
 }
 
 static bool is_still_there(const struct address_space *space, const struct mapping *mapping)
 {
-	char name[FILE_NAME_SIZE];
 	struct stat file;
 
-	return !mapped_file_identify(space->proc_fd, name_in_proc(mapping, name), &file) &&
+	return !mapped_file_identify(space->proc_fd, name_in_proc(mapping).text, &file) &&
 	       binary_is(mapping->binary, &file);
 }
 
@@ -52,28 +47,27 @@ static void free_list(struct address_space *space, struct mapping_list *list)
 }
 
 /* Takes the code that has a file behind it, and finds the first thread's stack. */
-static void parse_maps(char *text, struct mapping_list *list, struct mapping *stack)
+static void read_maps(int proc_fd, struct mapping_list *list, struct mapping *stack)
 {
-	char *line;
+	const struct maps_entry *entry;
+	struct maps maps;
 
-	while ((line = strsep(&text, "\n"))) {
-		struct mapping mapping = { 0 };
-		char *path;
+	maps_open(&maps, proc_fd);
+	while ((entry = maps_next(&maps))) {
+		struct mapping mapping = { .start = entry->start,
+					   .end = entry->end,
+					   .offset = entry->offset };
 
-		mapping.start = strtoull(line, &line, 16);
-		mapping.end = *line ? strtoull(line + 1, &line, 16) : 0;
-		path = strpbrk(line, "/[");
-		if (path && !strcmp(path, "[stack]"))
+		if (!strcmp(entry->path, "[stack]"))
 			*stack = mapping;
-		if (!path || *path != '/' || path - line < 6 || line[3] != 'x' ||
-		    list->by_start.count == MAPPINGS_MAX)
+		if (!maps_is_file_code(entry) || list->by_start.count == MAPPINGS_MAX)
 			continue;
-		mapping.offset = strtoull(line + 6, NULL, 16);
-		if (text_ends_with(path, " (deleted)"))
-			path[strlen(path) - strlen(" (deleted)")] = '\0';
-		mapping.path = alloc_string(path);
+		mapping.path = alloc_string(entry->path);
+		if (text_ends_with(mapping.path, " (deleted)"))
+			mapping.path[strlen(mapping.path) - strlen(" (deleted)")] = '\0';
 		array_push(&list->by_start, mapping);
 	}
+	maps_close(&maps);
 }
 
 /* Returns whether it is new. One that cannot be opened is left without a binary. */
@@ -82,11 +76,10 @@ static bool open_mapping(struct address_space *space, struct mapping *mapping)
 	const struct mapping *old = overlapping(&space->mappings, mapping->start, mapping->end);
 	bool same_place = old && old->start == mapping->start && old->end == mapping->end &&
 			  old->offset == mapping->offset;
-	char name[FILE_NAME_SIZE];
 	int fd = -1;
 
 	if (!same_place || !is_still_there(space, old))
-		fd = mapped_file_open(space->proc_fd, name_in_proc(mapping, name));
+		fd = mapped_file_open(space->proc_fd, name_in_proc(mapping).text);
 	else
 		mapping->binary = binary_retain(old->binary);
 	if (mapping->binary) {
@@ -141,12 +134,9 @@ void address_space_read(struct address_space *space)
 {
 	struct mapping_list seen = { 0 };
 	struct mapping stack = { 0 };
-	char *text;
 
 	space->read_ns = space->checked_ns = clock_now_ns();
-	text = procfs_read(space->proc_fd, "maps", NULL);
-	parse_maps(text, &seen, &stack);
-	free(text);
+	read_maps(space->proc_fd, &seen, &stack);
 	if (stack.end &&
 	    (!space->first_stack || holds(stack.start, stack.end, space->first_stack))) {
 		if (stack.end != space->stack_end)
@@ -162,14 +152,13 @@ static bool any_was_replaced(struct address_space *space)
 {
 	space->checked_ns = clock_now_ns();
 	array_each(mapping, &space->mappings.by_start) {
-		char name[FILE_NAME_SIZE];
 		struct stat file;
 
 		if (mapping->used && !mapping->gone && !is_still_there(space, mapping))
 			return true;
 		/* Another file of the same size is likely to be put in the very same place. */
 		if (mapping->used && mapping->gone &&
-		    !mapped_file_identify(space->proc_fd, name_in_proc(mapping, name), &file))
+		    !mapped_file_identify(space->proc_fd, name_in_proc(mapping).text, &file))
 			return true;
 	}
 	return false;

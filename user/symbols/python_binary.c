@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "symbols/python_binary.h"
 
-#include <gelf.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -33,23 +32,15 @@ static Elf_Data *table_of(Elf_Scn *section, uint32_t type, GElf_Shdr *header)
 
 static void find_symbols(Elf *elf, uint64_t *addresses)
 {
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		GElf_Shdr header;
-		Elf_Data *table = table_of(section, SHT_DYNSYM, &header);
-		GElf_Sym symbol;
+	struct elf_exports exports = elf_exports_of(elf);
+	GElf_Sym symbol;
 
-		for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
-			const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
-
-			if (!name || symbol.st_shndx == SHN_UNDEF || (*name != 'P' && *name != '_'))
-				continue;
-			for (int wanted = 0; wanted < SYMBOL_COUNT; wanted++) {
-				if (!strcmp(name, symbol_names[wanted]))
-					addresses[wanted] = symbol.st_value;
-			}
+	for (const char *name; (name = elf_exports_next(&exports, &symbol));) {
+		for (int wanted = 0; (*name == 'P' || *name == '_') && wanted < SYMBOL_COUNT;
+		     wanted++) {
+			if (!strcmp(name, symbol_names[wanted]))
+				addresses[wanted] = symbol.st_value;
 		}
-		if (table)
-			return;
 	}
 }
 
@@ -59,18 +50,14 @@ static void find_segments(Elf *elf, struct python_binary *binary)
 
 	for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(elf, i, &segment); i++) {
 		if (segment.p_type == PT_LOAD)
-			array_push(&binary->segments,
-				   (struct python_segment){ segment.p_vaddr, segment.p_offset,
-							    segment.p_filesz,
-							    segment.p_flags & PF_X });
+			array_push(&binary->segments, segment);
 	}
 }
 
-const struct python_segment *python_binary_segment(const struct python_binary *binary,
-						   uint64_t address)
+const GElf_Phdr *python_binary_segment(const struct python_binary *binary, uint64_t address)
 {
 	array_each(segment, &binary->segments) {
-		if (address - segment->address < segment->size)
+		if (address - segment->p_vaddr < segment->p_filesz)
 			return segment;
 	}
 	return NULL;
@@ -78,11 +65,11 @@ const struct python_segment *python_binary_segment(const struct python_binary *b
 
 bool python_binary_read(const struct python_binary *binary, uint64_t address, void *to, size_t size)
 {
-	const struct python_segment *segment = python_binary_segment(binary, address);
+	const GElf_Phdr *segment = python_binary_segment(binary, address);
 
-	return segment && size <= segment->size - (address - segment->address) &&
-	       pread(binary->fd, to, size, (off_t)(segment->offset + address - segment->address)) ==
-		       (ssize_t)size;
+	return segment && size <= segment->p_filesz - (address - segment->p_vaddr) &&
+	       pread(binary->fd, to, size,
+		     (off_t)(segment->p_offset + address - segment->p_vaddr)) == (ssize_t)size;
 }
 
 static uint64_t word_at(const struct python_binary *binary, uint64_t address)
@@ -126,7 +113,7 @@ static void identify(Elf *elf, struct python_binary *binary, const uint64_t *sym
 	uint8_t major = number >> 24, minor = number >> 16;
 	const struct python_version *version = major == 3 ? python_version_find(minor) : NULL;
 	uint64_t runtime = symbols[SYMBOL_RUNTIME];
-	const struct python_segment *text;
+	const GElf_Phdr *text;
 	const char *kind = NULL;
 
 	binary->code_type = symbols[SYMBOL_CODE_TYPE];
@@ -139,7 +126,7 @@ static void identify(Elf *elf, struct python_binary *binary, const uint64_t *sym
 		kind = "a preview of ";
 	else if (!version->first_thread && word_at(binary, runtime + PYTHON_TOLD_FREE_THREADED))
 		kind = "free-threaded ";
-	else if (!runtime || !text || !text->executable ||
+	else if (!runtime || !text || !(text->p_flags & PF_X) ||
 		 word_at(binary, binary->code_type + PYTHON_TYPE_BASIC_SIZE) !=
 			 version->layout.code_size)
 		kind = "a modified ";
@@ -164,14 +151,10 @@ struct python_binary *python_binary_open(int fd)
 	struct python_binary *binary = alloc_new(struct python_binary);
 	uint64_t symbols[SYMBOL_COUNT] = { 0 };
 	GElf_Ehdr header;
-	Elf *elf;
+	Elf *elf = elf_file_open(fd);
 
 	binary->fd = fd;
-	elf_version(EV_CURRENT);
-	/* Read, not mapped: a file that shrinks under a mapping would raise SIGBUS. */
-	elf = elf_begin(fd, ELF_C_READ, NULL);
-	if (elf && gelf_getclass(elf) == ELFCLASS64)
-		find_symbols(elf, symbols);
+	find_symbols(elf, symbols);
 	if (symbols[SYMBOL_GET_VERSION]) {
 		binary->is_x86 = gelf_getehdr(elf, &header) && header.e_machine == EM_X86_64;
 		find_segments(elf, binary);

@@ -3,18 +3,14 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/elf_file.h"
 #include "symbols/python_version.h"
-
-struct python_segment {
-	uint64_t address, offset, size;
-	bool executable;
-};
 
 /* Addresses are the file's own, before loading. */
 struct python_binary {
 	int fd;
 	bool is_x86;
-	ARRAY(struct python_segment) segments;
+	ARRAY(GElf_Phdr) segments;	      /* those that are loaded */
 	const struct python_version *version; /* NULL if we cannot read this interpreter */
 	char unknown[48];		      /* then what it is */
 	uint64_t interpreter_at;
@@ -26,8 +22,7 @@ struct python_binary {
 /* Takes the descriptor. NULL if the file holds no interpreter. */
 struct python_binary *python_binary_open(int fd);
 /* The segment whose part of the file holds the address, or NULL. */
-const struct python_segment *python_binary_segment(const struct python_binary *binary,
-						   uint64_t address);
+const GElf_Phdr *python_binary_segment(const struct python_binary *binary, uint64_t address);
 /* Reads what the file puts at an address, without relocations. */
 bool python_binary_read(const struct python_binary *binary, uint64_t address, void *to,
 			size_t size);

@@ -117,7 +117,7 @@ def test_a_whole_host_counts_those_on_a_library_that_it_never_saw(host):
         inner = int(children.read())
     os.kill(inner, signal.SIGSTOP)
     host.start([CROWD, "programs", 3, 1], env=job_environment(host.driver, agent=False)).finish()
-    os.kill(inner, signal.SIGCONT)
+    os.killpg(tracer.pid, signal.SIGCONT)  # nsenter stops with its child
     assert host.finish(tracer).report["lost"] == {"process_untraced": 3}
 
 

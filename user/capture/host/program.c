@@ -1,48 +1,34 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/host/program.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
+#include <limits.h>
 #include <unistd.h>
 
+#include "base/mapped_file.h"
 #include "base/procfs.h"
 #include "base/text.h"
 
 #define NAME_ARGUMENTS_MAX 32
-
-static void consider_mapping(const char *line, struct mapped_libraries *libraries)
-{
-	const char *name = text_file_name(line);
-	/* Wheels rename their copies, as in libcudart-9335f6a2.so.12. */
-	struct mapped_library library = { .runtime = text_starts_with(name, "libcudart") };
-	unsigned long long start, end;
-	char *rest;
-
-	if (!library.runtime && !text_starts_with(name, "libcuda.so"))
-		return;
-	start = strtoull(line, &rest, 16);
-	end = strtoull(rest + 1, &rest, 16);
-	if (strnlen(rest, 4) < 4 || rest[3] != 'x')
-		return;
-	snprintf(library.range, sizeof(library.range), "map_files/%llx-%llx", start, end);
-	array_push(&libraries->list, library);
-}
+#define SPAWNERS_MAX 8
 
 int program_cuda_libraries(int dir_fd, struct mapped_libraries *libraries)
 {
-	int fd = openat(dir_fd, "maps", O_RDONLY | O_CLOEXEC);
-	FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
-	char *line = NULL;
-	size_t capacity;
+	const struct maps_entry *entry;
+	struct maps maps;
+	int error = maps_open(&maps, dir_fd);
 
-	if (!maps)
-		return -errno;
-	while (getline(&line, &capacity, maps) > 0)
-		consider_mapping(line, libraries);
-	free(line);
-	fclose(maps);
-	return 0;
+	while ((entry = maps_next(&maps))) {
+		const char *name = text_file_name(entry->path);
+		/* Wheels rename their copies, as in libcudart-9335f6a2.so.12. */
+		bool runtime = text_starts_with(name, "libcudart");
+
+		if (maps_is_file_code(entry) && (runtime || text_starts_with(name, "libcuda.so")))
+			array_push(&libraries->list,
+				   (struct mapped_library){
+					   maps_file_name(entry->start, entry->end), runtime });
+	}
+	maps_close(&maps);
+	return error;
 }
 
 /* The script or module among Python's arguments; NULL for -c or standard input. */
@@ -80,7 +66,19 @@ char *program_name(char *const *argv)
 	return name;
 }
 
-char *program_read_name(int dir_fd)
+/* multiprocessing starts its workers, and the server that forks them, with python -c. */
+static bool is_spawned_worker(char *const *argv)
+{
+	for (; argv[0] && argv[1]; argv++) {
+		if (!strcmp(argv[0], "-c"))
+			return strstr(argv[1], "from multiprocessing.spawn import spawn_main") ||
+			       strstr(argv[1], "from multiprocessing.forkserver import main");
+	}
+	return false;
+}
+
+/* NULL if the process has no arguments, as when it has ended. */
+static char *read_own_name(int dir_fd, bool *spawned)
 {
 	char *argv[NAME_ARGUMENTS_MAX + 1] = { 0 }, *name = NULL;
 	size_t size = 0, count = 0;
@@ -93,6 +91,39 @@ char *program_read_name(int dir_fd)
 		argv[count++] = line + at;
 	if (count)
 		name = program_name(argv);
+	*spawned = is_spawned_worker(argv);
 	free(line);
+	return name;
+}
+
+static bool run_one_interpreter(int dir_fd, int other_fd)
+{
+	struct stat own, other;
+
+	return !mapped_file_identify(dir_fd, "exe", &own) &&
+	       !mapped_file_identify(other_fd, "exe", &other) && own.st_dev == other.st_dev &&
+	       own.st_ino == other.st_ino;
+}
+
+char *program_read_name(int dir_fd)
+{
+	bool spawned;
+	char *name = read_own_name(dir_fd, &spawned);
+	int parent_fd = spawned ? procfs_open_parent(dir_fd) : -1;
+
+	/* An orphan's new parent most likely runs something else. */
+	for (int depth = 0; parent_fd >= 0; depth++) {
+		char *inherited = depth < SPAWNERS_MAX && run_one_interpreter(dir_fd, parent_fd) ?
+					  read_own_name(parent_fd, &spawned) :
+					  NULL;
+		int next_fd = inherited && spawned ? procfs_open_parent(parent_fd) : -1;
+
+		if (inherited) {
+			free(name);
+			name = inherited;
+		}
+		close(parent_fd);
+		parent_fd = next_fd;
+	}
 	return name;
 }

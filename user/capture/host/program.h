@@ -5,9 +5,10 @@
 #include <stdbool.h>
 
 #include "base/array.h"
+#include "base/maps.h"
 
 struct mapped_library {
-	char range[48]; /* its name under map_files */
+	struct map_file_name file;
 	bool runtime;
 };
 
@@ -18,7 +19,10 @@ struct mapped_libraries {
 /* Its mappings of libcuda and libcudart. Returns 0 or a negative errno. */
 int program_cuda_libraries(int dir_fd, struct mapped_libraries *libraries);
 
-/* A new string: the program, and for an interpreter its script. Other arguments may be secret. */
+/*
+ * A new string: the program, and for an interpreter its script. Other arguments may be secret. A
+ * worker of multiprocessing has the name of the program that started it.
+ */
 char *program_read_name(int dir_fd);
 /* The same, from a list of arguments that ends with NULL. */
 char *program_name(char *const *argv);

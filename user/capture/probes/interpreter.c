@@ -9,49 +9,22 @@
 
 #include "base/log.h"
 #include "base/mapped_file.h"
-#include "base/procfs.h"
 #include "base/text.h"
 
 /* A program's own code, and the libpythons. A process that maps more is playing with us. */
 #define CANDIDATES_MAX 8
 
-struct code_mapping {
-	uint64_t start, end, offset;
-};
-
-/* From a line of /proc/PID/maps. Returns its path if it is executable, or else NULL. */
-static const char *parse_mapping(const char *line, struct code_mapping *mapping)
-{
-	char *rest;
-
-	mapping->start = strtoull(line, &rest, 16);
-	if (*rest != '-')
-		return NULL;
-	mapping->end = strtoull(rest + 1, &rest, 16);
-	if (strnlen(rest, 6) < 6 || rest[3] != 'x')
-		return NULL;
-	mapping->offset = strtoull(rest + 6, &rest, 16);
-	return strchr(rest, '/');
-}
-
 /* Returns 0 if the mapping is one of an interpreter's code; the image then has its binary. */
-static int open_image(const struct code_mapping *mapping, struct python_image *image)
+static int open_image(const struct maps_entry *code, struct python_image *image)
 {
-	char range[64];
-	int fd;
+	int fd = mapped_file_open(image->proc_fd, maps_file_name(code->start, code->end).text);
 
-	snprintf(range, sizeof(range), "map_files/%lx-%lx", mapping->start, mapping->end);
-	fd = mapped_file_open(image->proc_fd, range);
 	image->binary = fd < 0 ? NULL : python_binary_open(fd);
 	if (!image->binary)
 		return fd < 0 ? fd : -ENOEXEC;
 	array_each(segment, &image->binary->segments) {
-		if (segment->executable && mapping->offset < segment->offset + segment->size &&
-		    segment->offset < mapping->offset + (mapping->end - mapping->start)) {
-			image->bias = mapping->start - mapping->offset + segment->offset -
-				      segment->address;
+		if (elf_segment_bias(segment, code, &image->bias))
 			return 0;
-		}
 	}
 	python_binary_close(image->binary);
 	image->binary = NULL;
@@ -74,26 +47,26 @@ static char *why_unreadable(const char *path, int error)
 static bool find_image(struct python_image *image, char **unreadable)
 {
 	char program[PATH_MAX] = "";
-	char *maps = procfs_read(image->proc_fd, "maps", NULL), *rest = maps;
+	const struct maps_entry *entry;
 	int candidates = 0;
+	struct maps maps;
 
 	*unreadable = NULL;
 	if (readlinkat(image->proc_fd, "exe", program, sizeof(program) - 1) < 0)
 		program[0] = '\0';
-	for (const char *line;
-	     !image->binary && candidates < CANDIDATES_MAX && (line = strsep(&rest, "\n"));) {
-		struct code_mapping mapping;
-		const char *path = parse_mapping(line, &mapping);
+	maps_open(&maps, image->proc_fd);
+	while (!image->binary && candidates < CANDIDATES_MAX && (entry = maps_next(&maps))) {
 		int error;
 
-		if (!path || (strcmp(path, program) != 0 &&
-			      !text_starts_with(text_file_name(path), "libpython")))
+		if (!maps_is_file_code(entry) ||
+		    (strcmp(entry->path, program) != 0 &&
+		     !text_starts_with(text_file_name(entry->path), "libpython")))
 			continue;
-		error = open_image(&mapping, image);
+		error = open_image(entry, image);
 		candidates++;
-		*unreadable = *unreadable ?: why_unreadable(path, error);
+		*unreadable = *unreadable ?: why_unreadable(entry->path, error);
 	}
-	free(maps);
+	maps_close(&maps);
 	return image->binary;
 }
 
@@ -109,14 +82,14 @@ static int start_probes(struct interpreter *interpreter, struct probes *probes, 
 			const struct python_image *image)
 {
 	const struct python_binary *binary = image->binary;
-	const struct python_segment *text = python_binary_segment(binary, binary->code_destructor);
+	const GElf_Phdr *text = python_binary_segment(binary, binary->code_destructor);
 	struct python_process process = {
 		.interpreter_at = binary->interpreter_at + image->bias,
 		.code_type = binary->code_type + image->bias,
 		.first_thread = binary->first_thread,
 		.layout = binary->version->layout,
 	};
-	uint64_t offset = binary->code_destructor - text->address + text->offset;
+	uint64_t offset = binary->code_destructor - text->p_vaddr + text->p_offset;
 	uint8_t code[16];
 
 	if (binary->is_x86 &&

@@ -64,7 +64,7 @@ static bool meet_bystander(struct link_sharing *sharing, uint32_t pid)
 	if (!procfs_is_exiting(proc_fd))
 		program_cuda_libraries(proc_fd, &mapped);
 	array_each(library, &mapped.list) {
-		int fd = mapped_file_open(proc_fd, library->range);
+		int fd = mapped_file_open(proc_fd, library->file.text);
 		struct library_use *use = use_of(sharing, fd);
 
 		touched |= use ? use->shared : fd != -ENOENT && fd != -ESRCH;

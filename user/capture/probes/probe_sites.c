@@ -2,15 +2,14 @@
 #include "capture/probes/probe_sites.h"
 
 #include <errno.h>
-#include <gelf.h>
 #include <unistd.h>
 
+#include "base/elf_file.h"
 #include "kernel_lookups.h"
 #include "model/cuda_call.h"
 
 #define ANY 0x100
 #define PROLOGUE_MAX 16
-#define SYMBOL_TABLE_MAX (64 << 20)
 
 /* A wrong offset would corrupt the program, so every byte that decides a length is compared. */
 static const struct {
@@ -111,25 +110,6 @@ static unsigned int find_lookup(const char *name)
 	return API_NONE;
 }
 
-static void search_table(Elf *elf, int fd, Elf_Scn *section, const GElf_Shdr *header,
-			 site_finder *find, struct probe_sites *found)
-{
-	Elf_Data *table = elf_getdata(section, NULL);
-	GElf_Sym symbol;
-
-	for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
-		const char *name = elf_strptr(elf, header->sh_link, symbol.st_name);
-		unsigned int api;
-
-		if (!name || symbol.st_shndx == SHN_UNDEF ||
-		    GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
-			continue;
-		api = find(name);
-		if (api != API_NONE && found->sites.count < 2 * (size_t)API_ROWS_MAX)
-			add_site(elf, fd, &symbol, api, found);
-	}
-}
-
 static int by_offset(const void *a, const void *b)
 {
 	const struct probe_site *left = a, *right = b;
@@ -157,20 +137,15 @@ static void drop_shared_sites(struct probe_sites *found)
 
 static int find_sites(int fd, site_finder *find, struct probe_sites *found)
 {
-	Elf_Scn *section = NULL;
-	Elf *elf;
+	Elf *elf = elf_file_open(fd);
+	struct elf_exports exports = elf_exports_of(elf);
+	GElf_Sym symbol;
 
-	elf_version(EV_CURRENT);
-	/* Read, not mapped: a file that shrinks under a mapping would raise SIGBUS. */
-	elf = elf_begin(fd, ELF_C_READ, NULL);
-	while (elf && gelf_getclass(elf) == ELFCLASS64 && (section = elf_nextscn(elf, section))) {
-		GElf_Shdr header;
+	for (const char *name; (name = elf_exports_next(&exports, &symbol));) {
+		unsigned int api = GELF_ST_TYPE(symbol.st_info) == STT_FUNC ? find(name) : API_NONE;
 
-		if (gelf_getshdr(section, &header) && header.sh_type == SHT_DYNSYM &&
-		    header.sh_size <= SYMBOL_TABLE_MAX) {
-			search_table(elf, fd, section, &header, find, found);
-			break;
-		}
+		if (api != API_NONE && found->sites.count < 2 * (size_t)API_ROWS_MAX)
+			add_site(elf, fd, &symbol, api, found);
 	}
 	elf_end(elf);
 	drop_shared_sites(found);

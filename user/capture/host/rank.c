@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/host/rank.h"
+
+#include "base/procfs.h"
+#include "base/units.h"
+
+#define UNSET (-1)
+
+struct variables {
+	const char *text;
+	size_t size;
+};
+
+/* Innermost first: mpirun starts its own daemons through Slurm, and its ranks inherit from those.
+ */
+static const struct launcher {
+	const char *rank, *size;
+} launchers[] = {
+	{ "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE" },
+	{ "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE" },
+	{ "PMI_RANK", "PMI_SIZE" },
+	{ "PMIX_RANK", "SLURM_STEP_NUM_TASKS" },
+	{ "SLURM_PROCID", "SLURM_STEP_NUM_TASKS" },
+};
+
+static int64_t number(struct variables all, const char *name)
+{
+	const char *text = procfs_variable(all.text, all.size, name);
+	uint64_t value;
+
+	return text && !units_parse_count(text, 0, INT32_MAX, &value) ? (int64_t)value : UNSET;
+}
+
+static int64_t either(struct variables all, const char *name, const char *other)
+{
+	return number(all, name) == UNSET ? number(all, other) : number(all, name);
+}
+
+/* The script of sbatch is task 0 of no step, and so is all that it starts without srun. */
+static bool is_batch_script(struct variables all)
+{
+	const char *kind = procfs_variable(all.text, all.size, "ENVIRONMENT");
+
+	return kind && !strcmp(kind, "BATCH") && number(all, "SLURM_STEP_ID") == UNSET;
+}
+
+/* A launcher may start one task for each host, which then starts the real ranks. */
+static int64_t launchers_rank(struct variables all)
+{
+	int64_t world = number(all, "WORLD_SIZE");
+
+	for (const struct launcher *by = launchers; by < launchers + LENGTH_OF(launchers); by++) {
+		bool is_slurm = !strcmp(by->rank, "SLURM_PROCID");
+		int64_t tasks =
+			is_slurm ? either(all, by->size, "SLURM_NTASKS") : number(all, by->size);
+
+		if (number(all, by->rank) == UNSET)
+			continue;
+		if (tasks == 1 || (tasks != UNSET && world > tasks) ||
+		    (is_slurm && is_batch_script(all)))
+			return UNSET;
+		return number(all, by->rank);
+	}
+	return UNSET;
+}
+
+/* Lightning tells its processes only their host's number, and theirs on that host. */
+static int64_t rank_from_local(struct variables all)
+{
+	int64_t local = number(all, "LOCAL_RANK"), host = either(all, "GROUP_RANK", "NODE_RANK");
+	int64_t hosts = either(all, "NNODES", "SLURM_NNODES"), world = number(all, "WORLD_SIZE");
+	int64_t per_host = number(all, "LOCAL_WORLD_SIZE");
+
+	if (local == UNSET || host <= 0)
+		return local;
+	if (per_host == UNSET && hosts > 0 && world > 0 && world % hosts == 0)
+		per_host = world / hosts;
+	return per_host > local ? host * per_host + local : UNSET;
+}
+
+bool rank_from_environment(const char *environment, size_t size, uint32_t *rank)
+{
+	struct variables all = { environment, size };
+	int64_t found = number(all, "RANK");
+
+	if (found == UNSET)
+		found = launchers_rank(all);
+	if (found == UNSET)
+		found = rank_from_local(all);
+	if (found == UNSET || found > INT32_MAX)
+		return false;
+	*rank = found;
+	return true;
+}
