@@ -15,7 +15,7 @@
 
 #define CHUNK_SIZE (256 << 10)
 #define EXPANDED_MAX_GIB 64
-/* Real traces expand 4 to 30 times from gzip, and up to 70 from xz. A small file is free. */
+/* Real traces expand 4 to 35 times. A small file may do as it likes. */
 #define EXPANSION_MAX 250
 #define EXPANSION_FREE_SIZE (128 << 20)
 #define STATUS_INTERVAL_NS (200 * NS_PER_MS)
