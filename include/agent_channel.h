@@ -15,7 +15,7 @@
 
 #define AGENT_MAGIC 0x746e656761747067ULL
 /* Raise it when this file changes. The table of calls has a fingerprint of its own. */
-#define AGENT_PROTOCOL 6
+#define AGENT_PROTOCOL 7
 
 /* Names an abstract socket that exists while a tracer wants each cuInit held for it.
  * An agent greets it with eight bytes that differ between the programs of a process. */
@@ -38,6 +38,7 @@
 #define AGENT_NAME_PIECE 48
 #define AGENT_NAME_MAX 8192
 #define AGENT_RANGE_NAME_MAX 240
+#define AGENT_FILE_NAME_SIZE 64
 
 enum agent_state {
 	AGENT_ASLEEP,
@@ -54,7 +55,13 @@ enum agent_trouble {
 	TROUBLE_CUPTI_FATAL,
 	TROUBLE_FORKED,
 	TROUBLE_CHANNEL_CLOSED,
+	TROUBLE_GAVE_WAY,      /* to the job's own tool, once every record had been delivered */
+	TROUBLE_RECORDS_TAKEN, /* by a tool whose calls were not intercepted */
 };
+
+/* As cuptiGetVersion gives them. Before 12.6, finalizing can crash a program that has graphs. */
+#define CUPTI_VERSION_11_8 18
+#define CUPTI_VERSION_12_6 24
 
 /* Whether the tracer has a libcupti to give. One that is already mapped comes before either. */
 enum agent_cupti_offer {
@@ -209,9 +216,7 @@ struct agent_channel {
 	/* Written by the tracer. The futex `request` counts up; an odd value asks for tracing. */
 	__u32 request;
 	__u32 no_finalize;
-	__u32 cupti_lost; /* another tool has taken CUPTI's records, and stopping must not end them
-			   */
-	__u32 stand_in;	  /* there are no probes, so the agent is to fill the ring of events */
+	__u32 stand_in; /* there are no probes, so the agent is to fill the ring of events */
 	/* 0 for no NVTX ranges. A new value has each thread repeat those that it has open. */
 	__u32 range_generation;
 	__u32 cupti_offer; /* withdrawn if the copy fails */
@@ -223,15 +228,22 @@ struct agent_channel {
 	/* Set by the agent to an empty memfd, and cleared by the tracer once libcupti is in it. */
 	__u32 cupti_fd;
 
+	/* Written by the agent, for good: what could keep a profiler of the job's from CUPTI. */
+	__u32 cannot_intercept;
+	__u32 has_other_cupti;
+	char other_cupti[AGENT_FILE_NAME_SIZE]; /* the file that holds that copy */
+
 	/* Written by the agent. All of it is about the odd request in `answered`. */
 	__u32 answered;
 	__u32 state;
 	__u32 trouble;
 	__u32 cupti_result;
+	__u32 cupti_version;
 	__u32 held; /* it started before cuInit returned, so no work can have gone unseen */
 	__u64 active_from_ns;
 	__u64 active_until_ns;
 	__u64 delivered_until_ns; /* CUPTI has returned every buffer that it had by then */
+	__u64 forced_flush_ns;	  /* calls that had returned by then have no more records to come */
 	__u64 cupti_dropped;
 	__u8 logged[API_ROWS_MAX * 2]; /* by API number: whether it has a callback */
 

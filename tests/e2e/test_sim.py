@@ -313,6 +313,11 @@ def misuse(name):
         cupti.lib.cuptiActivityRegisterTimestampCallback(cupti.clock)
     elif name == "in flight":
         cupti.lib.cuptiFinalize()
+    elif name == "being captured":
+        stream = c_void_p()
+        cuda.lib.cuStreamCreate(byref(stream), NON_BLOCKING)
+        cuda.lib.cuStreamBeginCapture_v2(stream, 0)
+        cupti.on_call = lambda site: site == API_EXIT and cupti.lib.cuptiFinalize()
     elif name == "forked child":
         if not os.fork():
             cupti.flush()
@@ -333,6 +338,7 @@ def misuse(name):
         "twice",
         "refused",
         "in flight",
+        "being captured",
         "forked child",
         "cuStreamQuery called inside",
         "FlushAll inside",

@@ -10,7 +10,6 @@
 
 #include "base/procfs.h"
 #include "capture/agents/caveat.h"
-#include "capture/agents/record_watch.h"
 #include "capture/agents/stand_in.h"
 #include "capture/join/join.h"
 #include "model/cuda_call.h"
@@ -53,7 +52,6 @@ struct tracer {
 	struct agent_channel *channel;
 	struct agent_link *link;
 	struct stand_in *stand_in;
-	struct record_watch watch;
 	struct join *join;
 	struct join_process *process;
 };
@@ -78,10 +76,7 @@ static void take_event(void *context, const struct probe_header *event)
 
 static void take_record(void *context, const struct agent_record *record)
 {
-	struct tracer *tracer = context;
-
-	join_agent_record(tracer->process, record);
-	record_watch_take(&tracer->watch, record);
+	join_agent_record(((struct tracer *)context)->process, record);
 }
 
 static void open_channel(struct tracer *tracer)
@@ -131,6 +126,8 @@ static void answer(struct agent_channel *channel, const uint64_t *words)
 	channel->state = words[0];
 	channel->trouble = words[0] >> 32;
 	channel->cupti_result = words[1];
+	channel->cupti_version = words[1] >> 32;
+	channel->forced_flush_ns = words[6] ? 0 : words[3];
 	channel->active_from_ns = words[2];
 	channel->active_until_ns = words[3];
 	channel->delivered_until_ns = words[4];

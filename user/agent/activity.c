@@ -46,6 +46,8 @@ static pthread_mutex_t name_lock = PTHREAD_MUTEX_INITIALIZER;
 static char *sent_names[AGENT_NAME_SLOTS];
 
 static bool forcing;
+static clockid_t record_clock;
+static struct activity_counts counts;
 
 static const CUpti_ActivityKind work_kinds[] = {
 	CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -125,6 +127,7 @@ static struct agent_op kernel_op(const CUpti_ActivityKernel8 *kernel)
 	struct agent_op op = OP_FROM(kernel, AGENT_OP_KERNEL);
 
 	op.name_slot = name_slot(kernel->name);
+	STORE(counts.launched_kernels, counts.launched_kernels + !kernel->graphId);
 	return op;
 }
 
@@ -216,13 +219,16 @@ static void send_activity(const CUpti_Activity *activity)
 	default:
 		return;
 	}
+	STORE(counts.operations, counts.operations + 1);
 	ring_put(&channel->device, &record);
 }
 
 static void count_dropped(size_t count)
 {
-	if (count)
-		__atomic_fetch_add(&channel->cupti_dropped, count, __ATOMIC_RELEASE);
+	if (!count)
+		return;
+	__atomic_fetch_add(&channel->cupti_dropped, count, __ATOMIC_RELEASE);
+	__atomic_fetch_add(&counts.dropped, count, __ATOMIC_RELEASE);
 }
 
 static void send_buffer(uint8_t *records, size_t size)
@@ -265,6 +271,7 @@ static void CUPTIAPI lend_buffer(uint8_t **records, size_t *size, size_t *max_re
 		buffer->lent_ns = clock_now_ns();
 		TAILQ_INSERT_TAIL(&lent, buffer, link);
 	}
+	counts.buffers_lent++;
 	pthread_mutex_unlock(&pool_lock);
 	*records = buffer ? buffer->records : scratch;
 	*size = buffer ? buffer->size : SCRATCH_SIZE;
@@ -311,7 +318,12 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *re
 
 static uint64_t CUPTIAPI timestamp(void)
 {
-	return clock_now_ns();
+	return clock_read_ns(LOAD(record_clock));
+}
+
+void activity_restore_clock(void)
+{
+	STORE(record_clock, CLOCK_REALTIME);
 }
 
 /* A new tracer knows no names, and a finalized CUPTI will not return the buffers that it had. */
@@ -326,6 +338,7 @@ static void forget_previous_session(bool fresh)
 	pthread_mutex_lock(&pool_lock);
 	if (fresh)
 		TAILQ_INIT(&lent);
+	counts = (struct activity_counts){ 0 };
 	pthread_mutex_unlock(&pool_lock);
 }
 
@@ -334,6 +347,7 @@ CUptiResult activity_start(bool fresh)
 	CUptiResult result;
 
 	forget_previous_session(fresh);
+	STORE(record_clock, CLOCK_MONOTONIC);
 	/* Each repeated registration leaves a record on the wrong clock. */
 	result = fresh ? cupti.ActivityRegisterTimestampCallback(timestamp) : CUPTI_SUCCESS;
 	if (result)
@@ -409,6 +423,23 @@ void activity_flush_forced(void)
 	STORE(forcing, true);
 	flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 	STORE(forcing, false);
+}
+
+struct activity_counts activity_counts(void)
+{
+	struct activity_counts copy = { .dropped = LOAD(counts.dropped),
+					.operations = LOAD(counts.operations),
+					.launched_kernels = LOAD(counts.launched_kernels) };
+	const struct buffer *buffer;
+
+	pthread_mutex_lock(&pool_lock);
+	copy.buffers_lent = counts.buffers_lent;
+	TAILQ_FOREACH(buffer, &lent, link)
+	{
+		copy.room_for_kernels += buffer->size / sizeof(CUpti_ActivityKernel8);
+	}
+	pthread_mutex_unlock(&pool_lock);
+	return copy;
 }
 
 void activity_forget_in_child(void)

@@ -7,10 +7,23 @@
 /* Settings first, kinds last, as CUPTI demands. `fresh` is whether CUPTI is newly initialised. */
 CUptiResult activity_start(bool fresh);
 void activity_disable(void);
+/* Short of finalizing, our clock cannot be taken back. From here on it reads as CUPTI's own. */
+void activity_restore_clock(void);
 
 /* Takes what is complete. Returns whether CUPTI now holds no buffer. */
 bool activity_flush(void);
 /* Takes everything, finished or not. */
 void activity_flush_forced(void);
+
+/* Since activity_start. */
+struct activity_counts {
+	uint64_t buffers_lent;
+	uint64_t dropped;
+	uint64_t operations;
+	uint64_t launched_kernels; /* those of no graph */
+	uint64_t room_for_kernels; /* at most, in the buffers that CUPTI has now */
+};
+
+struct activity_counts activity_counts(void);
 
 void activity_forget_in_child(void);

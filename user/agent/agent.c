@@ -5,7 +5,6 @@
  * on the program's own threads has a limit. Until a tracer asks, it is one thread asleep on a
  * futex.
  */
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -20,6 +19,7 @@
 #include <unistd.h>
 
 #include "agent/channel.h"
+#include "agent/driver.h"
 #include "agent/ranges.h"
 #include "agent/session.h"
 #include "base/clock.h"
@@ -27,7 +27,7 @@
 #include "probe_events.h"
 
 #define FLUSH_PERIOD_NS (100 * NS_PER_MS)
-/* A short-lived worker often ends by _exit, which takes whatever was not flushed with it. */
+/* A short-lived worker often ends by a signal, which takes whatever was not flushed with it. */
 #define EARLY_FLUSH_PERIOD_NS (10 * NS_PER_MS)
 #define EARLY_NS NS_PER_S
 #define SLEEP_NS (5 * NS_PER_S)
@@ -185,6 +185,10 @@ static void start(bool inside_init)
 		sem_init(&init_released, 0, 0);
 		if (start_thread() && expected)
 			hold_init();
+		if (session_keep_forks_out(HOLD_STEP_NS)) {
+			session_watch_for_job_tool();
+			session_after_fork();
+		}
 		sem_post(&init_released);
 	}
 	STORE(starting, false);
@@ -206,11 +210,9 @@ int InitializeInjection(void)
 static bool driver_is_initialised(void)
 {
 	int (*count_devices)(int *count), count;
-	void *driver;
 
 	session_before_fork(); /* keeps forks out while we are in the loader */
-	driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-	count_devices = driver ? dlsym(driver, "cuDeviceGetCount") : NULL;
+	count_devices = driver_function("cuDeviceGetCount");
 	session_after_fork();
 
 	return count_devices && !count_devices(&count);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "agent/channel.h"
+#include "agent/driver.h"
 #include "base/macros.h"
 #include "cupti_places.h"
 
@@ -83,8 +84,7 @@ static void *open_further(const char *runtime_directory, const char *soname)
 /* A CUPTI of a later major version than the driver refuses to start. */
 static bool driver_can_run(const char *soname)
 {
-	void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-	int (*get_version)(int *version) = driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
+	int (*get_version)(int *version) = driver_function("cuDriverGetVersion");
 	const char *major = strpbrk(soname, "123456789");
 	int version;
 
@@ -159,6 +159,11 @@ static void *open_offered(void)
 	return library;
 }
 
+bool cupti_library_is_mapped(void)
+{
+	return dl_iterate_phdr(match_mapped, &(struct mapped_search){ "libcupti" });
+}
+
 static void *open_library(void)
 {
 	struct mapped_search search = { "libcupti" };
@@ -178,6 +183,7 @@ int cupti_library_load(void)
 	bool complete = true;
 
 	if (library) {
+		cupti.handle = library;
 #define RESOLVE(name) complete &= (cupti.name = dlsym(library, "cupti" #name)) != NULL;
 		CUPTI_FUNCTIONS(RESOLVE)
 #undef RESOLVE

@@ -5,9 +5,6 @@
 #include <cupti.h>
 #include <stdbool.h>
 
-#define CUPTI_VERSION_11_8 18
-#define CUPTI_VERSION_12_6 24
-
 #define CUPTI_FUNCTIONS(X)                   \
 	X(GetVersion)                        \
 	X(Subscribe)                         \
@@ -30,9 +27,11 @@ struct cupti_library {
 	CUPTI_FUNCTIONS(DECLARE)
 #undef DECLARE
 	uint32_t version;
+	void *handle;
 };
 
 extern struct cupti_library cupti;
 
-/* Returns an agent_trouble. Does nothing the second time that it succeeds. */
+bool cupti_library_is_mapped(void);
+/* Returns an agent_trouble. */
 int cupti_library_load(void);

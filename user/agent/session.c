@@ -8,10 +8,17 @@
 #include <unistd.h>
 
 #include "agent/activity.h"
+#include "agent/captures.h"
 #include "agent/channel.h"
+#include "agent/driver.h"
+#include "agent/job_tool.h"
 #include "agent/ranges.h"
+#include "agent/record_watch.h"
+#include "agent/redirect.h"
 #include "agent/stand_in.h"
+#include "agent/sudden_exit.h"
 #include "base/clock.h"
+#include "base/macros.h"
 #include "model/cuda_call.h"
 
 #define CALLBACK_IDS_MAX 2048
@@ -20,6 +27,8 @@
 #define DRAIN_STEP_NS (5 * NS_PER_MS)
 /* How long finalizing waits for the program to make a call that it can be done from. */
 #define FINALIZE_WAIT_NS (2 * NS_PER_S)
+/* And for the end of a graph's capture. */
+#define CAPTURE_WAIT_NS (60 * NS_PER_S)
 /* Long enough for a cold cuptiSubscribe. */
 #define LOCK_WAIT_NS (15 * NS_PER_S)
 
@@ -46,12 +55,14 @@ struct thread_log {
 };
 
 /* Serialises our calls into CUPTI. Callbacks never take it. */
-static pthread_mutex_t session_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t session_lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 /* Recursive, since NVIDIA's libraries may themselves fork, to run nvidia-modprobe. */
 static pthread_mutex_t fork_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static __thread bool holds_fork_lock;
 static int phase;
 static pid_t owner_pid;
+static bool library_loaded;
+static __typeof__(cuCtxGetCurrent) *get_context;
 static bool cupti_initialised;
 static bool inherited_cupti;
 static CUpti_SubscriberHandle subscriber;
@@ -71,10 +82,20 @@ static void announce_stop(enum agent_trouble trouble, CUptiResult result)
 	channel->trouble = trouble;
 	channel->cupti_result = result;
 	STORE(channel->state, AGENT_STOPPED);
+	sudden_exit_set_waiting(false);
+}
+
+static void watch_records(enum call_kind kind, uint64_t enter_ns, CUresult result)
+{
+	uint64_t from_ns = LOAD(channel->active_from_ns);
+
+	if (!result && from_ns && enter_ns > from_ns && LOAD(phase) == PHASE_TRACING &&
+	    !captures_under_way())
+		record_watch_note_call(kind);
 }
 
 /* Runs inside every launch: no system call, allocation or lock after a thread's first. */
-static void log_call(CUpti_CallbackId id, const CUpti_CallbackData *call)
+static void log_call(unsigned int api, const CUpti_CallbackData *call)
 {
 	struct thread_log *log = &thread_log;
 	uint64_t now_ns = clock_now_ns();
@@ -87,20 +108,21 @@ static void log_call(CUpti_CallbackId id, const CUpti_CallbackData *call)
 		log->correlation = call->correlationId;
 		ranges_catch_up();
 		if (channel->stand_in)
-			stand_in_enter(api_of_callback[id], call, log->tid, now_ns);
+			stand_in_enter(api, call, log->tid, now_ns);
 		return;
 	}
 	if (log->enter_ns && log->correlation == call->correlationId && call->functionReturnValue) {
 		if (channel->stand_in)
-			stand_in_return(api_of_callback[id], call, log->tid, log->enter_ns, now_ns);
+			stand_in_return(api, call, log->tid, log->enter_ns, now_ns);
 		ring_put(&channel->calls,
 			 &(struct agent_record){
 				 .type = AGENT_RECORD_CALL,
 				 .call = { log->previous_exit_ns, log->enter_ns, now_ns,
 					   (uintptr_t)(log->context ?: call->context), log->tid,
 					   call->correlationId,
-					   *(const CUresult *)call->functionReturnValue,
-					   api_of_callback[id] } });
+					   *(const CUresult *)call->functionReturnValue, api } });
+		watch_records(cuda_call_spec(api)->kind, log->enter_ns,
+			      *(const CUresult *)call->functionReturnValue);
 	}
 	log->enter_ns = 0;
 	log->previous_exit_ns = now_ns;
@@ -111,14 +133,19 @@ static void finalize_from_callback(void)
 {
 	int saved_errno = errno;
 
-	if (pthread_mutex_trylock(&fork_lock))
+	if (!captures_ruled_out() || pthread_mutex_trylock(&fork_lock))
 		return;
 	if (change_phase(PHASE_FINALIZE_WANTED, PHASE_FINALIZING)) {
+		bool capture_began;
+
 		activity_flush_forced();
-		cupti.Unsubscribe(subscriber);
-		cupti.Finalize();
-		cupti_initialised = false;
-		change_phase(PHASE_FINALIZING, PHASE_IDLE);
+		capture_began = captures_under_way();
+		if (!capture_began) {
+			cupti.Unsubscribe(subscriber);
+			cupti.Finalize();
+			cupti_initialised = false;
+		}
+		change_phase(PHASE_FINALIZING, capture_began ? PHASE_FINALIZE_WANTED : PHASE_IDLE);
 	}
 	pthread_mutex_unlock(&fork_lock);
 	errno = saved_errno;
@@ -129,19 +156,24 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
 {
 	const CUpti_CallbackData *call = data;
 	int now = LOAD(phase);
+	unsigned int api;
 
 	if (!channel)
 		return;
 	if ((int)domain == DOMAIN_STATE && id == STATE_FATAL_ERROR) {
 		STORE(phase, PHASE_DEAD);
 		announce_stop(TROUBLE_CUPTI_FATAL, *(const CUptiResult *)data);
-	} else if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CALLBACK_IDS_MAX) {
-		return;
-	} else if (now == PHASE_TRACING || now == PHASE_DRAINING) {
-		log_call(id, call);
-	} else if (now == PHASE_FINALIZE_WANTED && call->callbackSite == CUPTI_API_EXIT) {
-		finalize_from_callback();
 	}
+	if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CALLBACK_IDS_MAX)
+		return;
+	api = LOAD(api_of_callback[id]);
+	if (api != API_NONE) {
+		captures_note_call(cuda_call_spec(api)->kind, call);
+		if (now == PHASE_TRACING || now == PHASE_DRAINING)
+			log_call(api, call);
+	}
+	if (now == PHASE_FINALIZE_WANTED && call->callbackSite == CUPTI_API_EXIT)
+		finalize_from_callback();
 }
 
 /* Polls would flood the ring, and the probes fold them; context switches need nothing from us. */
@@ -161,6 +193,7 @@ static CUptiResult enable_callbacks(void)
 		const char *name = NULL;
 		unsigned int api;
 
+		api_of_callback[id] = API_NONE;
 		if (cupti.GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) || !name)
 			continue;
 		api = cuda_call_find(name);
@@ -174,11 +207,12 @@ static CUptiResult enable_callbacks(void)
 	return result;
 }
 
-static bool lock_in_time(pthread_mutex_t *lock, uint64_t wait_ns)
+/* Returns 0 or an errno. */
+static int lock_within(pthread_mutex_t *lock, uint64_t wait_ns)
 {
 	struct timespec deadline = clock_timespec(clock_read_ns(CLOCK_REALTIME) + wait_ns);
 
-	return !pthread_mutex_timedlock(lock, &deadline);
+	return pthread_mutex_timedlock(lock, &deadline);
 }
 
 static void flush_at_exit(void)
@@ -188,7 +222,7 @@ static void flush_at_exit(void)
 	/* A flush in a forked child hangs, and not every fork runs the fork handlers. */
 	if (!channel || getpid() != owner_pid ||
 	    __atomic_exchange_n(&done, true, __ATOMIC_ACQ_REL) ||
-	    !lock_in_time(&session_lock, LOCK_WAIT_NS))
+	    lock_within(&session_lock, LOCK_WAIT_NS))
 		return;
 	if (__atomic_exchange_n(&phase, PHASE_EXITED, __ATOMIC_ACQ_REL) == PHASE_TRACING) {
 		STORE(channel->active_until_ns, clock_now_ns());
@@ -209,22 +243,50 @@ static bool guard_exit(void)
 	return cupti_initialised || !atexit(flush_at_exit);
 }
 
-static enum agent_trouble subscribe(CUptiResult *result)
+static enum agent_trouble load_library(void)
 {
-	static bool library_loaded;
-	enum agent_trouble trouble;
+	enum agent_trouble trouble = library_loaded ? TROUBLE_NONE : cupti_library_load();
+
+	if (trouble || library_loaded)
+		return trouble;
+	library_loaded = true;
+	get_context = driver_function("cuCtxGetCurrent");
+	job_tool_intercept();
+	return TROUBLE_NONE;
+}
+
+void session_watch_for_job_tool(void)
+{
+	if (!library_loaded && cupti_library_is_mapped() && !load_library())
+		redirect_bound_calls();
+}
+
+static enum agent_trouble prepare(void)
+{
+	static bool prepared;
 
 	if (inherited_cupti)
 		return TROUBLE_FORKED;
 	owner_pid = getpid();
-	if (!library_loaded) {
+	if (!prepared) {
+		enum agent_trouble trouble;
+
 		guard_exit();
-		trouble = cupti_library_load();
+		trouble = load_library();
 		if (trouble)
 			return trouble;
-		library_loaded = true;
+		prepared = true;
 		guard_exit();
+		sudden_exit_intercept();
 	}
+	channel->cupti_version = cupti.version;
+	channel->cannot_intercept = !redirect_bound_calls();
+	job_tool_find_other_cupti();
+	return job_tool_holds_cupti() ? TROUBLE_CUPTI_TAKEN : TROUBLE_NONE;
+}
+
+static enum agent_trouble subscribe(CUptiResult *result)
+{
 	*result = cupti.Subscribe(&subscriber, on_callback, NULL);
 	if (*result)
 		return *result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ?
@@ -233,6 +295,8 @@ static enum agent_trouble subscribe(CUptiResult *result)
 	if (!guard_exit())
 		*result = CUPTI_ERROR_OUT_OF_MEMORY;
 	channel_touch_rings();
+	captures_begin_session(channel->held);
+	record_watch_begin_session();
 	STORE(phase, PHASE_TRACING);
 	*result = *result ?: enable_callbacks() ?: activity_start(!cupti_initialised);
 	cupti_initialised = true;
@@ -254,17 +318,19 @@ bool session_start(uint32_t request, bool holding_init)
 	channel->held = holding_init;
 	channel->trouble = TROUBLE_NONE;
 	channel->active_from_ns = channel->active_until_ns = channel->delivered_until_ns = 0;
+	channel->forced_flush_ns = 0;
 	STORE(channel->answered, request);
 	pthread_mutex_lock(&fork_lock);
 	if (LOAD(phase) == PHASE_IDLE)
-		trouble = subscribe(&result);
+		trouble = prepare() ?: subscribe(&result);
 	pthread_mutex_unlock(&fork_lock);
 	if (trouble) {
 		announce_stop(trouble, result);
 	} else {
 		uint32_t asleep = AGENT_ASLEEP;
 
-		channel->active_from_ns = clock_now_ns();
+		sudden_exit_set_waiting(true);
+		STORE(channel->active_from_ns, clock_now_ns());
 		/* A fatal error may already have announced the stop. */
 		__atomic_compare_exchange_n(&channel->state, &asleep, AGENT_ACTIVE, false,
 					    __ATOMIC_RELEASE, __ATOMIC_RELAXED);
@@ -273,16 +339,51 @@ bool session_start(uint32_t request, bool holding_init)
 	return !trouble;
 }
 
+/* The record kinds stay on, since they are now the other tool's. */
+static void leave_records_to_unseen_tool(void)
+{
+	job_tool_note_unseen();
+	if (!change_phase(PHASE_TRACING, PHASE_IDLE))
+		return;
+	cupti.Unsubscribe(subscriber);
+	announce_stop(TROUBLE_RECORDS_TAKEN, CUPTI_SUCCESS);
+}
+
+/* The session goes on, since an exec can fail. */
+static void flush_for_sudden_exit(uint32_t request)
+{
+	uint64_t now_ns = clock_now_ns();
+
+	activity_flush();
+	activity_flush_forced();
+	STORE(channel->forced_flush_ns, now_ns);
+	sudden_exit_answer(request);
+}
+
+static void flush(void)
+{
+	uint32_t exit_request = sudden_exit_request();
+
+	if (exit_request) {
+		flush_for_sudden_exit(exit_request);
+		return;
+	}
+	activity_flush();
+	if (record_watch_finds_records_taken())
+		leave_records_to_unseen_tool();
+}
+
 bool session_flush(void)
 {
-	bool tracing;
-
 	pthread_mutex_lock(&session_lock);
-	tracing = LOAD(phase) == PHASE_TRACING;
-	if (tracing)
-		activity_flush();
+	if (LOAD(phase) == PHASE_TRACING)
+		flush();
 	pthread_mutex_unlock(&session_lock);
-	return tracing;
+	if (!pthread_mutex_trylock(&fork_lock)) {
+		job_tool_find_other_cupti();
+		pthread_mutex_unlock(&fork_lock);
+	}
+	return LOAD(phase) == PHASE_TRACING;
 }
 
 static void pause_a_step(void)
@@ -292,53 +393,112 @@ static void pause_a_step(void)
 	nanosleep(&step, NULL);
 }
 
-static void deliver_last_records(bool cupti_lost)
+static void deliver_last_records(enum agent_trouble reason)
 {
 	uint64_t deadline_ns = clock_now_ns() + DRAIN_NS;
 
 	STORE(channel->active_until_ns, clock_now_ns());
-	if (!cupti_lost) {
-		activity_disable();
-		while (LOAD(phase) == PHASE_DRAINING && !activity_flush() &&
-		       clock_now_ns() < deadline_ns)
-			pause_a_step();
-		if (LOAD(phase) != PHASE_DRAINING)
+	activity_disable();
+	while (LOAD(phase) == PHASE_DRAINING && !activity_flush() && !sudden_exit_request() &&
+	       clock_now_ns() < deadline_ns)
+		pause_a_step();
+	if (LOAD(phase) != PHASE_DRAINING)
+		return;
+	activity_flush_forced();
+	captures_note_records(activity_counts().operations, record_watch_misses_records());
+	announce_stop(channel_fd_is_ours() ? reason : TROUBLE_CHANNEL_CLOSED, CUPTI_SUCCESS);
+}
+
+/* With the lock held. What is left to do is to finalize, or to give that up. */
+static void end_tracing(enum agent_trouble reason)
+{
+	bool finalize = cupti.version >= CUPTI_VERSION_12_6 && !LOAD(channel->no_finalize);
+
+	if (change_phase(PHASE_TRACING, PHASE_DRAINING))
+		deliver_last_records(reason);
+	if (change_phase(PHASE_DRAINING, finalize ? PHASE_FINALIZE_WANTED : PHASE_IDLE) &&
+	    !finalize)
+		cupti.Unsubscribe(subscriber);
+}
+
+/* With the lock held. A callback that is finalizing may yet step back, so it is waited for. */
+static void give_up_finalizing(uint64_t deadline_ns)
+{
+	while (!change_phase(PHASE_FINALIZE_WANTED, PHASE_IDLE)) {
+		int now = LOAD(phase);
+
+		if ((now != PHASE_FINALIZING && now != PHASE_FINALIZE_WANTED) ||
+		    clock_now_ns() >= deadline_ns)
 			return;
-		activity_flush_forced();
+		pause_a_step();
 	}
-	announce_stop(channel_fd_is_ours() ? TROUBLE_NONE : TROUBLE_CHANNEL_CLOSED, CUPTI_SUCCESS);
+	cupti.Unsubscribe(subscriber);
 }
 
 void session_stop(uint32_t request)
 {
-	bool cupti_lost = LOAD(channel->cupti_lost);
-	bool finalize =
-		cupti.version >= CUPTI_VERSION_12_6 && !LOAD(channel->no_finalize) && !cupti_lost;
-	uint64_t deadline_ns;
+	uint64_t stop_ns, waiting_from_ns;
 
 	pthread_mutex_lock(&session_lock);
-	if (change_phase(PHASE_TRACING, PHASE_DRAINING))
-		deliver_last_records(cupti_lost);
-	if (change_phase(PHASE_DRAINING, finalize ? PHASE_FINALIZE_WANTED : PHASE_IDLE) &&
-	    !finalize)
-		cupti.Unsubscribe(subscriber);
+	end_tracing(TROUBLE_NONE);
 	pthread_mutex_unlock(&session_lock);
 
-	deadline_ns = clock_now_ns() + FINALIZE_WAIT_NS;
-	while (LOAD(phase) == PHASE_FINALIZE_WANTED && LOAD(channel->request) == request &&
-	       clock_now_ns() < deadline_ns)
+	stop_ns = waiting_from_ns = clock_now_ns();
+	while ((LOAD(phase) == PHASE_FINALIZE_WANTED || LOAD(phase) == PHASE_FINALIZING) &&
+	       LOAD(channel->request) == request &&
+	       clock_now_ns() < waiting_from_ns + FINALIZE_WAIT_NS) {
+		if (captures_under_way())
+			waiting_from_ns = MIN(clock_now_ns(), stop_ns + CAPTURE_WAIT_NS);
 		pause_a_step();
+	}
 	pthread_mutex_lock(&session_lock);
-	if (change_phase(PHASE_FINALIZE_WANTED, PHASE_IDLE))
-		cupti.Unsubscribe(subscriber);
+	give_up_finalizing(TIME_NEVER);
 	pthread_mutex_unlock(&session_lock);
-	while (LOAD(phase) == PHASE_FINALIZING)
+}
+
+/* The job's next call would come too late, so this thread makes one that changes nothing. */
+static void finalize_from_own_call(void)
+{
+	uint64_t deadline_ns = clock_now_ns() + DRAIN_NS;
+	CUcontext context;
+
+	if (LOAD(phase) != PHASE_FINALIZE_WANTED || !get_context ||
+	    cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API,
+				 CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent))
+		return;
+	while (captures_ruled_out() && clock_now_ns() < deadline_ns) {
+		get_context(&context);
+		if (LOAD(phase) != PHASE_FINALIZE_WANTED)
+			return;
 		pause_a_step();
+	}
+}
+
+bool session_give_way(void)
+{
+	int error;
+
+	if (!channel || getpid() != (pid_t)channel->pid)
+		return true;
+	error = lock_within(&session_lock, LOCK_WAIT_NS);
+	if (error)
+		return error != EDEADLK;
+	end_tracing(TROUBLE_GAVE_WAY);
+	finalize_from_own_call();
+	give_up_finalizing(clock_now_ns() + LOCK_WAIT_NS);
+	activity_restore_clock();
+	pthread_mutex_unlock(&session_lock);
+	return true;
+}
+
+void session_note_finalized(void)
+{
+	cupti_initialised = false;
 }
 
 bool session_keep_forks_out(uint64_t wait_ns)
 {
-	holds_fork_lock = lock_in_time(&fork_lock, wait_ns);
+	holds_fork_lock = !lock_within(&fork_lock, wait_ns);
 	return holds_fork_lock;
 }
 
@@ -356,7 +516,8 @@ void session_after_fork(void)
 void session_forget_in_child(void)
 {
 	fork_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-	pthread_mutex_init(&session_lock, NULL);
+	session_lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+	sudden_exit_set_waiting(false);
 	/* Its worker threads stayed in the parent, and a flush would wait for them for ever. */
 	inherited_cupti |= cupti_initialised;
 	phase = PHASE_IDLE;

@@ -12,6 +12,13 @@ bool session_flush(void);
 /* Delivers the last records, then leaves CUPTI. `request` is the one that was last seen. */
 void session_stop(uint32_t request);
 
+/* Before any tracer has asked, so that a later one knows of the job's tool. Keep forks out. */
+void session_watch_for_job_tool(void);
+/* Leaves CUPTI to the job's tool, within a limit. False if the caller is the session itself. */
+bool session_give_way(void);
+/* The job's tool has finalized CUPTI. */
+void session_note_finalized(void);
+
 /*
  * Starting and finalizing CUPTI take locks of libc's (dlopen, atexit) that a child forked meanwhile
  * would find held for good. So a fork waits for either, within a limit, and keeps the next one out.

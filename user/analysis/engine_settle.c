@@ -101,19 +101,23 @@ static void tell_wait(struct engine *engine, struct open_wait *open)
 	free(open);
 }
 
-static void sweep_gpus(struct engine *engine, const struct engine_process *process,
-		       uint64_t final_ns, uint64_t needed_from_ns)
+static uint64_t unsure_until_ns(const struct engine_process *process)
 {
 	const struct work_graph *graph = &process->order.graph;
 
+	return graph->untimed_open ? TIME_NEVER : graph->untimed_until_ns;
+}
+
+static void sweep_gpus(struct engine *engine, const struct engine_process *process,
+		       uint64_t final_ns, uint64_t needed_from_ns)
+{
 	if (process->behind && final_ns != TIME_NEVER) {
 		final_ns = MIN(final_ns, time_since(process->now_ns, SETTLE_NS));
 		needed_from_ns = MIN(needed_from_ns, final_ns);
 	}
 	array_each(gpu, &process->gpus)
 		gpu_timeline_sweep(&engine->gpus.items[*gpu], engine->observer, final_ns,
-				   graph->untimed_open ? TIME_NEVER : graph->untimed_until_ns,
-				   needed_from_ns);
+				   unsure_until_ns(process), needed_from_ns);
 }
 
 void engine_settle(struct engine *engine, uint64_t final_ns)
@@ -136,8 +140,12 @@ void engine_settle(struct engine *engine, uint64_t final_ns)
 		sweep_gpus(engine, process, over ? TIME_NEVER : final_ns, needed_from_ns);
 		if (!over)
 			continue;
-		array_each(gpu, &process->gpus)
+		end_ns = end_ns ?: engine->catalog->end_ns ?: engine->now_ns;
+		array_each(gpu, &process->gpus) {
+			gpu_timeline_finish(&engine->gpus.items[*gpu], engine->observer,
+					    MIN(unsure_until_ns(process), end_ns));
 			gpu_timeline_free(&engine->gpus.items[*gpu]);
+		}
 		order_free(&process->order);
 		hold_history_free(&process->history);
 		map_free(&process->threads);

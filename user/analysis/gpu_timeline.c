@@ -146,6 +146,13 @@ void gpu_timeline_sweep(struct gpu_timeline *timeline, struct observer *observer
 	forget_before(timeline, needed_from_ns);
 }
 
+void gpu_timeline_finish(struct gpu_timeline *timeline, struct observer *observer,
+			 uint64_t unsure_until_ns)
+{
+	if (timeline->told_until_ns && timeline->told_until_ns < unsure_until_ns)
+		tell_gap(timeline, observer, unsure_until_ns, unsure_until_ns);
+}
+
 void gpu_timeline_free(struct gpu_timeline *timeline)
 {
 	array_free(&timeline->busy);

@@ -31,4 +31,8 @@ void gpu_timeline_note_drain(struct gpu_timeline *timeline, const struct wait_pl
 void gpu_timeline_sweep(struct gpu_timeline *timeline, struct observer *observer, uint64_t final_ns,
 			uint64_t unsure_until_ns, uint64_t needed_from_ns);
 
+/* Follows the last sweep. Work with no times may have gone on after the last that has them. */
+void gpu_timeline_finish(struct gpu_timeline *timeline, struct observer *observer,
+			 uint64_t unsure_until_ns);
+
 void gpu_timeline_free(struct gpu_timeline *timeline);

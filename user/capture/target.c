@@ -28,7 +28,6 @@ void target_update_caveat(struct target *target)
 		.injecting = target->context->inject,
 		.why_not_injected = target->entry.why_not,
 		.report = &target->report,
-		.records_stopped = target->watch.ever_starved,
 		.missed_start = target->newborn && target->late,
 		.sampled = target_is_gated(target),
 		.no_bpf = !target->context->probes,
@@ -63,7 +62,7 @@ static void begin_program(struct target *target, uint64_t start_ns)
 		0;
 	target->agent_error = -ENOENT;
 	target->report = (struct agent_report){ 0 };
-	target->watch = (struct record_watch){ 0 };
+	target->warned_of_cupti = false;
 	target->cost = (struct cost_meter){ 0 };
 	target_update_caveat(target);
 }

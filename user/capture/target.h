@@ -10,7 +10,6 @@
 #include "capture/probes/interpreter.h"
 #include "capture/join/join.h"
 #include "capture/probes/probes.h"
-#include "capture/agents/record_watch.h"
 #include "capture/source/source_lines.h"
 #include "capture/probes/watch.h"
 #include "symbols/stacks.h"
@@ -76,7 +75,7 @@ struct target {
 	uint64_t lease_due_ns; /* when to stop asking the daemon for it; 0 unless we are asking */
 	struct agent_report report;
 	struct agent_entry entry;
-	struct record_watch watch;
+	bool warned_of_cupti;
 	struct cost_meter cost;
 };
 

@@ -34,6 +34,8 @@ void target_mark_agent(struct target *target)
 	if (!target->agent)
 		return;
 	agent_link_report(target->agent, &target->report);
+	target->warned_of_cupti =
+		target->warned_of_cupti || caveat_warn_if_in_the_way(target->pid, &target->report);
 	if (target->report.state == before.state && target->report.held == before.held)
 		return;
 	if (target->report.state == AGENT_ACTIVE && before.state != AGENT_ACTIVE &&
@@ -46,23 +48,10 @@ void target_mark_agent(struct target *target)
 	    !target->report.active_from_ns)
 		caveat_warn_untraced(target->pid, &target->report);
 	target->context->cupti_has_started |= target->report.active_from_ns != 0;
+	if (target->report.state == AGENT_STOPPED)
+		caveat_warn_if_gave_way(target->pid, &target->report, !target->context->probes);
 	target->late |= !target->context->probes;
 	target->late &= !target->report.held;
-	target_update_caveat(target);
-}
-
-static void take_agent_record(void *context, const struct agent_record *record)
-{
-	struct target *target = context;
-	struct record_watch before = target->watch;
-
-	join_agent_record(target->joined, record);
-	record_watch_take(&target->watch, record);
-	if (target->watch.starved != before.starved)
-		agent_link_set_cupti_lost(target->agent, target->watch.starved);
-	if (before.ever_starved || !target->watch.starved)
-		return;
-	log_warning("process %u: " CAVEAT_RECORDS_STOPPED, target->pid);
 	target_update_caveat(target);
 }
 
@@ -74,7 +63,7 @@ static void read_agent(struct target *target, bool probes_complete, bool writers
 	if (!target->agent)
 		return;
 	complete = probes_complete && agent_link_read(target->agent, writers_gone,
-						      take_agent_record, target, &damaged);
+						      join_agent_record, target->joined, &damaged);
 	join_agent_report(target->joined, &target->report, complete, damaged);
 	target->report.ring_dropped = target->report.cupti_dropped = 0;
 	target->report.ranges_dropped = 0;
@@ -103,7 +92,6 @@ void target_close_agent(struct target *target, bool writers_gone)
 bool target_wake_agent(struct target *target)
 {
 	target->report = (struct agent_report){ 0 };
-	target->watch = (struct record_watch){ 0 };
 	target_find_agent(target);
 	return target->agent;
 }

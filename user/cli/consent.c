@@ -16,7 +16,7 @@ bool consent_ask(size_t processes, bool no_finalize)
 		"One thread of each is borrowed for a moment. Afterwards:\n"
 		"  - the agent, its sleeping thread and libcupti stay until the process exits;\n"
 		"  - %s, launches can stay slower;\n"
-		"  - torch.profiler in that process may see no GPU activity.\n"
+		"  - its calls that exit, exec or start torch.profiler pass through the agent.\n"
 		"--inject or --no-inject skips this question. Load the agent? [y/N] ",
 		processes, processes == 1 ? "" : "es",
 		no_finalize ? "as CUPTI is not finalized" : "with CUPTI before 12.6");

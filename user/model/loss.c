@@ -21,7 +21,7 @@ const struct loss_info loss_infos[LOSS_CAUSE_COUNT] = {
 					"device records with no usable times" },
 	[LOSS_DEVICE_RECORD_MISSING] = { "device_record_missing",
 					 "calls whose device records never came",
-					 "a process that ends by _exit, exec or a signal takes its last ones with it" },
+					 "a process that a signal kills takes its last ones with it" },
 	[LOSS_UNFINISHED_AT_END] = { "unfinished_at_end",
 				     "operations still unfinished when tracing ended" },
 	[LOSS_WAIT_WITHOUT_END] = { "wait_without_end", "syncs whose return was not seen" },

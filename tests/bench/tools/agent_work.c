@@ -78,6 +78,11 @@ static CUptiResult next_record(uint8_t *records, size_t size, CUpti_Activity **r
 	return next < records + size ? CUPTI_SUCCESS : CUPTI_ERROR_MAX_LIMIT_REACHED;
 }
 
+bool cupti_library_is_mapped(void)
+{
+	return true;
+}
+
 int cupti_library_load(void)
 {
 #define DO_NOTHING(name) cupti.name = (void *)succeed;

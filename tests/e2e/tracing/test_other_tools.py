@@ -1,38 +1,102 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""CUPTI serves one tool at a time. Whoever has it keeps it, and the report says so."""
+"""CUPTI serves one tool at a time. The job's own wins, and the report says so."""
 
 import os
+import shutil
 import signal
+import sys
 
 import pytest
-from harness.paths import PROGRAMS, SIM_RUN
-from harness.process import agent_sleeps, needs_x86
-from harness.run import gputrace, read_report, wait_until
+from harness.fleet import ALL_SEEN
+from harness.paths import AGENT, BUILD, GPUTRACE, PROGRAMS, SIM_RUN
+from harness.process import agent_sleeps, let_run, needs_x86
+from harness.run import gputrace, read_report, trace, wait_until
 
-pytestmark = needs_x86
-
-# What these tools do beside another subscriber, the device takes for misuse.
-LENIENT = {"GPUSIM_STRICT": 0}
-
-
-def other_tool(python, name):
-    return [SIM_RUN, python, PROGRAMS / "other_tool.py", name]
+# Before 12.6 nothing is finalized.
+OLD_CUPTI = {"GPUSIM_CUPTI_VERSION": 22}
+WITH_AGENT = {"CUDA_INJECTION64_PATH": AGENT}
+GAVE_WAY = "the job's own profiler asked for CUPTI"
 
 
-def test_a_tool_that_takes_the_records_in_mid_trace_is_reported_and_keeps_them(start, attach):
-    job = start(other_tool("/usr/bin/python3", "takes_the_records"), env=LENIENT).expect("ready")
+def other_tool(*arguments, python=sys.executable):
+    return [SIM_RUN, python, PROGRAMS / "other_tool.py", *arguments]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env"),
+    [
+        (["cuptiSubscribe"], {}),
+        (["cuptiSubscribe"], OLD_CUPTI),
+        (["cuptiSubscribe", "in a capture"], {}),
+        (["cuptiSubscribe_v2"], {"GPUSIM_CUPTI_VERSION": 130001}),
+        (["cuptiActivityRegisterCallbacks"], {}),
+        (["cuptiActivityRegisterTimestampCallback"], {}),
+        (["cuptiActivityRegisterTimestampCallback"], OLD_CUPTI),
+    ],
+)
+def test_the_jobs_profiler_gets_cupti_and_the_probes_go_on(tmp_path, arguments, env):
+    traced = trace(tmp_path, other_tool("starts_at_once", *arguments), "--no-stacks", env=env)
+    assert traced.stdout.startswith("profiled 5 of 5\n")
+    assert f"goes on with probes alone, and no device times: {GAVE_WAY}" in traced.stderr
+    caveat = traced.process["caveat"]
+    assert caveat.startswith(f"Device times stop early: {GAVE_WAY}")
+    assert ("restart the job" if env == OLD_CUPTI else "TEARDOWN_CUPTI=1") in caveat
+    assert ("TEARDOWN_CUPTI" in caveat) == (env != OLD_CUPTI)
+    assert traced.report["lost"] == {}
+    assert traced.process["device_ops"] == 3
+    assert len(traced.waits) == 3 + 5
+    assert all(wait["unexplained_ns"] > 0 for wait in traced.waits[3:])
+    assert traced.process["gpus"][0]["unknown_ns"] >= 5 * 2_000_000
+
+
+@pytest.mark.parametrize("first_call", ["cuptiSubscribe", "cuptiActivityRegisterCallbacks"])
+def test_a_sleeping_agent_that_is_woken_leaves_the_jobs_profiler_alone(start, first_call):
+    job = start(other_tool("starts_when_told", first_call), env=WITH_AGENT).expect("ready")
+    job.proceed()
+    job.expect("profiling")
+    text = " ".join(gputrace("-p", job.pid, "--no-stacks", "-d", "100ms").stdout.split())
+    assert "another tool holds CUPTI" in text and "TEARDOWN_CUPTI=1" in text
+    assert job.finish()[0].endswith("profiled 5 of 5\n")
+
+
+def test_the_daemon_gives_way_and_a_teardown_frees_cupti(fleet):
+    node = fleet.node()
+    daemon = node.daemon(*ALL_SEEN, "--device-times", "program=*", "--device-period", "10ms")
+    script = PROGRAMS / "other_tool.py"
+    job = node.job("starts_when_told", "cuptiSubscribe", "tears down", script=script, agent=True)
+    daemon.until_at_least(0.01, "sampled_gpu_busy_seconds_total")
+    job.proceed()
+    daemon.process.expect(GAVE_WAY, on="stderr")
+    job.expect("profiling").proceed()
+    job.expect("profiled 5 of 5").expect("torn down")
+    assert "with device times" in gputrace("-p", job.pid, "--no-stacks", "-d", "100ms").stderr
+    job.finish()
+
+
+@needs_x86
+def test_a_tool_that_takes_the_records_unseen_is_reported_and_keeps_them(start, attach):
+    # The device takes new callbacks beside enabled kinds for misuse.
+    job = start(other_tool("takes_the_records"), env={"GPUSIM_STRICT": 0}).expect("ready")
     tracer = attach(job, "--inject")
     job.proceed()
-    tracer.expect("Most likely torch.profiler took CUPTI over", on="stderr")
+    tracer.expect("has taken CUPTI's records", on="stderr")
     os.kill(tracer.pid, signal.SIGINT)
-    assert "Device times are missing: launches went on" in " ".join(tracer.finish()[0].split())
+    assert "Device times stop early: another tool" in " ".join(tracer.finish()[0].split())
     wait_until(lambda: agent_sleeps(job.pid), "the agent to sleep")
-    assert job.finish()[0] == "ready\nhas its records\n"
+    assert job.finish()[0] == "ready\nprofiled 5 of 5\n"
 
 
+def test_a_second_copy_of_cupti_gets_a_warning(tmp_path, start):
+    copy = shutil.copy(BUILD / "sim/libcupti.so.13", tmp_path / "libown_profiler.so")
+    tracer = start([GPUTRACE, "--no-stacks", "--", *other_tool("brings_its_own_cupti", copy)])
+    tracer.expect("has a CUPTI of its own in libown_profiler.so", on="stderr")
+    assert tracer.finish()[1].count("warning") == 1
+
+
+@needs_x86
 @pytest.mark.torch
 def test_torch_profiler_works_after_one_trace_and_through_another(start, torch_python):
-    job = start(other_tool(torch_python, "torch_profiler"), env=LENIENT).expect("ready")
+    job = start(other_tool("torch_profiler", python=torch_python)).expect("ready")
     options = ("-p", job.pid, "--inject", "--no-stacks", "-d", "200ms")
     assert "with device times" in gputrace(*options).stderr
     wait_until(lambda: agent_sleeps(job.pid), "the agent to sleep")
@@ -44,16 +108,20 @@ def test_torch_profiler_works_after_one_trace_and_through_another(start, torch_p
 
 
 @pytest.mark.torch
-def test_torch_profiler_that_starts_in_mid_trace_gets_no_kernels(
-    tmp_path, start, attach, torch_python
+@pytest.mark.parametrize("env", [{}, OLD_CUPTI])
+def test_torch_profiler_under_a_traced_command_sees_every_kernel(
+    tmp_path, start, torch_python, env
 ):
-    job = start(other_tool(torch_python, "torch_profiler"), env=LENIENT).expect("ready")
-    tracer = attach(job, "--inject", "--no-stacks", "-o", tmp_path / "trace.json")
-    job.proceed()
-    job.expect("profiling")
-    stdout, stderr = job.finish()
-    tracer.finish()
-    launched, profiled = map(int, stdout.split()[-2:])
-    assert "CUPTI initialization failed" in stderr
-    assert profiled == 0
-    assert read_report(tmp_path / "trace.json")["processes"][0]["device_ops"] >= launched
+    command = other_tool("torch_profiler", python=torch_python)
+    output = tmp_path / "trace.json"
+    tracer = start([GPUTRACE, "--no-stacks", "-o", output, "--", *command], env=env)
+    tracer.expect("ready").proceed()
+    tracer.expect("profiling")
+    let_run(tracer.pid)
+    stdout, stderr = tracer.finish()
+    launched, profiled = map(int, stdout.splitlines()[2].split())
+    assert profiled == launched > 0
+    assert stderr.count("gputrace-bpf: warning") == 1 and GAVE_WAY in stderr
+    (process,) = read_report(output)["processes"]
+    assert process["device_ops"] > 0
+    assert len(process["waits"]) > launched

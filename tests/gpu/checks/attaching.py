@@ -8,7 +8,7 @@ from pathlib import Path
 from attribution import is_length
 from check import MS, Check, Json, Trace
 from process import Process
-from pytorch import BESIDE_PROFILER, check_spans
+from pytorch import check_spans
 
 PAGE, BREAKPOINT = 4096, 0xCC
 STEP_MS = 10
@@ -99,7 +99,7 @@ def check_routes_job(check: Check) -> None:
 
 def ask_profiler_first(check: Check) -> None:
     command = check.host.program("other_tool.py", "torch_profiler", torch=True)
-    job = check.start("job", command, BESIDE_PROFILER).says("ready")
+    job = check.start("job", command).says("ready")
     trace = inject(check, job)
     time.sleep(TRACE_S)
     trace.stop().finish(cut=True)

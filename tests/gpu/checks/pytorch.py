@@ -18,8 +18,6 @@ KNOWN_LENGTHS = {
 # Another run of the same kernel meets other clocks and caches.
 PROFILER_SLACK_NS, PROFILER_SLACK_SHARE = 5 * US, 0.1
 TRAINING_STEPS = 30
-# What torch.profiler does beside another subscriber, the simulated device takes for misuse.
-BESIDE_PROFILER = {"GPUSIM_STRICT": 0}
 
 
 def source_line(site: Optional[Json]) -> str:
@@ -146,9 +144,9 @@ def check_training(check: Check) -> None:
 
 
 def ask_profiler_second(check: Check) -> None:
-    """Any outcome is an answer, but the job must live."""
+    """The profiler must get CUPTI, and the report must say so."""
     command = check.host.program("routes.py", "torch", torch=True)
-    trace, path = check.trace(command, env=BESIDE_PROFILER), check.host.scratch / "second.json"
+    trace, path = check.trace(command), check.host.scratch / "second.json"
     outcomes = {}
     for stage, line in (("before", ""), ("during", f"profile {path}"), ("after", "")):
         trace.tracer.tell(line)
@@ -158,6 +156,7 @@ def ask_profiler_second(check: Check) -> None:
     events = json.loads(path.read_bytes())["traceEvents"]
     seen = sum(event.get("cat", "").lower() == "kernel" for event in events)
     check.answer("profiler", f"started during a trace, it saw {seen} kernels, and the job went on")
+    check.expect(seen > 0, "started during a trace, torch.profiler saw no kernel")
     for stage, spans in outcomes.items():
         waits = [trace.waits(span["start_ns"], span["end_ns"]) for span in spans]
         explained = sum(any(wait["device_work_ns"] for wait in some) for some in waits)

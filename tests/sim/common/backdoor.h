@@ -114,6 +114,7 @@ struct backdoor {
 	/* Passes the existing streams, contexts or devices to the tool's record(). */
 	void (*dump)(enum activity_kind kind);
 	bool (*work_in_flight)(void);
+	bool (*capturing)(void);
 	bool (*context_ids)(CUcontext context, uint32_t *context_id, uint32_t *device);
 	bool (*stream_id)(CUcontext context, CUstream stream, bool per_thread, uint32_t *id);
 

@@ -14,7 +14,7 @@
 
 static _Atomic uint64_t enabled_kinds;
 static _Atomic CUpti_TimestampCallbackFunc client_clock;
-static struct clock_sample registered;
+static struct clock_sample first_sample; /* from when records were switched on */
 static atomic_size_t dropped;
 
 static struct {
@@ -36,6 +36,11 @@ void activity_reset(void)
 	client_clock = NULL;
 	dropped = 0;
 	buffers_configure((struct buffer_settings){});
+}
+
+bool activity_is_on(void)
+{
+	return enabled_kinds;
 }
 
 void activity_record(struct activity *activity)
@@ -90,9 +95,9 @@ struct record_clock activity_clock(void)
 {
 	struct record_clock clock = { sample_clock(), 1 };
 
-	if (client_clock && clock.now.true_ns > registered.true_ns)
-		clock.rate = (double)(clock.now.reading - registered.reading) /
-			     (double)(clock.now.true_ns - registered.true_ns);
+	if (client_clock && clock.now.true_ns > first_sample.true_ns)
+		clock.rate = (double)(clock.now.reading - first_sample.reading) /
+			     (double)(clock.now.true_ns - first_sample.true_ns);
 	return clock;
 }
 
@@ -103,12 +108,10 @@ uint64_t activity_shown_time(const struct record_clock *clock, uint64_t true_ns)
 	return clock->now.reading + (int64_t)((double)ahead_ns * clock->rate);
 }
 
-/* The order of set-up is: subscribe, settings, kinds. */
+/* The order of set-up is: settings, kinds. A client of records alone need not subscribe. */
 static void check_setup(const char *function)
 {
 	check_usable(function);
-	if (!callbacks_subscribed())
-		misuse("%s before cuptiSubscribe", function);
 	if (enabled_kinds)
 		misuse("%s after an activity kind was enabled", function);
 }
@@ -121,19 +124,23 @@ static bool is_simulated(CUpti_ActivityKind kind)
 EXPORTED CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	CUptiResult error;
 
 	check_usable(__func__);
 	if (kind == CUPTI_ACTIVITY_KIND_KERNEL)
 		misuse("the KERNEL kind serialises all kernels; use CONCURRENT_KERNEL");
 	if (kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE)
 		misuse("the GRAPH_TRACE kind replaces the records of a graph's kernels");
-	if (!callbacks_subscribed())
-		misuse("an activity kind was enabled before cuptiSubscribe");
 	if (!buffers_settings().request)
 		misuse("an activity kind was enabled before cuptiActivityRegisterCallbacks");
 	if (!is_simulated(kind))
 		return CUPTI_ERROR_NOT_COMPATIBLE;
+	error = session_attach();
+	if (error)
+		return error;
 	pthread_once(&once, read_faults);
+	if (!enabled_kinds)
+		first_sample = sample_clock();
 	enabled_kinds |= KIND_BIT(kind);
 	return CUPTI_SUCCESS;
 }
@@ -166,10 +173,10 @@ EXPORTED CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallb
 	check_setup(__func__);
 	if (!clock)
 		return CUPTI_ERROR_INVALID_PARAMETER;
-	if (client_clock)
-		misuse("the timestamp callback was registered twice with no cuptiFinalize between");
+	if (client_clock == clock)
+		misuse("the same timestamp callback was registered twice with no cuptiFinalize between");
 	client_clock = clock;
-	registered = sample_clock();
+	first_sample = sample_clock();
 	return CUPTI_SUCCESS;
 }
 

@@ -41,11 +41,6 @@ bool callbacks_subscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc func
 	return true;
 }
 
-bool callbacks_subscribed(void)
-{
-	return subscriber;
-}
-
 void callbacks_reset(void)
 {
 	subscriber = NULL;

@@ -88,7 +88,7 @@ static int start_slowly(struct dl_phdr_info *object, size_t size, void *unused)
 	return 1;
 }
 
-static CUptiResult attach(void)
+CUptiResult session_attach(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -115,18 +115,31 @@ EXPORTED CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_Callba
 
 	if (!handle)
 		return CUPTI_ERROR_INVALID_PARAMETER;
-	error = attach();
+	error = session_attach();
 	refused = error;
 	/* With two clients of this library, there is no telling whose later calls are whose. */
 	if (!error && !callbacks_subscribe(handle, function, data))
 		return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+	if (!error && activity_is_on())
+		misuse("cuptiSubscribe after an activity kind was enabled");
 	return error;
+}
+
+EXPORTED CUptiResult sim_subscribe_v2(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc function,
+				      void *data, void *names) __asm__("cuptiSubscribe_v2");
+CUptiResult sim_subscribe_v2(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc function,
+			     void *data, void *names)
+{
+	return reported_version() >= VERSION_13_0 ? cuptiSubscribe(handle, function, data) :
+						    CUPTI_ERROR_NOT_SUPPORTED;
 }
 
 static void check_finalize(void)
 {
 	if (reported_version() < VERSION_12_6)
 		misuse("cuptiFinalize on a CUPTI older than 12.6, where it can crash");
+	if (driver->capturing())
+		misuse("cuptiFinalize while a stream is being captured");
 	if (callback_site == IN_API_EXIT)
 		return;
 	if (callback_site != OUTSIDE_CALLBACKS)

@@ -33,6 +33,7 @@ extern __thread enum callback_site callback_site;
 uint32_t reported_version(void);
 __attribute__((format(printf, 1, 2))) void misuse(const char *format, ...);
 void check_usable(const char *function);
+CUptiResult session_attach(void);
 bool session_is_inherited(void);
 void session_fail(void);
 
@@ -47,7 +48,6 @@ void session_fail(void);
 
 /* callback.c */
 bool callbacks_subscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc function, void *data);
-bool callbacks_subscribed(void);
 void callbacks_reset(void);
 bool callbacks_want(const struct api_call *call);
 void callbacks_enter(struct api_call *call);
@@ -66,6 +66,7 @@ struct record_clock {
 
 void activity_record(struct activity *activity);
 void activity_reset(void);
+bool activity_is_on(void);
 struct record_clock activity_clock(void);
 uint64_t activity_shown_time(const struct record_clock *clock, uint64_t true_ns);
 

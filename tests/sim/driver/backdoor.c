@@ -51,6 +51,17 @@ static bool work_in_flight(void)
 	return found;
 }
 
+static bool capturing(void)
+{
+	struct call call = {};
+	bool found;
+
+	call_relock(&call);
+	found = captures_exist();
+	call_unlock(&call);
+	return found;
+}
+
 static bool context_ids(CUcontext handle, uint32_t *context_id, uint32_t *device)
 {
 	struct context *context =
@@ -92,6 +103,7 @@ static const struct backdoor backdoor = {
 	.detach = detach,
 	.dump = dump,
 	.work_in_flight = work_in_flight,
+	.capturing = capturing,
 	.context_ids = context_ids,
 	.stream_id = stream_id,
 	.runtime_enter = runtime_call_enter,

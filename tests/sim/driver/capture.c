@@ -18,6 +18,11 @@ void captures_forget(void)
 	list_free(&captures);
 }
 
+bool captures_exist(void)
+{
+	return captures.count;
+}
+
 uint64_t capture_id(const struct stream *stream)
 {
 	return stream->capture->id;

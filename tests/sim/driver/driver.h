@@ -251,6 +251,7 @@ CUresult capture_refuse(struct stream *stream);
 CUresult capture_check_legacy(const struct stream *stream);
 void capture_abandon(struct stream *stream);
 void captures_forget(void);
+bool captures_exist(void);
 
 /* truth.c */
 void truth_open(void);

@@ -214,14 +214,8 @@ void agent_link_start(struct agent_link *link, bool no_finalize, bool stand_in)
 	ask_for_ranges(link);
 	link->cupti_dropped = LOAD(link->channel->cupti_dropped);
 	STORE(link->channel->no_finalize, no_finalize);
-	STORE(link->channel->cupti_lost, false);
 	link->request = (LOAD(link->channel->request) + 1) | 1;
 	send_request(link, link->request);
-}
-
-void agent_link_set_cupti_lost(struct agent_link *link, bool lost)
-{
-	STORE(link->channel->cupti_lost, lost);
 }
 
 void agent_link_stop(struct agent_link *link)
@@ -269,10 +263,15 @@ void agent_link_report(struct agent_link *link, struct agent_report *report)
 	report->state = MIN(report->state, AGENT_STOPPED);
 	report->trouble = LOAD(channel->trouble);
 	report->cupti_result = LOAD(channel->cupti_result);
+	report->cupti_version = LOAD(channel->cupti_version);
+	report->cannot_intercept = LOAD(channel->cannot_intercept);
+	if (LOAD(channel->has_other_cupti))
+		memcpy(report->other_cupti, channel->other_cupti, sizeof(report->other_cupti) - 1);
 	report->held = LOAD(channel->held);
 	report->active_from_ns = on_our_clock(&link->calls, LOAD(channel->active_from_ns));
 	report->active_until_ns = on_our_clock(&link->calls, LOAD(channel->active_until_ns));
 	report->delivered_until_ns = on_our_clock(&link->calls, LOAD(channel->delivered_until_ns));
+	report->forced_flush_ns = on_our_clock(&link->calls, LOAD(channel->forced_flush_ns));
 	memcpy(report->logged, channel->logged, sizeof(report->logged));
 	report->cupti_dropped = increase(&link->cupti_dropped, LOAD(channel->cupti_dropped));
 	report->ring_dropped = increase(&link->calls.dropped, LOAD(channel->calls.dropped)) +

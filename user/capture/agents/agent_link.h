@@ -12,10 +12,14 @@ struct agent_report {
 	enum agent_state state;
 	enum agent_trouble trouble;
 	uint32_t cupti_result;
+	uint32_t cupti_version;
+	bool cannot_intercept;
+	char other_cupti[AGENT_FILE_NAME_SIZE]; /* "" for none */
 	bool held;
 	uint64_t active_from_ns;
 	uint64_t active_until_ns;
 	uint64_t delivered_until_ns;
+	uint64_t forced_flush_ns;
 	uint64_t taken_ns;
 	uint8_t logged[API_ROWS_MAX * 2];
 	/* Since the report before. */
@@ -40,7 +44,6 @@ bool agent_link_is_wanted(const struct agent_link *link);
 /* Call it before starting. Neither descriptor is taken; cupti_fd is negative to offer none. */
 void agent_link_offer_cupti(struct agent_link *link, int proc_fd, int cupti_fd, bool preferred);
 void agent_link_start(struct agent_link *link, bool no_finalize, bool stand_in);
-void agent_link_set_cupti_lost(struct agent_link *link, bool lost);
 void agent_link_stop(struct agent_link *link);
 
 /* Also marks how far the rings are filled: agent_link_read goes no further. */

@@ -35,6 +35,13 @@ static char *why_no_link(const struct caveat_facts *facts)
 		facts->agent_path);
 }
 
+static const char *how_to_free_cupti(const struct agent_report *report)
+{
+	if (report->cupti_version >= CUPTI_VERSION_12_6)
+		return "torch.profiler keeps CUPTI after it has finished, unless the job is started with TEARDOWN_CUPTI=1.";
+	return "torch.profiler keeps CUPTI after it has finished, so restart the job to free it. Do not have it torn down: before CUPTI 12.6 that crashes jobs with CUDA graphs.";
+}
+
 static char *why_no_cupti(const struct agent_report *report)
 {
 	switch (report->trouble) {
@@ -47,8 +54,16 @@ static char *why_no_cupti(const struct agent_report *report)
 	case TROUBLE_CUPTI_TOO_OLD:
 		return alloc_string("its libcupti is older than CUDA 11.8. Use a newer one.");
 	case TROUBLE_CUPTI_TAKEN:
+		return alloc_printf(
+			"another tool holds CUPTI, such as torch.profiler, nsys or ncu. Run the job without it. %s",
+			how_to_free_cupti(report));
+	case TROUBLE_GAVE_WAY:
+		return alloc_printf(
+			"the job's own profiler asked for CUPTI, which serves one tool at a time, and was given it. %s",
+			how_to_free_cupti(report));
+	case TROUBLE_RECORDS_TAKEN:
 		return alloc_string(
-			"another tool holds CUPTI, such as torch.profiler, nsys or ncu. Run the job without it.");
+			"another tool in the process has taken CUPTI's records: kernels ran for seconds, and CUPTI asked the agent for no buffer to record them in. Run the job without that tool.");
 	case TROUBLE_CUPTI_FATAL:
 		return alloc_printf(
 			"CUPTI shut itself down after a fatal error (%u). Restart the job to get them again.",
@@ -74,6 +89,37 @@ void caveat_warn_untraced(uint32_t pid, const struct agent_report *report)
 	free(why);
 }
 
+void caveat_warn_if_gave_way(uint32_t pid, const struct agent_report *report, bool no_bpf)
+{
+	char *why;
+
+	if (report->trouble != TROUBLE_GAVE_WAY && report->trouble != TROUBLE_RECORDS_TAKEN)
+		return;
+	why = why_no_cupti(report);
+	log_warning("process %u %s: %s", pid,
+		    no_bpf ? "is no longer traced" :
+			     "goes on with probes alone, and no device times",
+		    why);
+	free(why);
+}
+
+bool caveat_warn_if_in_the_way(uint32_t pid, const struct agent_report *report)
+{
+	static const char outcome[] =
+		"If the job starts a profiler of its own during this trace, that may see no GPU activity.";
+
+	if (report->state != AGENT_ACTIVE)
+		return false;
+	if (report->other_cupti[0])
+		log_warning(
+			"process %u has a CUPTI of its own in %s, whose calls the agent cannot intercept. %s",
+			pid, report->other_cupti, outcome);
+	else if (report->cannot_intercept)
+		log_warning("process %u does not let the agent intercept its calls to CUPTI. %s",
+			    pid, outcome);
+	return report->other_cupti[0] || report->cannot_intercept;
+}
+
 static void append(char **text, const char *lead, const char *sentence)
 {
 	char *longer = alloc_printf("%s%s%s%s", *text ?: "", *text ? " " : "", lead, sentence);
@@ -97,8 +143,6 @@ char *caveat_describe(const struct caveat_facts *facts)
 		append(&text, timed ? "Device times stop early: " : "No device times: ", why);
 		free(why);
 	}
-	if (facts->records_stopped)
-		append(&text, "Device times are missing: ", CAVEAT_RECORDS_STOPPED);
 	if (facts->missed_start)
 		append(&text, "",
 		       "Its first calls may be missing: it started during the trace, and was not held until its probes were set.");

@@ -4,9 +4,6 @@
 
 #include "capture/agents/agent_link.h"
 
-#define CAVEAT_RECORDS_STOPPED \
-	"launches went on for seconds while CUPTI sent no records. Most likely torch.profiler took CUPTI over; trace while it is off."
-
 struct caveat_facts {
 	const char *agent_path;	 /* ours; NULL if it is not installed */
 	bool started_with_agent; /* under -- COMMAND */
@@ -14,7 +11,6 @@ struct caveat_facts {
 	bool injecting;
 	const char *why_not_injected; /* or NULL */
 	const struct agent_report *report;
-	bool records_stopped; /* while its kernels went on */
 	bool missed_start; /* it began during the trace, and used CUDA before its probes were set */
 	bool sampled;	   /* by the daemon */
 	bool no_bpf;
@@ -24,6 +20,11 @@ struct caveat_facts {
 
 /* For a process that will be in no report: without probes, nothing is seen unless CUPTI runs. */
 void caveat_warn_untraced(uint32_t pid, const struct agent_report *report);
+
+/* Says so if the agent has just stopped for the sake of another tool. */
+void caveat_warn_if_gave_way(uint32_t pid, const struct agent_report *report, bool no_bpf);
+/* Warns if the agent could not notice the job's own profiler starting. Returns whether it did. */
+bool caveat_warn_if_in_the_way(uint32_t pid, const struct agent_report *report);
 
 /* A new string, or NULL if there is nothing to say. */
 char *caveat_describe(const struct caveat_facts *facts);

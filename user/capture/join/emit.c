@@ -135,8 +135,11 @@ static bool is_delivered(const struct entry *entry)
 	const struct queued_call *queued = &entry->queued;
 	uint64_t end_ns = MAX(queued->call.end_ns, process->latest_op_end_ns);
 
+	if (!(queued->call.flags & CALL_NO_END) &&
+	    queued->call.end_ns < process->agent.forced_flush_ns)
+		return true;
 	if (process->agent.state == AGENT_STOPPED)
-		return !process->agent.trouble;
+		return !process->agent.trouble || process->agent.trouble == TROUBLE_GAVE_WAY;
 	for (uint32_t i = 0; i < queued->ops.count; i++)
 		end_ns = MAX(end_ns, queued->ops.items[i].end_ns);
 	return process->agent.delivered_until_ns > end_ns + DELIVERY_GRACE_NS;

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Compares the kernels that were launched with what CUPTI did about them. A tool whose calls are
+ * not intercepted can put its own buffer callbacks in the place of ours, and nothing reports that.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "cuda_calls.h"
+
+void record_watch_begin_session(void);
+/* For a call that succeeded outside any known capture, with the record kinds on throughout. */
+void record_watch_note_call(enum call_kind kind);
+
+/* After a flush. Records that are only late, or held back by a long kernel, do not count. */
+bool record_watch_finds_records_taken(void);
+/* After the last flush. */
+bool record_watch_misses_records(void);
