@@ -272,7 +272,7 @@ static bool outlasted_own_work(struct examination *exam)
 
 static bool examine_enqueue(struct examination *exam)
 {
-	bool loads = may_load_kernel(exam), held;
+	bool loads = may_load_kernel(exam) || (exam->call->flags & CALL_LOADED_MODULE), held;
 
 	if (outlasted_own_work(exam)) {
 		exam->hold->cause = WAIT_BLOCKING_LAUNCH;

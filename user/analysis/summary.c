@@ -49,6 +49,19 @@ static void count_call(struct observer *observer, const struct call *call, uint6
 		thread_of(process, call->tid)->feeds_gpu = true;
 }
 
+static void count_module_load(struct observer *observer, const struct call *call,
+			      const struct ruling *ruling)
+{
+	struct summary *summary = summary_of(observer);
+	uint64_t ns;
+
+	if (ruling->place || !(call->kind == CALL_LOAD || (call->flags & CALL_LOADED_MODULE)))
+		return;
+	ns = view_overlap_ns(summary->view, call->start_ns, call->end_ns);
+	if (ns)
+		process_of(summary, call->process)->module_loading_ns += ns;
+}
+
 static bool is_collective(const char *label)
 {
 	return text_starts_with(label, "nccl");
@@ -199,7 +212,8 @@ static void count_loss(struct observer *observer, const struct loss *loss)
 void summary_init(struct summary *summary, struct catalog *catalog, const struct view *view)
 {
 	*summary = (struct summary){
-		.observer = { count_call, count_op, count_wait, count_gpu_span, count_loss },
+		.observer = { count_call, count_op, count_wait, count_gpu_span, count_loss,
+			      .ruled = count_module_load },
 		.catalog = catalog,
 		.view = view,
 	};

@@ -67,7 +67,8 @@ struct process_total {
 	uint64_t communication_ns; /* of the device work, in collectives' kernels */
 	uint64_t collectives;	   /* those kernels, awaited or not, and their lengths added up */
 	uint64_t collective_ns;
-	uint64_t lost; /* records known to be its own */
+	uint64_t module_loading_ns; /* in calls that loaded one, and were no waits */
+	uint64_t lost;		    /* records known to be its own */
 	struct map apis;
 	struct map threads;
 	struct map places;

@@ -49,10 +49,15 @@ static inline uint64_t view_to_ns(const struct view *view)
 		       view->catalog->trace.start_ns + view->selection.to_ns;
 }
 
+static inline uint64_t view_overlap_ns(const struct view *view, uint64_t start_ns, uint64_t end_ns)
+{
+	return time_since(MIN(end_ns, view_to_ns(view)), MAX(start_ns, view_from_ns(view)));
+}
+
 /* How much of an operation lies in that span. */
 static inline uint64_t view_length_ns(const struct view *view, const struct op *op)
 {
-	return time_since(MIN(op->end_ns, view_to_ns(view)), MAX(op->start_ns, view_from_ns(view)));
+	return view_overlap_ns(view, op->start_ns, op->end_ns);
 }
 
 void view_free(struct view *view);

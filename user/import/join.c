@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include "import/module_loads.h"
 #include "import/stages.h"
 #include "import/whole_span.h"
 #include "model/cuda_call.h"
@@ -351,6 +352,7 @@ void join_table(const struct profile *profile, struct table *table)
 		attach_ops(table, call);
 	attach_links(table);
 	merge_layers(profile, table);
+	module_loads_assign(table);
 	insert_implied_launches(table);
 	if (table->cut.took_cuda_events)
 		whole_span_keep(table);

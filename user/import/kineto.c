@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "import/chrome_json.h"
 #include "import/foreign.h"
+#include "import/module_loads.h"
 #include "import/readers.h"
 #include "import/whole_span.h"
 #include "model/cuda_call.h"
@@ -181,6 +182,17 @@ static bool take_span(struct kineto *kineto, const struct timed_event *event, in
 	return true;
 }
 
+static bool take_overhead(struct kineto *kineto, const struct timed_event *event, int unused)
+{
+	if (module_load_is_named(event->name) && table_time_is_sane(event->end_ns) &&
+	    event->start_ns <= event->end_ns) {
+		array_push(&kineto->table->loads,
+			   (struct table_load){ event->start_ns, event->end_ns });
+		kineto->profile->rows++;
+	}
+	return true;
+}
+
 static bool take_range_profile(struct kineto *kineto, const struct timed_event *event, int unused)
 {
 	kineto->has_range_profile = true;
@@ -210,6 +222,7 @@ static const struct category {
 	{ "user_annotation", take_span, SPAN_RANGE },
 	{ "cuda_sync", take_sync },
 	{ "cuda_event", take_sync },
+	{ "overhead", take_overhead },
 	{ "cuda_profiler_range", take_range_profile },
 	{ "Trace", take_profiler_span },
 	{ "Operator", take_span, SPAN_OPERATOR },

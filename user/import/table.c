@@ -34,6 +34,7 @@ static void table_free(struct table *table)
 	array_free(&table->ops);
 	array_free(&table->spans);
 	array_free(&table->links);
+	array_free(&table->loads);
 	array_free(&table->threads);
 	array_free(&table->streams);
 	map_free(&table->places);

@@ -95,6 +95,11 @@ struct table_link {
 	uint32_t correlation;
 };
 
+/* While CUDA loaded a module or a kernel, inside some call. */
+struct table_load {
+	int64_t start_ns, end_ns;
+};
+
 struct table_thread {
 	uint32_t tid, name;
 };
@@ -128,6 +133,7 @@ struct table {
 	ARRAY(struct table_op) ops;
 	ARRAY(struct table_span) spans;
 	ARRAY(struct table_link) links;
+	ARRAY(struct table_load) loads;
 	ARRAY(struct table_thread) threads;
 	ARRAY(struct table_stream) streams;
 	uint32_t context_count;

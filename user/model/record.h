@@ -189,6 +189,7 @@ enum call_flag {
 	/* The daemon watches most calls only in windows. */
 	CALL_AFTER_UNSEEN = 1 << 10,   /* calls may have gone by unseen just before it */
 	CALL_OUTSIDE_WINDOW = 1 << 11, /* and while it ran */
+	CALL_LOADED_MODULE = 1 << 12,  /* a profiler saw CUDA load a module or kernel inside it */
 };
 
 struct call {

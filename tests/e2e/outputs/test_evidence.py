@@ -202,3 +202,25 @@ def test_a_rank_can_gain_more_than_its_own_replay_shows(tmp_path):
 def test_a_sync_is_not_said_to_drain_a_gpu_that_was_not_seen_idle(path):
     write_loop(path, waiting_with(Program.sync), device_times=False)
     assert process_of(path)["findings"][0]["title"] == "A sync holds the host in every step"
+
+
+@pytest.mark.parametrize(
+    ("overhead", "loading_us"),
+    [
+        ("Runtime Triggered Module Loading", 20_000),
+        ("Lazy Function Loading", 20_000),
+        ("Activity Buffer Request", 0),
+    ],
+)
+def test_a_slow_launch_is_module_loading_where_the_profiler_saw_that(path, overhead, loading_us):
+    trace = Kineto()
+    trace.op("new", trace.call("cudaLaunchKernel", 1000, 20_000), 20_900, 50)
+    trace.call("cudaEventSynchronize", 1001, 19_990, tid=7)
+    trace.span("overhead", overhead, 1002, 19_800, tid=0)
+    trace.launch("gemm", 21_100, 21_110, 3000)
+    trace.call("cudaDeviceSynchronize", 21_110, 3005)
+    process = process_of(trace.write(path))
+    assert process["module_loading_ns"] == loading_us * US
+    assert {wait["cause"] for wait in process["waits"]} == {"sync"}
+    assert ("Module loading took 20.0 ms" in words(path)) == bool(loading_us)
+    assert process_of(path, "--from", "15ms")["module_loading_ns"] == loading_us * US // 4

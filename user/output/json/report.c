@@ -264,6 +264,7 @@ static void write_process(struct json_report *report, yajl_gen json,
 	json_number(json, "device_ops", process->ops);
 	json_number(json, "device_ops_without_launch", process->ops_without_launch);
 	json_number_or_null(json, "gpu_ns", device_times, process->gpu_ns);
+	json_number(json, "module_loading_ns", process->module_loading_ns);
 	json_number_or_null(json, "probe_cost_ns", probe_cost_ns, probe_cost_ns);
 	json_open_object(json, "totals");
 	json_number(json, "blocked_ns", process->blocked_ns);

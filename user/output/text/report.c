@@ -19,7 +19,7 @@
 #include "output/wording.h"
 
 /* A fiftieth of the run would move its percentages. */
-#define NOTABLE_SILENCE 50
+#define NOTABLE_SHARE 50
 
 struct text_report {
 	struct output output;
@@ -197,7 +197,7 @@ static void describe_late_start(FILE *out, const struct catalog *catalog,
 
 	if (catalog->trace.source == SOURCE_LIVE && (definition->flags & PROCESS_JOINED_LATE) &&
 	    process->start_ns == definition->start_ns &&
-	    silent_ns > (process->end_ns - process->start_ns) / NOTABLE_SILENCE)
+	    silent_ns > (process->end_ns - process->start_ns) / NOTABLE_SHARE)
 		fprintf(out,
 			" Its first call came after %s; if it was already waiting when tracing began, that wait is not counted.",
 			units_duration(silent_ns).text);
@@ -206,9 +206,12 @@ static void describe_late_start(FILE *out, const struct catalog *catalog,
 static void describe_remarks(FILE *out, const struct rank_group *group)
 {
 	struct process_total all = { 0 };
+	uint64_t run_ns = 0;
 
 	array_each(member, &group->members) {
 		all.communication_ns += (*member)->communication_ns;
+		all.module_loading_ns += (*member)->module_loading_ns;
+		run_ns += duration_of(*member, NULL);
 		all.ops += (*member)->ops;
 		all.ops_without_launch += (*member)->ops_without_launch;
 		all.calls += (*member)->calls;
@@ -218,6 +221,10 @@ static void describe_remarks(FILE *out, const struct rank_group *group)
 		fprintf(out,
 			" %s of the waiting was for NCCL kernels, which also run while they wait for a slower rank.",
 			units_duration(all.communication_ns).text);
+	if (all.module_loading_ns > run_ns / NOTABLE_SHARE)
+		fprintf(out, " Module loading took %s (%s), and is not counted as waiting.",
+			units_duration(all.module_loading_ns).text,
+			units_percent(all.module_loading_ns, run_ns).text);
 	if (all.ops_without_launch)
 		fprintf(out, " No launch was seen for %lu of %lu device operations.",
 			all.ops_without_launch, all.ops);
