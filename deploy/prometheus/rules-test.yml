@@ -59,8 +59,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: h2, program: t, rank: "1"}
             exp_annotations:
-              summary: Rank 1 of t on h2 holds up its peers
-              description: It waits for the GPU less than half as much as they do, so look at its host and its input.
+              summary: Rank 1 of t on h2 waits far less than its peers
+              description: It waits for the GPU less than half as much as they do, as a rank does that they wait for. Look at its host and its input.
 
   - name: a stall alerts once it is five minutes old
     interval: 1m

@@ -68,8 +68,8 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Rank {{ $labels.rank }} of {{ $labels.program }} on {{ $labels.instance }} holds up its peers
-          description: It waits for the GPU less than half as much as they do, so look at its host and its input.
+          summary: Rank {{ $labels.rank }} of {{ $labels.program }} on {{ $labels.instance }} waits far less than its peers
+          description: It waits for the GPU less than half as much as they do, as a rank does that they wait for. Look at its host and its input.
 
       - alert: GpuWaitStalled
         expr: gputrace_oldest_open_wait_seconds{thread="feeding"} > 300

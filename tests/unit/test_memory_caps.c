@@ -252,7 +252,7 @@ static void gaps_that_a_long_wait_outlived_are_unexplained(void **state)
 	struct piece_list early = { 0 }, late = { 0 };
 
 	for (uint64_t i = 1; i <= spans; i++) {
-		gpu_timeline_add(&timeline, 10 * i, 10 * i + 5);
+		gpu_timeline_add(&timeline, 10 * i, 10 * i + 5, TIME_NEVER);
 		gpu_timeline_sweep(&timeline, &observer, 10 * i, 0, 0);
 	}
 	assert_in_range(timeline.busy.count, 1, (1 << 20) + 1);

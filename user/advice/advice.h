@@ -81,7 +81,8 @@ struct assessment {
 	struct tally waits;
 	struct tally eager_kernels; /* those that no graph launched */
 	uint64_t queue_full_ns;
-	uint64_t idle_ns; /* for want of work from the host */
+	uint64_t idle_ns;
+	uint64_t starved_ns; /* the part of that for want of work from the host */
 	uint64_t bound_ns[BOUND_CAUSES];
 	struct gain from_waits; /* if the loop had none */
 	struct culprit starved; /* the launch that host work came before */

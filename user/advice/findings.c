@@ -46,7 +46,7 @@ static bool has_finding(const struct search *search, enum finding_kind kind)
 static struct gain estimate_of_wait(const struct assessment *assessment, const struct tally *waits)
 {
 	uint64_t idle_ns = assessment->device_times ?
-				   MIN(waits->amounts[WAIT_IDLE_AFTER], assessment->idle_ns) :
+				   MIN(waits->amounts[WAIT_IDLE_AFTER], assessment->starved_ns) :
 				   time_since(steady_ns(&assessment->steady),
 					      assessment->waits.amounts[AMOUNT_NS]);
 
@@ -275,7 +275,7 @@ static void find_slow_allocations(struct search *search)
 	if (!finding.topic || !churns || !assessment->device_times ||
 	    has_finding(search, FINDING_ALLOCATION))
 		return;
-	most_ns = MIN(finding.tally.amounts[AMOUNT_NS], assessment->idle_ns);
+	most_ns = MIN(finding.tally.amounts[AMOUNT_NS], assessment->starved_ns);
 	finding.gain = predicted_or(search, WHAT_IF_NO_ALLOCATIONS, most_ns);
 	finding.gain.ns = MIN(finding.gain.ns, finding.tally.amounts[AMOUNT_NS]);
 	if (is_worthwhile(search, finding.gain))
@@ -333,7 +333,7 @@ static void find_launch_blocking(struct search *search)
 	if (!finding.topic || !recurs(assessment, &finding.tally) ||
 	    finding.tally.count * 4 < assessment->eager_kernels.count * 3)
 		return;
-	finding.gain = predicted_or(search, WHAT_IF_ASYNC_LAUNCHES, assessment->idle_ns);
+	finding.gain = predicted_or(search, WHAT_IF_ASYNC_LAUNCHES, assessment->starved_ns);
 	add(search, finding);
 }
 

@@ -84,6 +84,7 @@ struct topic {
 	uint32_t last_entry; /* its index, plus one */
 	bool is_collective;
 	bool syncs_device;
+	bool follows_host_function; /* so the host did not come late to its line */
 	/* Of a copy and its sync: the copy's calls, and where they are added up if their lines
 	 * differ. */
 	const struct topic *copies;

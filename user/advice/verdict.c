@@ -72,7 +72,7 @@ static void charge_waits(struct assessment *assessment, const struct savings *sa
 	assessment->from_waits = gain_of_what_if(assessment, savings, WHAT_IF_NO_WAITS);
 	if (assessment->from_waits.basis == GAIN_UNKNOWN)
 		assessment->from_waits =
-			(struct gain){ GAIN_ESTIMATE, MIN(idle_after_ns, assessment->idle_ns) };
+			(struct gain){ GAIN_ESTIMATE, MIN(idle_after_ns, assessment->starved_ns) };
 	assessment->from_waits.ns = ns = MIN(assessment->from_waits.ns, all_ns);
 	move_idle(assessment, bulk_ns * 2 >= all_ns ? BOUND_COPIES : BOUND_SYNCS, ns);
 }
@@ -110,7 +110,9 @@ static void divide(struct assessment *assessment, const struct savings *savings)
 		move(assessment, BOUND_UNEXPLAINED, BOUND_TIMES_MISSING, &unknown_ns);
 		move_idle(assessment, BOUND_TIMES_MISSING, unknown_ns);
 	}
-	assessment->idle_ns = bound_ns[BOUND_LAUNCHING] + bound_ns[BOUND_HOST];
+	assessment->starved_ns = bound_ns[BOUND_LAUNCHING] + bound_ns[BOUND_HOST];
+	assessment->idle_ns =
+		assessment->starved_ns + bound_ns[BOUND_NEIGHBOUR] + bound_ns[BOUND_UNEXPLAINED];
 	move(assessment, BOUND_GPU, BOUND_NEIGHBOUR, &ns);
 	charge_waits(assessment, savings);
 	fit(assessment);
@@ -139,7 +141,10 @@ static struct culprit find_culprit(const struct assessment *assessment,
 	struct map sites = { 0 };
 
 	journal_each(work, &assessment->process->journal, TOPIC_WORK) {
-		total = map_obtain(&sites, &work->key.site, struct site_total);
+		uint32_t site =
+			measure == host_gap_ns && work->follows_host_function ? 0 : work->key.site;
+
+		total = map_obtain(&sites, &site, struct site_total);
 		total->ns += measure(work);
 		most = total->ns > most.ns ? *total : most;
 		all_ns += measure(work);

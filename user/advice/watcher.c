@@ -248,6 +248,7 @@ static void watch_op(struct observer *observer, const struct activity *activity,
 			text_starts_with(catalog_op_label(watcher->catalog, op), "nccl");
 	pending.follows_host_function =
 		launch && array_at(&watcher->streams, launch->stream)->runs_host_function;
+	pending.topic->follows_host_function |= pending.follows_host_function;
 	if (op_queue_is_empty(&process->pending))
 		array_push(&watcher->unsettled, process);
 	op_queue_push(&process->pending, &pending);

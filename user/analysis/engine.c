@@ -26,7 +26,7 @@ static void add_op(struct engine *engine, const struct activity *activity,
 	if (activity->op.flags & OP_UNTIMED)
 		return;
 	gpu_timeline_add(&engine->gpus.items[activity->op.gpu], activity->op.start_ns,
-			 activity->op.end_ns);
+			 activity->op.end_ns, launch ? launch->end_ns : TIME_NEVER);
 	engine->observer->op(engine->observer, activity, launch);
 }
 

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analysis/gpu_timeline.h"
 
-/* 16 MB. A wait that outlasts so many operations has its earlier gaps called unexplained. */
+#include "analysis/latency.h"
+
+/* 24 MB. A wait that outlasts so many operations has its earlier gaps called unexplained. */
 #define BUSY_SPANS_MAX (1 << 20)
 #define DRAINS_MAX 4096
 
 struct busy_span {
 	uint64_t start_ns, end_ns;
+	uint64_t launched_ns; /* the earliest of its operations' */
 };
 
 struct drain {
@@ -24,9 +27,10 @@ static size_t first_reaching(const struct gpu_timeline *timeline, size_t low, ui
 	return bisect(index, low, high, timeline->busy.items[index].end_ns < time_ns);
 }
 
-void gpu_timeline_add(struct gpu_timeline *timeline, uint64_t start_ns, uint64_t end_ns)
+void gpu_timeline_add(struct gpu_timeline *timeline, uint64_t start_ns, uint64_t end_ns,
+		      uint64_t launched_ns)
 {
-	struct busy_span span = { MAX(start_ns, timeline->told_until_ns), end_ns };
+	struct busy_span span = { MAX(start_ns, timeline->told_until_ns), end_ns, launched_ns };
 	size_t first, after, count = timeline->busy.count;
 	struct busy_span *spans;
 
@@ -42,6 +46,7 @@ void gpu_timeline_add(struct gpu_timeline *timeline, uint64_t start_ns, uint64_t
 	for (after = first; after < count && spans[after].start_ns <= span.end_ns; after++) {
 		span.start_ns = MIN(span.start_ns, spans[after].start_ns);
 		span.end_ns = MAX(span.end_ns, spans[after].end_ns);
+		span.launched_ns = MIN(span.launched_ns, spans[after].launched_ns);
 	}
 	memmove(spans + first + 1, spans + after, (count - after) * sizeof(*spans));
 	spans[first] = span;
@@ -90,27 +95,37 @@ void gpu_timeline_note_drain(struct gpu_timeline *timeline, const struct wait_pl
 	array_push(&timeline->drains, (struct drain){ time_ns, *place });
 }
 
-/* Of the waits that returned in a gap, the first is to blame: the rest found the GPU idle. */
-static void tell_gap(struct gpu_timeline *timeline, struct observer *observer, uint64_t end_ns,
-		     uint64_t unsure_until_ns)
+/*
+ * Of the waits that returned in a gap, the first is to blame: the rest found the GPU idle. None is
+ * for the time that the next work was held up after its launch.
+ */
+static void tell_gap(struct gpu_timeline *timeline, struct observer *observer,
+		     const struct busy_span *next, uint64_t unsure_until_ns)
 {
-	struct gpu_span gap = { timeline->told_until_ns, end_ns, timeline->gpu, GPU_IDLE };
+	struct gpu_span gap = { timeline->told_until_ns, next->start_ns, timeline->gpu, GPU_IDLE };
+	bool held = time_since(next->start_ns, next->launched_ns) > LAUNCH_LATENCY_MAX_NS;
+	uint64_t fed_ns = held ? next->launched_ns : next->start_ns;
 	size_t used = 0;
 
 	if (gap.start_ns < unsure_until_ns)
 		gap.state = GPU_UNKNOWN;
 	for (; used < timeline->drains.count; used++) {
 		const struct drain *drain = &timeline->drains.items[used];
+		uint64_t from_ns = MAX(gap.start_ns, drain->time_ns);
 
-		if (drain->time_ns >= end_ns)
+		if (drain->time_ns >= next->start_ns)
 			break;
-		if (!gap.after && gap.state == GPU_IDLE &&
+		if (!gap.after && gap.state == GPU_IDLE && from_ns < fed_ns &&
 		    drain->time_ns + CLOCK_SKEW_NS >= gap.start_ns) {
 			gap.after = &drain->place;
-			gap.after_ns = end_ns - MAX(gap.start_ns, drain->time_ns);
+			gap.after_ns = fed_ns - from_ns;
+			gap.end_ns = fed_ns;
 		}
 	}
 	observer->gpu_span(observer, &gap);
+	if (gap.end_ns < next->start_ns)
+		observer->gpu_span(observer, &(struct gpu_span){ gap.end_ns, next->start_ns,
+								 timeline->gpu, GPU_IDLE });
 	array_remove(&timeline->drains, 0, used);
 }
 
@@ -138,7 +153,7 @@ void gpu_timeline_sweep(struct gpu_timeline *timeline, struct observer *observer
 		if (span->end_ns >= final_ns)
 			break;
 		if (timeline->told_until_ns && timeline->told_until_ns < span->start_ns)
-			tell_gap(timeline, observer, span->start_ns, unsure_until_ns);
+			tell_gap(timeline, observer, span, unsure_until_ns);
 		observer->gpu_span(observer, &(struct gpu_span){ span->start_ns, span->end_ns,
 								 timeline->gpu, GPU_BUSY });
 		timeline->told_until_ns = span->end_ns;
@@ -150,7 +165,9 @@ void gpu_timeline_finish(struct gpu_timeline *timeline, struct observer *observe
 			 uint64_t unsure_until_ns)
 {
 	if (timeline->told_until_ns && timeline->told_until_ns < unsure_until_ns)
-		tell_gap(timeline, observer, unsure_until_ns, unsure_until_ns);
+		tell_gap(timeline, observer,
+			 &(struct busy_span){ unsure_until_ns, unsure_until_ns, TIME_NEVER },
+			 unsure_until_ns);
 }
 
 void gpu_timeline_free(struct gpu_timeline *timeline)

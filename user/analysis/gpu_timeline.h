@@ -14,7 +14,9 @@ struct gpu_timeline {
 	ARRAY(struct drain) drains; /* sorted by time */
 };
 
-void gpu_timeline_add(struct gpu_timeline *timeline, uint64_t start_ns, uint64_t end_ns);
+/* launched_ns is when its launch returned, or TIME_NEVER if that was not seen. */
+void gpu_timeline_add(struct gpu_timeline *timeline, uint64_t start_ns, uint64_t end_ns,
+		      uint64_t launched_ns);
 
 /* Appends a pending piece to list, as other work wherever the GPU was busy. */
 void gpu_timeline_resolve(struct gpu_timeline *timeline, const struct piece *pending,

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """A cause is named only on evidence, and a bound only if it holds: on made-up programs."""
 
+import json
+
 import pytest
 from harness.advice import MB, found, process_of, saving_us, waiting_with, words
 from harness.loops import STEPS, Program, write_loop
 from harness.profiles import US, Kineto, waits
-from harness.run import report_of
+from harness.run import gputrace, report_of
 
 
 @pytest.fixture
@@ -47,6 +49,7 @@ def test_a_graphs_unrecorded_nodes_are_unexplained(path, nodes, ending, hidden_u
     assert step_us == pytest.approx(hidden_us, abs=15)
     assert process["totals"]["unexplained_ns"] / STEPS / US == pytest.approx(hidden_us, abs=15)
     assert process["savings"]["all_sites_ns"] < STEPS * 30 * US
+    assert sum(site["idle_after_ns"] for site in process["sync_sites"]) < STEPS * 30 * US
 
 
 @pytest.mark.parametrize("where", ["before", "after"])
@@ -62,6 +65,15 @@ def test_a_prefetch_or_a_thread_with_no_cpu_is_unexplained_and_earns_no_saving(p
     assert "75% of the time is unexplained" in process["verdict"]["text"]
     assert process["totals"]["queued_ns"] + process["totals"]["driver_ns"] < STEPS * 10 * US
     assert process["waits"][1]["late_ns"] == 3000 * US * (where == "after")
+
+
+def test_diff_counts_unexplained_gaps_as_idle_time(tmp_path):
+    for name, us in ("before", 0), ("after", 3000):
+        write_loop(tmp_path / name, lambda p, us=us: (graph(p, "khk", us), p.sync()))
+    done = gputrace("diff", tmp_path / "before", tmp_path / "after", "--json")
+    (diff,) = json.loads(done.stdout)["programs"]
+    grown_ns = diff["after"]["gpu_idle_ns"] - diff["before"]["gpu_idle_ns"]
+    assert grown_ns == pytest.approx(3000 * US, rel=0.01)
 
 
 def test_a_late_return_does_not_hide_what_a_sync_truly_costs(path):
