@@ -38,7 +38,6 @@
 static sem_t init_released;
 static uint32_t last_request;
 static bool tracing;
-static uint64_t greeting;
 static bool starting;
 static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
 static bool watches_forks;
@@ -121,7 +120,7 @@ static bool start_thread(void)
 	return true;
 }
 
-static bool tracer_expects_us(void)
+static bool connect_to_beacon(int type)
 {
 	const char *name = getenv(AGENT_BEACON_VARIABLE);
 	struct sockaddr_un address = { AF_UNIX };
@@ -132,15 +131,18 @@ static bool tracer_expects_us(void)
 	if (!length || length >= sizeof(address.sun_path))
 		return false;
 	memcpy(address.sun_path + 1, name, length);
-	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0)
 		return false;
 	present = !connect(fd, (struct sockaddr *)&address,
 			   offsetof(struct sockaddr_un, sun_path) + 1 + length);
-	if (present)
-		send(fd, &greeting, sizeof(greeting), MSG_DONTWAIT | MSG_NOSIGNAL);
 	close(fd);
 	return present;
+}
+
+static bool tracer_expects_us(void)
+{
+	return connect_to_beacon(SOCK_DGRAM);
 }
 
 /* CUPTI is started on this thread: another one could need a lock that cuInit holds. */
@@ -148,6 +150,9 @@ static void hold_init(void)
 {
 	uint64_t deadline_ns = clock_now_ns() + HOLD_MAX_NS;
 
+	/* A tracer with no probes learns of us by this. The connection waits for it, also if we
+	 * end. */
+	connect_to_beacon(SOCK_STREAM);
 	while (!LOAD(channel->request) && clock_now_ns() < deadline_ns && tracer_expects_us())
 		channel_wait_for_request(0, HOLD_STEP_NS);
 	/* A fork may be waiting for a lock that this thread holds. Ours then starts CUPTI, later.
@@ -177,7 +182,6 @@ static void start(bool inside_init)
 {
 	if (__atomic_exchange_n(&starting, true, __ATOMIC_ACQUIRE))
 		return;
-	greeting = greeting ?: clock_now_ns();
 	pthread_once(&fork_handlers_once, set_fork_handlers);
 	if (watches_forks && !channel && channel_open()) {
 		bool expected = inside_init && tracer_expects_us();

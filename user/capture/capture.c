@@ -15,6 +15,7 @@
 #include "capture/agents/stand_in.h"
 #include "capture/target.h"
 #include "capture/probes/closer.h"
+#include "capture/probes/spill.h"
 #include "capture/probes/trap_cost.h"
 
 /* An agent answers within its own limit for work in flight, unless its process is stopped. */
@@ -47,6 +48,7 @@ static struct followed *follow(struct capture *capture, uint32_t pid, uint64_t s
 	if (followed)
 		return followed;
 	followed = map_obtain(&capture->followed, &pid, struct followed);
+	spill_set_awake(true);
 	target_init(&followed->target, &capture->context, pid, start_ns);
 	return followed;
 }
@@ -58,6 +60,7 @@ static void unfollow(struct capture *capture, struct followed *followed, uint64_
 	target_end(&followed->target, time_ns, exited);
 	source_lines_end_process(capture->context.source_lines, followed->target.pid, time_ns);
 	map_delete(&capture->followed, followed);
+	spill_set_awake(map_count(&capture->followed));
 }
 
 static void note_drops(struct capture *capture, uint32_t all, uint64_t time_ns)
@@ -198,7 +201,7 @@ void capture_start(struct capture *capture, struct sink *sink)
 
 static struct target *add(struct capture *capture, uint32_t pid, uint64_t start_ns)
 {
-	int error = probes_follow(capture->context.probes, pid);
+	int error = capture->context.probes ? probes_follow(capture->context.probes, pid) : 0;
 
 	if (error)
 		log_warning("cannot follow the children of process %u: %s", pid, strerror(-error));
@@ -407,7 +410,8 @@ struct capture_status capture_status(const struct capture *capture)
 		/* With no probes, nothing tells us of an exit. */
 		status.processes += !capture->stand_in || !procfs_has_ended(target->proc_fd);
 		status.cuda_processes += target->maps_cuda;
-		status.drivers += target_has_driver(target);
+		status.drivers +=
+			capture->stand_in ? target->agent != NULL : target_has_driver(target);
 		status.agents_absent += target_lacks_agent(target);
 		status.agents_starting += target->entry.running || target->lease_due_ns ||
 					  target_agent_is(target, AGENT_ASLEEP);

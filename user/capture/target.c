@@ -115,25 +115,26 @@ static void link_mapped(struct target *target, bool filtered)
 {
 	struct mapped_libraries mapped = { 0 };
 	int error = program_cuda_libraries(target->proc_fd, &mapped);
+	struct probes *probes = target->context->probes;
 
-	if (error)
+	if (error && probes)
 		target_note_link_failure(target, error);
-	if (mapped.list.count) {
-		if (!target->maps_cuda && !target->newborn)
-			target->has_driver_thread |= driver_threads_exist(target->proc_fd);
-		target->maps_cuda = true;
+	if (mapped.list.count && !target->maps_cuda && !target->newborn)
+		target->has_driver_thread |= driver_threads_exist(target->proc_fd);
+	target->maps_cuda |= mapped.list.count != 0;
+	if (mapped.list.count || !probes)
 		describe(target);
-		if (!target_is_gated(target) || target->watch_links.gate)
-			prepare_stacks(target);
-	}
-	array_each(library, &mapped.list)
-		target_link_library(target, library, filtered);
+	if (mapped.list.count && probes && (!target_is_gated(target) || target->watch_links.gate))
+		prepare_stacks(target);
+	for (size_t i = 0; probes && i < mapped.list.count; i++)
+		target_link_library(target, &mapped.list.items[i], filtered);
 	array_free(&mapped.list);
 }
 
 bool target_lacks_agent(const struct target *target)
 {
-	return target->agent_error == -ENOENT && target->maps_cuda && target_has_driver(target);
+	return target->agent_error == -ENOENT && target->maps_cuda &&
+	       (target_has_driver(target) || !target->context->probes);
 }
 
 static void inject_if_wanted(struct target *target)
@@ -178,10 +179,7 @@ bool target_check(struct target *target, uint64_t now_ns)
 	/* Probes first: an agent that holds cuInit lets go as soon as it has its request. */
 	if (status.library_kib != target->library_kib || target->wants_agent) {
 		target->library_kib = status.library_kib;
-		if (target->context->probes)
-			link_mapped(target, status.seccomp);
-		else
-			describe(target);
+		link_mapped(target, status.seccomp);
 		if (target->wants_agent && !target_is_gated(target))
 			target_find_agent(target);
 		target->agent_was_expected =

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "capture/capture.h"
 #include "capture/source/source_lines.h"
+#include "capture/probes/kernel_features.h"
 #include "cli/agent_path.h"
 #include "cli/commands.h"
 #include "cli/consent.h"
@@ -37,6 +38,7 @@ struct trace_run {
 	uint64_t began_ns;
 	uint64_t origin_ns; /* what -d and a job's --delay count from; 0 until it is known */
 	uint64_t next_status_ns, next_flush_ns;
+	bool no_bpf; /* by request, or because of the kernel */
 	bool announced;
 	bool saw_driver;
 	bool saw_calls;
@@ -221,6 +223,12 @@ static bool attach(struct trace_run *run)
 	if (!run->scope &&
 	    ((!status.cuda_processes && !status.progress.calls) || status.probes_failed))
 		return false;
+	if (run->no_bpf && !status.drivers) {
+		log_error(
+			"process %u has no agent, and without probes nothing else can see its calls; add --inject, or start the job with -- COMMAND",
+			options->pids.items[0]);
+		return false;
+	}
 	run->origin_ns = clock_now_ns();
 	cut_set_origin(run->cut, run->origin_ns);
 	announce_running(run, &status);
@@ -296,7 +304,7 @@ static void watch_job(struct trace_run *run, const struct capture_status *status
 
 static void explain_no_calls(const struct trace_run *run)
 {
-	if (run->options->no_bpf)
+	if (run->no_bpf)
 		log_warning(
 			"no CUDA calls were seen; --no-bpf sees only processes that call cuInit, keep CUDA_INJECTION64_PATH, share our network namespace, and can start CUPTI");
 	else if (run->options->delay_ns)
@@ -363,10 +371,21 @@ static struct capture *load_capture(const struct trace_run *run)
 			    options->no_return_probes, options->no_stacks, options->host_wide },
 		.agent_path = run->agent_path,
 		.started_with_agent = options->job,
-		.no_bpf = options->no_bpf,
+		.no_bpf = run->no_bpf,
 		.no_finalize = options->no_finalize,
 		.cupti_path = options->cupti_path,
 	});
+}
+
+static bool falls_back_to_agent(const struct trace_run *run)
+{
+	if (run->options->host_wide || !run->agent_path || !kernel_lacks_attach_cookies())
+		return false;
+	log_warning(
+		KERNEL_LACKS_COOKIES
+		". Going on with the agent alone, as --no-bpf does: there are no source lines%s. Update the kernel for those",
+		run->options->job ? "" : ", and processes that start later are not seen");
+	return true;
 }
 
 static int run_trace(struct trace_run *run)
@@ -374,6 +393,7 @@ static int run_trace(struct trace_run *run)
 	const struct options *options = run->options;
 	int status = EXIT_FAILURE;
 
+	run->no_bpf = options->no_bpf || falls_back_to_agent(run);
 	if (options->no_bpf && !run->agent_path) {
 		log_error(
 			"--no-bpf needs libgputrace-agent.so, which is missing; `gputrace-bpf agent-path` says why");

@@ -47,6 +47,7 @@ const struct loss_info loss_infos[LOSS_CAUSE_COUNT] = {
 			       "processes whose earlier calls did not fit into this dump",
 			       "raise the daemon's --recorder-memory, or make room for its files" },
 	[LOSS_PROCESS_UNTRACED] = { "process_untraced",
-				    "processes that used CUDA and ended before they could be traced" },
+				    "processes that used CUDA and ended before they could be traced",
+				    "start them under -- COMMAND, which holds each for up to 10 s, and give the tracer a free core" },
 	[LOSS_MALFORMED_EVENT] = { "malformed_event", "events in the input that make no sense" },
 };

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Every CUDA process is traced or counted as lost, and one that never calls CUDA is left alone."""
 
+import contextlib
+import ctypes
 import os
 import re
 import signal
@@ -9,14 +11,23 @@ import sys
 import pytest
 from harness.fleet import EAGER
 from harness.host import copy_driver, job_environment
-from harness.paths import BUILD, GPUTRACE, PROGRAMS, SIM_RUN
+from harness.paths import AGENT, BUILD, GPUTRACE, PROGRAMS, SIM_RUN
 from harness.process import has_breakpoints, let_run, resume, stop, wait_for_drain
-from harness.run import Trace, output_options, trace, wait_until, wait_until_recorded
+from harness.run import (
+    Trace,
+    output_options,
+    report_of,
+    scenario,
+    trace,
+    wait_until,
+    wait_until_recorded,
+)
 from harness.truth import read_truth
 
 CROWD = BUILD / "tests/e2e/programs/crowd"
 WORKERS = [sys.executable, PROGRAMS / "workers.py"]
 SHARED = "functions in a new libcuda\n"
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 
 
 def linked_pids(stderr):
@@ -182,3 +193,29 @@ def test_the_daemon_watches_a_fork_that_uses_cuda(fleet):
     job = node.run([*WORKERS, "worker_uses_cuda", "plain", "late"]).expect("ready")
     job.proceed()
     daemon.until_at_least(10, "wait_duration_seconds_count")
+
+
+@contextlib.contextmanager
+def main_thread_held(process):
+    """As when it sets another process's probes, or reads symbols from a slow disk."""
+    ptrace = ctypes.CDLL(None).ptrace
+    assert ptrace(PTRACE_SEIZE, process.pid, None, None) == 0
+    assert ptrace(PTRACE_INTERRUPT, process.pid, None, None) == 0
+    os.waitpid(process.pid, 0)
+    yield
+    assert ptrace(PTRACE_DETACH, process.pid, None, None) == 0
+
+
+def test_rings_are_drained_while_the_tracer_is_busy(tmp_path, start, attach):
+    """The burst is more than the probes' ring holds, and more than each of the agent's."""
+    job = start(scenario("burst_when_told", 150_000), env={"CUDA_INJECTION64_PATH": AGENT})
+    tracer = attach(job.expect("ready"), "--ring-size", 8192, "-o", tmp_path / "trace.gtrace")
+    with main_thread_held(tracer):
+        job.proceed()
+        job.expect("launched")
+    job.finish()
+    tracer.finish()
+    report = report_of(tmp_path / "trace.gtrace")
+    (process,) = report["processes"]
+    assert report["lost"] == {}
+    assert process["calls"]["cuLaunchKernel"] == process["device_ops"] == 150_000

@@ -20,23 +20,17 @@
 /* No honest agent drops more between two reports; beyond it the counter was overwritten. */
 #define DROPS_PER_REPORT_MAX (1ULL << 32)
 
-/* Our own copies of the positions: the shared ones could be moved under us. */
-struct ring_reader {
-	struct agent_ring *ring;
-	uint64_t tail;
-	uint64_t mark;
-	uint64_t dropped;
-	uint32_t generation;	 /* ranges opened in any other are passed over */
-	int64_t clock_offset_ns; /* of the process's time namespace */
-};
-
 struct agent_link {
 	int fd;
 	struct agent_channel *channel;
 	uint32_t request;
 	struct ring_reader calls, device, ranges, events;
-	uint64_t cupti_dropped;
+	struct {
+		uint64_t calls, device, ranges, events, cupti;
+	} dropped;
 	uint32_t asked_generation;
+	uint32_t marked_generation; /* ranges opened in any other are passed over */
+	int64_t clock_offset_ns;    /* of the process's time namespace */
 	bool background;
 	bool offering_cupti;
 	int proc_fd, cupti_fd;
@@ -104,13 +98,7 @@ static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid
 	/* A mapping keeps the lock alive too, and so would extend the lease to our children. */
 	madvise(channel, sizeof(*channel), MADV_DONTFORK);
 	*link = alloc_new(struct agent_link);
-	**link = (struct agent_link){ .fd = fd,
-				      .channel = channel,
-				      .background = background,
-				      .calls.ring = &channel->calls,
-				      .device.ring = &channel->device,
-				      .ranges.ring = &channel->ranges,
-				      .events.ring = &channel->events };
+	**link = (struct agent_link){ .fd = fd, .channel = channel, .background = background };
 	return 0;
 }
 
@@ -125,36 +113,34 @@ int agent_link_open(int proc_fd, uint32_t inner_pid, bool background, struct age
 	if (directory)
 		closedir(directory);
 	if (!error)
-		(*link)->events.clock_offset_ns = (*link)->calls.clock_offset_ns =
-			(*link)->device.clock_offset_ns = (*link)->ranges.clock_offset_ns =
-				namespaces_clock_offset_ns(proc_fd);
+		(*link)->clock_offset_ns = namespaces_clock_offset_ns(proc_fd);
 	return error;
 }
 
 /* 0 stands for no time. */
-static uint64_t on_our_clock(const struct ring_reader *reader, uint64_t time_ns)
+static uint64_t on_our_clock(const struct agent_link *link, uint64_t time_ns)
 {
-	return time_ns ? time_ns - reader->clock_offset_ns : 0;
+	return time_ns ? time_ns - link->clock_offset_ns : 0;
 }
 
-static void move_to_our_clock(const struct ring_reader *reader, struct agent_record *record)
+static void move_to_our_clock(const struct agent_link *link, struct agent_record *record)
 {
 	if (record->type == AGENT_RECORD_CALL) {
-		record->call.previous_exit_ns = on_our_clock(reader, record->call.previous_exit_ns);
-		record->call.enter_ns = on_our_clock(reader, record->call.enter_ns);
-		record->call.exit_ns = on_our_clock(reader, record->call.exit_ns);
+		record->call.previous_exit_ns = on_our_clock(link, record->call.previous_exit_ns);
+		record->call.enter_ns = on_our_clock(link, record->call.enter_ns);
+		record->call.exit_ns = on_our_clock(link, record->call.exit_ns);
 	} else if (record->type == AGENT_RECORD_ENTRY) {
-		record->entry.time_ns = on_our_clock(reader, record->entry.time_ns);
+		record->entry.time_ns = on_our_clock(link, record->entry.time_ns);
 	} else if (record->type == AGENT_RECORD_RETURN) {
-		record->returned.time_ns = on_our_clock(reader, record->returned.time_ns);
-		record->returned.entry_ns = on_our_clock(reader, record->returned.entry_ns);
+		record->returned.time_ns = on_our_clock(link, record->returned.time_ns);
+		record->returned.entry_ns = on_our_clock(link, record->returned.entry_ns);
 	} else if (record->type == AGENT_RECORD_OP) {
-		record->op.start_ns = on_our_clock(reader, record->op.start_ns);
-		record->op.end_ns = on_our_clock(reader, record->op.end_ns);
+		record->op.start_ns = on_our_clock(link, record->op.start_ns);
+		record->op.end_ns = on_our_clock(link, record->op.end_ns);
 	} else if (record->type == AGENT_RECORD_RANGE_OPEN ||
 		   record->type == AGENT_RECORD_RANGE_CLOSE) {
-		record->range.start_ns = on_our_clock(reader, record->range.start_ns);
-		record->range.time_ns = on_our_clock(reader, record->range.time_ns);
+		record->range.start_ns = on_our_clock(link, record->range.start_ns);
+		record->range.time_ns = on_our_clock(link, record->range.time_ns);
 	}
 }
 
@@ -164,11 +150,10 @@ static void send_request(struct agent_link *link, uint32_t request)
 	syscall(SYS_futex, &link->channel->request, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
 }
 
-static void skip_old_records(struct ring_reader *reader)
+static void start_reading(struct ring_reader *reader, struct agent_ring *ring, uint64_t *dropped)
 {
-	reader->tail = reader->mark = LOAD(reader->ring->head);
-	reader->dropped = LOAD(reader->ring->dropped);
-	STORE(reader->ring->tail, reader->tail);
+	ring_reader_start(reader, ring);
+	*dropped = LOAD(ring->dropped);
 }
 
 /* From the clock, so that it differs from an earlier tracer's too. */
@@ -206,13 +191,13 @@ static void deliver_cupti(struct agent_link *link)
 
 void agent_link_start(struct agent_link *link, bool no_finalize, bool stand_in)
 {
-	skip_old_records(&link->calls);
-	skip_old_records(&link->device);
-	skip_old_records(&link->ranges);
-	skip_old_records(&link->events);
+	start_reading(&link->calls, &link->channel->calls, &link->dropped.calls);
+	start_reading(&link->device, &link->channel->device, &link->dropped.device);
+	start_reading(&link->ranges, &link->channel->ranges, &link->dropped.ranges);
+	start_reading(&link->events, &link->channel->events, &link->dropped.events);
 	STORE(link->channel->stand_in, stand_in);
 	ask_for_ranges(link);
-	link->cupti_dropped = LOAD(link->channel->cupti_dropped);
+	link->dropped.cupti = LOAD(link->channel->cupti_dropped);
 	STORE(link->channel->no_finalize, no_finalize);
 	link->request = (LOAD(link->channel->request) + 1) | 1;
 	send_request(link, link->request);
@@ -239,11 +224,10 @@ static uint64_t increase(uint64_t *seen, uint64_t now)
 
 static void mark_ranges(struct agent_link *link, struct agent_report *report)
 {
-	struct ring_reader *reader = &link->ranges;
-
-	report->ranges_dropped = increase(&reader->dropped, LOAD(reader->ring->dropped));
-	reader->mark = LOAD(reader->ring->head);
-	reader->generation = link->asked_generation;
+	report->ranges_dropped =
+		increase(&link->dropped.ranges, LOAD(link->channel->ranges.dropped));
+	ring_reader_mark(&link->ranges);
+	link->marked_generation = link->asked_generation;
 	if (report->ranges_dropped && LOAD(link->channel->request) == link->request)
 		ask_for_ranges(link);
 }
@@ -268,69 +252,69 @@ void agent_link_report(struct agent_link *link, struct agent_report *report)
 	if (LOAD(channel->has_other_cupti))
 		memcpy(report->other_cupti, channel->other_cupti, sizeof(report->other_cupti) - 1);
 	report->held = LOAD(channel->held);
-	report->active_from_ns = on_our_clock(&link->calls, LOAD(channel->active_from_ns));
-	report->active_until_ns = on_our_clock(&link->calls, LOAD(channel->active_until_ns));
-	report->delivered_until_ns = on_our_clock(&link->calls, LOAD(channel->delivered_until_ns));
-	report->forced_flush_ns = on_our_clock(&link->calls, LOAD(channel->forced_flush_ns));
+	report->active_from_ns = on_our_clock(link, LOAD(channel->active_from_ns));
+	report->active_until_ns = on_our_clock(link, LOAD(channel->active_until_ns));
+	report->delivered_until_ns = on_our_clock(link, LOAD(channel->delivered_until_ns));
+	report->forced_flush_ns = on_our_clock(link, LOAD(channel->forced_flush_ns));
 	memcpy(report->logged, channel->logged, sizeof(report->logged));
-	report->cupti_dropped = increase(&link->cupti_dropped, LOAD(channel->cupti_dropped));
-	report->ring_dropped = increase(&link->calls.dropped, LOAD(channel->calls.dropped)) +
-			       increase(&link->device.dropped, LOAD(channel->device.dropped));
-	link->device.mark = LOAD(channel->device.head);
-	link->calls.mark = LOAD(channel->calls.head);
+	report->cupti_dropped = increase(&link->dropped.cupti, LOAD(channel->cupti_dropped));
+	report->ring_dropped = increase(&link->dropped.calls, LOAD(channel->calls.dropped)) +
+			       increase(&link->dropped.device, LOAD(channel->device.dropped));
+	ring_reader_mark(&link->device);
+	ring_reader_mark(&link->calls);
 	mark_ranges(link, report);
 }
 
-static bool read_ring(struct ring_reader *reader, bool writers_gone, agent_record_handler *handler,
-		      void *context, uint64_t *damaged)
-{
-	if (reader->mark - reader->tail > AGENT_RING_SLOTS) {
-		++*damaged;
-		reader->tail = reader->mark;
-	}
-	for (; reader->tail != reader->mark; reader->tail++) {
-		const struct agent_record *slot =
-			&reader->ring->slots[reader->tail % AGENT_RING_SLOTS];
-		struct agent_record copy;
+struct delivery {
+	const struct agent_link *link;
+	agent_record_handler *handler;
+	void *context;
+};
 
-		if (LOAD(slot->commit) == (uint32_t)reader->tail + 1) {
-			copy = *slot;
-			/* Or the compiler could read the slot again after a field was checked. */
-			__atomic_signal_fence(__ATOMIC_SEQ_CST);
-			move_to_our_clock(reader, &copy);
-			if (copy.type != AGENT_RECORD_RANGE_OPEN ||
-			    copy.range.generation == reader->generation)
-				handler(context, &copy);
-		} else if (writers_gone) {
-			++*damaged;
-		} else {
-			break;
-		}
+static void deliver(void *context, const struct agent_record *record)
+{
+	const struct delivery *delivery = context;
+	struct agent_record moved;
+
+	if (record->type == AGENT_RECORD_RANGE_OPEN &&
+	    record->range.generation != delivery->link->marked_generation)
+		return;
+	if (delivery->link->clock_offset_ns) {
+		moved = *record;
+		move_to_our_clock(delivery->link, &moved);
+		record = &moved;
 	}
-	STORE(reader->ring->tail, reader->tail);
-	return reader->tail == reader->mark;
+	delivery->handler(delivery->context, record);
 }
 
 bool agent_link_read(struct agent_link *link, bool writers_gone, agent_record_handler *handler,
 		     void *context, uint64_t *damaged)
 {
-	return read_ring(&link->calls, writers_gone, handler, context, damaged) &&
-	       read_ring(&link->device, writers_gone, handler, context, damaged) &&
-	       read_ring(&link->ranges, writers_gone, handler, context, damaged);
+	struct delivery delivery = { link, handler, context };
+
+	return ring_reader_read(&link->calls, writers_gone, deliver, &delivery, damaged) &&
+	       ring_reader_read(&link->device, writers_gone, deliver, &delivery, damaged) &&
+	       ring_reader_read(&link->ranges, writers_gone, deliver, &delivery, damaged);
 }
 
 bool agent_link_read_events(struct agent_link *link, bool writers_gone,
 			    agent_record_handler *handler, void *context, uint64_t *lost)
 {
-	*lost += increase(&link->events.dropped, LOAD(link->events.ring->dropped));
-	link->events.mark = LOAD(link->events.ring->head);
-	return read_ring(&link->events, writers_gone, handler, context, lost);
+	struct delivery delivery = { link, handler, context };
+
+	*lost += increase(&link->dropped.events, LOAD(link->channel->events.dropped));
+	ring_reader_mark(&link->events);
+	return ring_reader_read(&link->events, writers_gone, deliver, &delivery, lost);
 }
 
 void agent_link_close(struct agent_link *link)
 {
 	if (!link)
 		return;
+	ring_reader_stop(&link->calls);
+	ring_reader_stop(&link->device);
+	ring_reader_stop(&link->ranges);
+	ring_reader_stop(&link->events);
 	munmap(link->channel, sizeof(*link->channel));
 	close(link->fd);
 	free(link);

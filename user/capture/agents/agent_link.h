@@ -2,10 +2,7 @@
 /* The tracer's side of the channel to one process's agent. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "agent_channel.h"
+#include "capture/agents/ring_reader.h"
 
 /* The agent's answer to our request, copied out at one moment. */
 struct agent_report {
@@ -30,8 +27,6 @@ struct agent_report {
 
 struct agent_link;
 
-typedef void agent_record_handler(void *context, const struct agent_record *record);
-
 /*
  * Finds the agent's memfd and takes the lease. Fails with -ENOENT if the process has no agent,
  * -EBUSY if another tracer has it, and -EPROTO if it is from another release. A background tracer
@@ -49,10 +44,7 @@ void agent_link_stop(struct agent_link *link);
 /* Also marks how far the rings are filled: agent_link_read goes no further. */
 void agent_link_report(struct agent_link *link, struct agent_report *report);
 
-/*
- * Hands over copies of the records up to the mark, calls first. Returns false if a writer is still
- * busy with one. With the writers gone, such records are skipped and counted in *damaged.
- */
+/* As ring_reader_read for each ring, calls first, and with times on our clock. */
 bool agent_link_read(struct agent_link *link, bool writers_gone, agent_record_handler *handler,
 		     void *context, uint64_t *damaged);
 

@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/agents/stand_in.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/procfs.h"
 #include "model/cuda_call.h"
-
-#define GREETINGS_PER_TICK_MAX 1024
 
 struct held_event {
 	uint64_t serial;
@@ -23,14 +24,14 @@ struct held_event {
 
 struct known_program {
 	uint32_t pid;
-	uint64_t nonce;
+	bool greeted;
 	struct map tids;
 };
 
 struct stand_in {
 	probe_handler *handler;
 	void *context;
-	int beacon_fd;
+	int listener_fd;
 	struct map programs;
 	ARRAY(struct held_event) held;
 	uint64_t serials, lost;
@@ -43,14 +44,22 @@ struct stand_in *stand_in_new(probe_handler *handler, void *context)
 {
 	struct stand_in *stand_in = alloc_new(struct stand_in);
 
-	*stand_in = (struct stand_in){ handler, context, .beacon_fd = -1 };
+	*stand_in = (struct stand_in){ handler, context, .listener_fd = -1 };
 	return stand_in;
 }
 
 void stand_in_listen(struct stand_in *stand_in, int beacon_fd)
 {
-	stand_in->beacon_fd = beacon_fd;
-	setsockopt(beacon_fd, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int));
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address;
+	socklen_t size = sizeof(address);
+
+	stand_in->listener_fd = fd;
+	if (fd < 0 || getsockname(beacon_fd, (struct sockaddr *)&address, &size) ||
+	    bind(fd, (struct sockaddr *)&address, size) || listen(fd, SOMAXCONN))
+		log_warning(
+			"cannot listen for the job's agents: %s; none of its calls will be seen",
+			strerror(errno));
 }
 
 static void tell(struct stand_in *stand_in, enum probe_event_type type, uint32_t pid)
@@ -59,16 +68,14 @@ static void tell(struct stand_in *stand_in, enum probe_event_type type, uint32_t
 			  &(struct probe_header){ clock_now_ns(), pid, .type = type });
 }
 
-/* An agent repeats its greeting until it is answered. A new nonce is a new program. */
-static void greet(struct stand_in *stand_in, uint32_t pid, uint64_t nonce)
+/* A process that greets again runs a new program. */
+static void greet(struct stand_in *stand_in, uint32_t pid)
 {
 	struct known_program *program = map_obtain(&stand_in->programs, &pid, struct known_program);
 
-	if (program->nonce == nonce)
-		return;
-	if (program->nonce)
+	if (program->greeted)
 		tell(stand_in, PROBE_EXIT, pid);
-	program->nonce = nonce;
+	program->greeted = true;
 	map_free(&program->tids);
 	tell(stand_in, PROBE_FORK, pid);
 	tell(stand_in, PROBE_AGENT, pid);
@@ -76,25 +83,17 @@ static void greet(struct stand_in *stand_in, uint32_t pid, uint64_t nonce)
 
 void stand_in_greet(struct stand_in *stand_in)
 {
-	for (int i = 0; i < GREETINGS_PER_TICK_MAX; i++) {
-		/* Room for credentials alone, so that nobody can hand us descriptors. */
-		char control[CMSG_SPACE(sizeof(struct ucred))] __attribute__((aligned(8)));
-		uint64_t nonce = 0;
-		struct msghdr message = { .msg_iov = &(struct iovec){ &nonce, sizeof(nonce) },
-					  .msg_iovlen = 1,
-					  .msg_control = control,
-					  .msg_controllen = sizeof(control) };
-		const struct cmsghdr *header;
+	for (int i = 0; i < SOMAXCONN; i++) {
+		int fd = accept4(stand_in->listener_fd, NULL, NULL, SOCK_CLOEXEC);
 		struct ucred sender;
 
-		if (recvmsg(stand_in->beacon_fd, &message, MSG_DONTWAIT) < 0)
+		if (fd < 0)
 			return;
-		header = CMSG_FIRSTHDR(&message);
-		if (!nonce || !header || header->cmsg_type != SCM_CREDENTIALS)
-			continue;
-		memcpy(&sender, CMSG_DATA(header), sizeof(sender));
-		if (sender.pid > 0 && (sender.uid == getuid() || !getuid()))
-			greet(stand_in, sender.pid, nonce);
+		if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &sender,
+				&(socklen_t){ sizeof(sender) }) &&
+		    sender.pid > 0 && (sender.uid == getuid() || !getuid()))
+			greet(stand_in, sender.pid);
+		close(fd);
 	}
 }
 
@@ -209,6 +208,8 @@ void stand_in_free(struct stand_in *stand_in)
 	map_each(program, &stand_in->programs)
 		map_free(&program->tids);
 	map_free(&stand_in->programs);
+	if (stand_in->listener_fd >= 0)
+		close(stand_in->listener_fd);
 	array_free(&stand_in->held);
 	free(stand_in);
 }

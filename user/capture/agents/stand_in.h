@@ -12,7 +12,7 @@ struct stand_in;
 
 struct stand_in *stand_in_new(probe_handler *handler, void *context);
 
-/* The beacon must stay open for as long as stand_in_greet is called. */
+/* Listens for connections under the name of the beacon, whose datagrams would be too few. */
 void stand_in_listen(struct stand_in *stand_in, int beacon_fd);
 /* Tells the handler of new agents, as a PROBE_FORK and a PROBE_AGENT. */
 void stand_in_greet(struct stand_in *stand_in);

@@ -2,6 +2,7 @@
 #include "capture/probes/kernel_features.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -49,6 +50,16 @@ int kernel_load_empty_program(bool for_uprobe_multi)
 
 	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing, LENGTH_OF(nothing),
 			     &options);
+}
+
+bool kernel_lacks_attach_cookies(void)
+{
+	int fd = kernel_load_empty_program(false);
+
+	if (fd < 0)
+		return false;
+	close(fd);
+	return !libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_get_attach_cookie, NULL);
 }
 
 bool kernel_has_uprobe_multi(void)

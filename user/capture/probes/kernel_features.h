@@ -25,6 +25,11 @@ int kernel_link_uprobe_multi(const struct uprobe_multi_request *request);
 /* Returns a probe program's descriptor, or a negative errno. */
 int kernel_load_empty_program(bool for_uprobe_multi);
 
+/* Whether it lets us load programs, but none that asks which probe it runs for. */
+bool kernel_lacks_attach_cookies(void);
+#define KERNEL_LACKS_COOKIES \
+	"this kernel is too old for the probes: it lacks the BPF attach cookies of Linux 5.15, as that of RHEL 8 does"
+
 /* Whether it has uprobe_multi links that filter by process; the first ones filtered by thread. */
 bool kernel_has_uprobe_multi(void);
 

@@ -17,38 +17,9 @@
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 
-static size_t page_size(void)
-{
-	static size_t size;
-
-	if (!size)
-		size = sysconf(_SC_PAGESIZE);
-	return size;
-}
-
-static unsigned long consumer_position(const struct probes *probes)
-{
-	return probes->positions[0];
-}
-
-static unsigned long producer_position(const struct probes *probes)
-{
-	return probes->positions[page_size() / sizeof(unsigned long)];
-}
-
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
 {
 	return log_is_verbose() && level != LIBBPF_DEBUG ? vfprintf(stderr, format, args) : 0;
-}
-
-/* libbpf would go on for as long as events keep coming; an error is the only way to stop it. */
-static int on_event(void *context, void *event, size_t size)
-{
-	struct probes *probes = context;
-	bool beyond = (long)(consumer_position(probes) - probes->drain_until) >= 0;
-
-	probes->handler(probes->context, event);
-	return beyond ? -EAGAIN : 0;
 }
 
 static void configure(struct probes *probes)
@@ -58,7 +29,7 @@ static void configure(struct probes *probes)
 
 	for (size_t row = 0; row < cuda_call_count; row++)
 		bpf->rodata->specs[row] = cuda_calls[row].spec;
-	bpf->rodata->ring_size = MAX(probes->options.ring_size, page_size());
+	bpf->rodata->ring_size = MAX(probes->options.ring_size, (size_t)getpagesize());
 	bpf_map__set_max_entries(bpf->maps.events, bpf->rodata->ring_size);
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE)
 		bpf->rodata->pid_namespace = namespace.st_ino;
@@ -85,8 +56,7 @@ static void configure(struct probes *probes)
 
 static int load(struct probes *probes)
 {
-	int error, ring_fd;
-	void *positions;
+	int error;
 
 	libbpf_set_print(print_libbpf);
 	probes->bpf = probes_bpf__open();
@@ -96,15 +66,9 @@ static int load(struct probes *probes)
 	error = probes_bpf__load(probes->bpf) ?: probes_bpf__attach(probes->bpf);
 	if (error)
 		return error;
-	ring_fd = bpf_map__fd(probes->bpf->maps.events);
-	probes->ring = ring_buffer__new(ring_fd, on_event, probes, NULL);
-	if (!probes->ring)
-		return -errno;
-	positions = mmap(NULL, 2 * page_size(), PROT_READ, MAP_SHARED, ring_fd, 0);
-	if (positions == MAP_FAILED)
-		return -errno;
-	probes->positions = positions;
-	return 0;
+	probes->ring = event_ring_new(bpf_map__fd(probes->bpf->maps.events),
+				      probes->bpf->rodata->ring_size);
+	return probes->ring ? 0 : -errno;
 }
 
 static void explain_failure(int error)
@@ -115,6 +79,10 @@ static void explain_failure(int error)
 	else if (error == -EPERM)
 		log_error(
 			"the kernel refuses BPF even to root; in a container, run it privileged, and on a host, check that lockdown is not set to confidentiality");
+	else if (kernel_lacks_attach_cookies())
+		log_error(
+			KERNEL_LACKS_COOKIES
+			". Trace one job with -p or -- COMMAND, which then use the agent alone, or update the kernel");
 	else if (access(BTF_PATH, R_OK))
 		log_error(
 			"this kernel has no BTF (" BTF_PATH
@@ -192,7 +160,7 @@ static int iterate_own_mappings(const struct bpf_program *program)
 
 int probes_real_inode(struct probes *probes, int fd, uint64_t *inode)
 {
-	void *mapping = mmap(NULL, page_size(), PROT_NONE, MAP_PRIVATE, fd, 0);
+	void *mapping = mmap(NULL, getpagesize(), PROT_NONE, MAP_PRIVATE, fd, 0);
 	int error;
 
 	if (mapping == MAP_FAILED)
@@ -200,7 +168,7 @@ int probes_real_inode(struct probes *probes, int fd, uint64_t *inode)
 	probes->bpf->bss->asked_address = (uintptr_t)mapping;
 	probes->bpf->bss->real_inode = 0;
 	error = iterate_own_mappings(probes->bpf->progs.find_real_inode);
-	munmap(mapping, page_size());
+	munmap(mapping, getpagesize());
 	*inode = probes->bpf->bss->real_inode;
 	return error ?: *inode ? 0 : -EOPNOTSUPP;
 }
@@ -217,14 +185,12 @@ struct taught_rules *probes_taught_rules(const struct probes *probes)
 
 int probes_wake_fd(const struct probes *probes)
 {
-	return ring_buffer__epoll_fd(probes->ring);
+	return event_ring_wake_fd(probes->ring);
 }
 
 bool probes_drain(struct probes *probes)
 {
-	probes->drain_until = producer_position(probes);
-	ring_buffer__consume(probes->ring);
-	return (long)(consumer_position(probes) - probes->drain_until) >= 0;
+	return event_ring_drain(probes->ring, probes->handler, probes->context);
 }
 
 void probes_set_stopped(struct probes *probes, bool stopped)
@@ -266,9 +232,7 @@ void probes_free(struct probes *probes)
 {
 	if (!probes)
 		return;
-	if (probes->positions)
-		munmap((void *)probes->positions, 2 * page_size());
-	ring_buffer__free(probes->ring);
+	event_ring_free(probes->ring);
 	probes_bpf__destroy(probes->bpf);
 	map_free(&probes->gate_owners);
 	array_free(&probes->free_gates);

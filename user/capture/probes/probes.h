@@ -2,6 +2,7 @@
 /* The BPF programs: loading them, linking them to a process's libraries, and reading their ring. */
 #pragma once
 
+#include "capture/probes/event_ring.h"
 #include "capture/probes/probe_sites.h"
 #include "native_unwind.h"
 #include "probe_events.h"
@@ -23,8 +24,6 @@ struct probe_links {
 };
 
 struct probes;
-
-typedef void probe_handler(void *context, const struct probe_header *event);
 
 /* Logs and returns NULL on failure. */
 struct probes *probes_new(const struct probe_options *options, probe_handler *handler,
@@ -70,10 +69,8 @@ int probes_link_python(struct probes *probes, uint32_t pid, int binary_fd, uint6
 		       struct python_process process, struct probe_links *links);
 void probes_unlink_python(struct probes *probes, uint32_t pid, struct probe_links *links);
 
-/* Readable when the ring wants draining before the next tick. */
+/* As event_ring_wake_fd and event_ring_drain. */
 int probes_wake_fd(const struct probes *probes);
-
-/* Hands over the events that were there when it began. False if a writer is still busy with one. */
 bool probes_drain(struct probes *probes);
 
 /* While they are stopped, no call becomes an event. */

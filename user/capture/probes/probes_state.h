@@ -10,9 +10,7 @@
 struct probes {
 	struct probe_options options;
 	struct probes_bpf *bpf;
-	struct ring_buffer *ring;
-	const volatile unsigned long *positions; /* the ring's first two pages */
-	unsigned long drain_until;
+	struct event_ring *ring;
 	probe_handler *handler;
 	void *context;
 	uint32_t python_programs;

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/agents/ring_reader.h"
+
+#define BATCH_RECORDS 128
+/* 128 MB, over all agents. */
+#define SPILLED_MAX (1 << 21)
+
+static size_t spilled_in_all;
+
+static size_t spilled_unread(const struct ring_reader *reader)
+{
+	return reader->spilled.count - reader->spilled_read;
+}
+
+static bool copy_slot(const struct ring_reader *reader, uint64_t position,
+		      struct agent_record *copy)
+{
+	const struct agent_record *slot = &reader->ring->slots[position % AGENT_RING_SLOTS];
+
+	if (LOAD(slot->commit) != (uint32_t)position + 1)
+		return false;
+	*copy = *slot;
+	/* Or the compiler could read the slot again after a field was checked. */
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	return true;
+}
+
+static void spill(struct spillable *spillable)
+{
+	struct ring_reader *reader = container_of(spillable, struct ring_reader, spillable);
+	uint64_t next = reader->tail + spilled_unread(reader), head = LOAD(reader->ring->head);
+	struct agent_record copy;
+
+	if (head - next < AGENT_RING_SLOTS / SPILL_FROM_ONE_IN || head - next > AGENT_RING_SLOTS)
+		return;
+	for (; next != head && spilled_in_all < SPILLED_MAX && copy_slot(reader, next, &copy);
+	     next++, spilled_in_all++)
+		array_push(&reader->spilled, copy);
+	STORE(reader->ring->tail, next);
+}
+
+static void forget_spilled(struct ring_reader *reader)
+{
+	spilled_in_all -= reader->spilled.count;
+	reader->spilled_read = 0;
+	array_free(&reader->spilled);
+}
+
+void ring_reader_start(struct ring_reader *reader, struct agent_ring *ring)
+{
+	ring_reader_stop(reader);
+	*reader = (struct ring_reader){ .spillable.spill = spill, .ring = ring };
+	reader->tail = reader->mark = LOAD(ring->head);
+	STORE(ring->tail, reader->tail);
+	spill_add_ring(&reader->spillable);
+}
+
+void ring_reader_mark(struct ring_reader *reader)
+{
+	reader->mark = LOAD(reader->ring->head);
+}
+
+static size_t copy_batch(struct ring_reader *reader, bool writers_gone, struct agent_record *batch,
+			 uint64_t *damaged)
+{
+	size_t count = 0;
+
+	if (reader->mark - reader->tail > AGENT_RING_SLOTS + spilled_unread(reader)) {
+		++*damaged;
+		reader->tail = reader->mark;
+		forget_spilled(reader);
+	}
+	for (; reader->tail != reader->mark && count < BATCH_RECORDS; reader->tail++) {
+		if (spilled_unread(reader))
+			batch[count++] = reader->spilled.items[reader->spilled_read++];
+		else if (copy_slot(reader, reader->tail, &batch[count]))
+			count++;
+		else if (writers_gone)
+			++*damaged;
+		else
+			break;
+	}
+	STORE(reader->ring->tail, reader->tail + spilled_unread(reader));
+	if (!spilled_unread(reader))
+		forget_spilled(reader);
+	return count;
+}
+
+bool ring_reader_read(struct ring_reader *reader, bool writers_gone, agent_record_handler *handler,
+		      void *context, uint64_t *damaged)
+{
+	struct agent_record batch[BATCH_RECORDS];
+	size_t count = BATCH_RECORDS;
+
+	while (count == BATCH_RECORDS && reader->tail != reader->mark) {
+		spill_lock();
+		count = copy_batch(reader, writers_gone, batch, damaged);
+		spill_unlock();
+		for (size_t i = 0; i < count; i++)
+			handler(context, &batch[i]);
+	}
+	return reader->tail == reader->mark;
+}
+
+void ring_reader_stop(struct ring_reader *reader)
+{
+	spill_remove_ring(&reader->spillable);
+	spill_lock();
+	forget_spilled(reader);
+	spill_unlock();
+}

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Reads one ring of an agent's channel. The traced program can write anything there. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "agent_channel.h"
+#include "base/array.h"
+#include "capture/probes/spill.h"
+
+struct ring_reader {
+	struct spillable spillable;
+	struct agent_ring *ring;
+	/* Our own copy of the position: the shared one could be moved under us. */
+	uint64_t tail;
+	uint64_t mark; /* reading stops here */
+	ARRAY(struct agent_record) spilled;
+	size_t spilled_read; /* the next of them is the one at the tail */
+};
+
+typedef void agent_record_handler(void *context, const struct agent_record *record);
+
+/* Passes over all that the ring holds now. */
+void ring_reader_start(struct ring_reader *reader, struct agent_ring *ring);
+/* Moves the mark to what the ring holds now. */
+void ring_reader_mark(struct ring_reader *reader);
+/*
+ * Hands over copies of the records up to the mark. Returns false if a writer is still busy with
+ * one. With the writers gone, such records are skipped and counted in *damaged.
+ */
+bool ring_reader_read(struct ring_reader *reader, bool writers_gone, agent_record_handler *handler,
+		      void *context, uint64_t *damaged);
+/* Accepts one that was never started. */
+void ring_reader_stop(struct ring_reader *reader);
