@@ -45,6 +45,7 @@ def kineto_streams() -> Kineto:
     trace.span("cpu_op", "aten::mm", 96, 20, **{"Call stack": "torch/a.py(1): f;b.py(2): g"})
     trace.launch("ncclDevKernel_AllReduce", 100, 110, 400, stream=9)
     record = trace.call("cudaEventRecord", 120)
+    trace.span("overhead", "Lazy Function Loading", 131, 2, tid=0)
     source = {"wait_on_stream": 9, "wait_on_cuda_event_record_corr_id": record}
     trace.sync_record(trace.call("cudaStreamWaitEvent", 130), 7, wait_on_cuda_event_id=1, **source)
     graph = trace.call("cudaGraphLaunch", 140)
