@@ -6,6 +6,7 @@ import sys
 
 import daemon_cost
 import launch_cost
+import process_cost
 import rig
 import torch_cost
 import tracer_cost
@@ -15,6 +16,7 @@ PARTS = {
     "torch": torch_cost.run,
     "steady": tracer_cost.steady,
     "flat-out": tracer_cost.flat_out,
+    "processes": process_cost.run,
     "importing": tracer_cost.importing,
     "daemon": daemon_cost.watching,
     "recorder": daemon_cost.recording,

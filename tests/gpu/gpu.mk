@@ -5,7 +5,7 @@ KIT := $(BUILD)/gpu-check
 KIT_BUILD := $(BUILD)/tests/gpu
 KIT_PROGRAMS := $(wildcard tests/gpu/programs/*) tests/sim/train.py \
 	tests/bench/programs/torch_job.py \
-	$(addprefix tests/e2e/programs/,scenarios.py other_tool.py native_kernels.cu)
+	$(addprefix tests/e2e/programs/,scenarios.py other_tool.py ranks_with_workers.py native_kernels.cu)
 
 # Against the oldest glibc that the agent supports, since a GPU host's may be as old.
 KIT_SYSROOT = $(firstword $(wildcard $(CACHE)/glibc-2.28/*/sysroot))

@@ -2,7 +2,7 @@
 """Real, unmodified PyTorch on the simulated device."""
 
 import pytest
-from harness.paths import ROOT, SIM_RUN
+from harness.paths import PROGRAMS, ROOT, SIM_RUN
 from harness.run import absorbed_names, trace
 from harness.truth import check_wait, read_truth
 
@@ -45,3 +45,14 @@ def test_every_wait_matches_the_ground_truth(training):
     for true_wait in truth.waits:
         check_wait(reported[true_wait["correlation_id"]], true_wait, truth)
     assert training.process["device_ops"] == len(truth.ops)
+
+
+def test_four_ranks_of_eight_workers_lose_nothing(tmp_path, torch_python):
+    traced = trace(tmp_path, [SIM_RUN, torch_python, PROGRAMS / "ranks_with_workers.py", 4, 8])
+    processes = traced.report["processes"]
+    assert traced.report["lost"] == {}
+    assert "gputrace-bpf: warning" not in traced.stderr
+    assert sorted(process["rank"] for process in processes) == [0, 1, 2, 3]
+    for process in processes:
+        assert (process["name"], process["caveat"]) == ("python ranks_with_workers.py", None)
+        assert process["device_ops"] == len(read_truth(tmp_path, process["pid"]).ops)

@@ -38,3 +38,10 @@ def check_blocking_traced(check: Check) -> None:
         ns = max((absorbed_ns(wait)["spin_running"] for wait in waits), default=0)
         right = ns > HELD_NS if case["waited"] else ns <= shortest_ns(case)
         check.expect(right, f"{case['case']}: waited is {case['waited']}, and it absorbed {ns} ns")
+
+
+def check_thread_names(check: Check) -> None:
+    """By these the tracer knows that a fork has initialised CUDA."""
+    names = check.host.facts["gpu"]["threads"]
+    known = any(name.startswith(("cuda0", "cuda-EvtHandlr")) for name in names)
+    check.expect(known, f"none of these is a thread of the driver's that we know: {names}")

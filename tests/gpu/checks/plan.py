@@ -27,6 +27,7 @@ PLAN = [
     Entry("cupti", host.find_cupti, 40),
     Entry("bpf", host.find_bpf, 40),
     FIRST_SCENARIO,
+    Entry("driver_threads", driver_facts.check_thread_names, 5),
     Entry("observed.driver", partial(observed.check_join, False), 25, CUPTI),
     Entry("torch", host.find_torch, 75),
     Entry("routes", pytorch.check_routes, 60, CUPTI),
@@ -45,6 +46,7 @@ PLAN = [
     Entry("nvcc.static", partial(native.check_program, "static"), 40, CUPTI),
     Entry("profiler.first", attaching.ask_profiler_first, 40, (*TORCH, "bpf")),
     Entry("profiler.second", pytorch.ask_profiler_second, 40, TORCH),
+    Entry("workers", pytorch.check_ranks_with_workers, 90, TORCH),
     Entry("cost.torch", cost.measure_training, 60, (*TORCH, "bpf")),
     Entry("skew", observed.measure_skew, float("inf"), CUPTI),
 ]

@@ -143,6 +143,15 @@ def check_training(check: Check) -> None:
         check.expect(ops >= TRAINING_STEPS, f"the line with {text} has {ops} operations")
 
 
+def check_ranks_with_workers(check: Check) -> None:
+    trace = check.trace(check.host.program("ranks_with_workers.py", 4, 8, torch=True)).finish()
+    report = json.loads(check.run("report", [TRACER, "report", trace.recording, "--json"]).stdout)
+    ranks = sorted(str(process["rank"]) for process in report["processes"])
+    check.expect(ranks == list("0123"), f"the ranks are {ranks}")
+    caveats = {process["caveat"] for process in report["processes"]} - {None}
+    check.expect(not caveats or not check.host.has_bpf, f"there are caveats: {caveats}")
+
+
 def ask_profiler_second(check: Check) -> None:
     """The profiler must get CUPTI, and the report must say so."""
     command = check.host.program("routes.py", "torch", torch=True)

@@ -3,6 +3,7 @@
 
 import ctypes
 import json
+from pathlib import Path
 
 import cuda
 
@@ -26,5 +27,6 @@ facts = {
     "count": number("cuDeviceGetCount"),
     "architecture": f"sm_{major}{minor}",
     "driver_api": number("cuDriverGetVersion"),
+    "threads": sorted(name.read_text().strip() for name in Path("/proc/self/task").glob("*/comm")),
 }
 print("result", json.dumps(facts))
