@@ -170,6 +170,8 @@ enum agent_range_flag {
 	AGENT_RANGE_OVERLAPS = 1 << 0,	 /* it was not its thread's innermost */
 	AGENT_RANGE_UNFINISHED = 1 << 1, /* its thread ended inside it */
 	AGENT_RANGE_GIVEN_UP = 1 << 2,	 /* too many were open */
+	AGENT_RANGE_END_FOLLOWS = 1
+				  << 3, /* with that: its thread is inside it until another close */
 };
 
 /* A close has only id, time_ns and flags. */

@@ -29,6 +29,8 @@ struct thread_ranges {
 	uint32_t generation; /* the one that has been told all that is open here */
 	uint64_t changed_ns;
 	uint64_t pushes;
+	uint64_t given_up;    /* pushed, and not yet popped */
+	uint64_t given_up_id; /* the outermost of those */
 	uint32_t depth;
 	struct open_range stack[DEPTH_MAX];
 };
@@ -40,6 +42,8 @@ static __thread struct thread_ranges *own;
 static pthread_mutex_t started_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t starts;
 static uint32_t started_slots_used;
+/* Ranges that were given up, and whose end the tracer awaits. */
+static uint32_t started_ends_awaited;
 static struct started_range {
 	struct thread_ranges *owner; /* NULL once that thread is gone */
 	struct open_range range;     /* id 0 in a free slot */
@@ -79,13 +83,13 @@ static void tell_open(const struct thread_ranges *thread, const struct open_rang
 						       .pthread = pthread_self() } });
 }
 
-static void tell_close(const struct open_range *range, uint64_t time_ns, uint32_t flags)
+static void tell_close(uint64_t id, uint64_t time_ns, uint32_t flags)
 {
 	if (wanted_generation())
 		ring_put(&channel->ranges,
 			 &(struct agent_record){
 				 .type = AGENT_RECORD_RANGE_CLOSE,
-				 .range = { range->id, .time_ns = time_ns, .flags = flags } });
+				 .range = { id, .time_ns = time_ns, .flags = flags } });
 }
 
 static void repeat_all(struct thread_ranges *thread)
@@ -150,7 +154,7 @@ static void remove_pushed(struct thread_ranges *thread, uint32_t index, uint32_t
 	struct open_range *range = &thread->stack[index];
 	uint32_t inner = --thread->depth - index;
 
-	tell_close(range, note_change(thread), flags | (inner ? AGENT_RANGE_OVERLAPS : 0));
+	tell_close(range->id, note_change(thread), flags | (inner ? AGENT_RANGE_OVERLAPS : 0));
 	memmove(range, range + 1, inner * sizeof(*range));
 }
 
@@ -163,6 +167,16 @@ static int find_innermost(const struct thread_ranges *thread, uint32_t domain)
 	return index;
 }
 
+/* Giving up the outermost leaves every pop with either its own range or none. */
+static void give_up_pushed(struct thread_ranges *thread)
+{
+	bool is_first = !thread->given_up++;
+
+	if (is_first)
+		thread->given_up_id = thread->stack[0].id;
+	remove_pushed(thread, 0, AGENT_RANGE_GIVEN_UP | (is_first ? AGENT_RANGE_END_FOLLOWS : 0));
+}
+
 int ranges_push(uint32_t domain, const char *name)
 {
 	struct thread_ranges *thread = own_ranges();
@@ -171,9 +185,8 @@ int ranges_push(uint32_t domain, const char *name)
 
 	if (!thread)
 		return -1;
-	/* Giving up the outermost leaves every pop with either its own range or none. */
 	if (thread->depth == DEPTH_MAX)
-		remove_pushed(thread, 0, AGENT_RANGE_GIVEN_UP);
+		give_up_pushed(thread);
 	outer = find_innermost(thread, domain);
 	range = &thread->stack[thread->depth++];
 	range->domain = domain;
@@ -187,8 +200,11 @@ int ranges_pop(uint32_t domain)
 	struct thread_ranges *thread = own_ranges();
 	int index = thread ? find_innermost(thread, domain) : -1, level;
 
-	if (index < 0)
+	if (index < 0) {
+		if (thread && thread->given_up && !--thread->given_up)
+			tell_close(thread->given_up_id, note_change(thread), 0);
 		return -1;
+	}
 	level = thread->stack[index].level;
 	remove_pushed(thread, index, 0);
 	return level;
@@ -197,6 +213,7 @@ int ranges_pop(uint32_t domain)
 /* A free slot, or else the oldest range's. */
 static uint32_t take_started_slot(void)
 {
+	bool end_follows = started_ends_awaited < STARTED_MAX;
 	uint32_t oldest = 0;
 
 	for (uint32_t i = 0; i < started_slots_used; i++) {
@@ -207,7 +224,9 @@ static uint32_t take_started_slot(void)
 	}
 	if (started_slots_used < STARTED_MAX)
 		return started_slots_used++;
-	tell_close(&started[oldest].range, clock_now_ns(), AGENT_RANGE_GIVEN_UP);
+	started_ends_awaited += end_follows;
+	tell_close(started[oldest].range.id, clock_now_ns(),
+		   AGENT_RANGE_GIVEN_UP | (end_follows ? AGENT_RANGE_END_FOLLOWS : 0));
 	return oldest;
 }
 
@@ -235,8 +254,11 @@ void ranges_end(uint64_t id)
 	ranges_catch_up();
 	pthread_mutex_lock(&started_lock);
 	if (id && range->id == id) {
-		tell_close(range, clock_now_ns(), AGENT_RANGE_OVERLAPS);
+		tell_close(id, clock_now_ns(), AGENT_RANGE_OVERLAPS);
 		range->id = 0;
+	} else if ((id & AGENT_RANGE_STARTED) && started_ends_awaited) {
+		tell_close(id, clock_now_ns(), 0);
+		started_ends_awaited--;
 	}
 	pthread_mutex_unlock(&started_lock);
 }
@@ -255,6 +277,8 @@ static void end_thread(void *memory)
 
 	while (thread->depth)
 		remove_pushed(thread, thread->depth - 1, AGENT_RANGE_UNFINISHED);
+	if (thread->given_up)
+		tell_close(thread->given_up_id, note_change(thread), 0);
 	pthread_mutex_lock(&started_lock);
 	disown_started(thread);
 	pthread_mutex_unlock(&started_lock);

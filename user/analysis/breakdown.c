@@ -35,6 +35,8 @@ static struct breakdown_key key_of(struct catalog *catalog, const struct ledger_
 		key.id = entry->tid;
 	if (key.label || key.id)
 		return key;
+	if (by == BY_RANGE && catalog_range_is_unknown(catalog, entry->stack))
+		return rest_key(SUBJECT_UNKNOWN_RANGE);
 	return rest_key(by != BY_KERNEL && is_other_part(entry) ? SUBJECT_WORK : entry->subject);
 }
 

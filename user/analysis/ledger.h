@@ -19,7 +19,8 @@ enum subject {
 	SUBJECT_WORK = PART_DEVICE_WORK,
 	SUBJECT_WORK_BEFORE_TRACE = PART_COUNT,
 	SUBJECT_WORK_WITHOUT_LAUNCH,
-	SUBJECT_CALLS, /* counts only */
+	SUBJECT_CALLS,	       /* counts only */
+	SUBJECT_UNKNOWN_RANGE, /* only as a row of a breakdown */
 	SUBJECT_COUNT,
 };
 

@@ -47,8 +47,9 @@ struct string {
 enum frame_kind {
 	FRAME_PYTHON,
 	FRAME_NATIVE,
-	FRAME_OPERATOR, /* a framework's operator, such as aten::item */
-	FRAME_RANGE,	/* an NVTX range or a record_function label */
+	FRAME_OPERATOR,	      /* a framework's operator, such as aten::item */
+	FRAME_RANGE,	      /* an NVTX range or a record_function label */
+	FRAME_UNKNOWN_RANGES, /* stands for any number of ranges that were lost, or for none */
 	FRAME_KIND_COUNT,
 };
 

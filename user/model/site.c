@@ -21,6 +21,7 @@ struct stack_choice {
 	enum site_rank rank; /* of that site */
 	uint32_t own;	     /* the innermost site in own code, or 0 */
 	uint32_t range;	     /* string */
+	bool range_unknown;
 };
 
 struct known_site {
@@ -99,8 +100,10 @@ void site_add_frame(struct catalog *catalog, const struct frame *frame)
 		if (rank == RANK_OWN)
 			choice.own = choice.site;
 	}
-	if (rank == RANK_RANGE)
-		choice.range = frame->function;
+	if (frame->kind == FRAME_RANGE || frame->kind == FRAME_UNKNOWN_RANGES) {
+		choice.range_unknown = frame->kind == FRAME_UNKNOWN_RANGES;
+		choice.range = choice.range_unknown ? 0 : frame->function;
+	}
 	array_push(&chooser->stacks, choice);
 }
 
@@ -112,6 +115,11 @@ uint32_t catalog_site_of(const struct catalog *catalog, uint32_t stack)
 uint32_t catalog_range_of(const struct catalog *catalog, uint32_t stack)
 {
 	return stack ? catalog->chooser.stacks.items[stack - 1].range : 0;
+}
+
+bool catalog_range_is_unknown(const struct catalog *catalog, uint32_t stack)
+{
+	return stack && catalog->chooser.stacks.items[stack - 1].range_unknown;
 }
 
 void site_chooser_free(struct site_chooser *chooser)

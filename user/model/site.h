@@ -42,3 +42,5 @@ void site_chooser_free(struct site_chooser *chooser);
 uint32_t catalog_site_of(const struct catalog *catalog, uint32_t stack);
 /* The name of the innermost range around a stack, as a string id; or 0. */
 uint32_t catalog_range_of(const struct catalog *catalog, uint32_t stack);
+/* Whether that 0 means that the range was lost, and not that there was none. */
+bool catalog_range_is_unknown(const struct catalog *catalog, uint32_t stack);

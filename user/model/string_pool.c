@@ -23,6 +23,15 @@ static int same_text(const void *a, const void *b)
 	return left->length == right->length && !memcmp(left->text, right->text, left->length);
 }
 
+uint32_t string_pool_find(const struct string_pool *pool, const char *text)
+{
+	size_t length = strlen(text);
+	struct pooled_string wanted = { text, length, iterative_hash(text, length, 0), 0 };
+	const struct pooled_string *found = pool->index ? htab_find(pool->index, &wanted) : NULL;
+
+	return found ? found->id : 0;
+}
+
 uint32_t string_pool_add(struct string_pool *pool, const char *text, size_t length)
 {
 	struct pooled_string wanted = { text, length, iterative_hash(text, length, 0), 0 };

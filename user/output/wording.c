@@ -104,6 +104,8 @@ const char *wording_rest(enum grouping by, enum subject subject)
 		return "launched before the trace";
 	case SUBJECT_WORK_WITHOUT_LAUNCH:
 		return "no launch was seen";
+	case SUBJECT_UNKNOWN_RANGE:
+		return "range unknown";
 	default:
 		return part_labels[subject];
 	}

@@ -149,8 +149,10 @@ static void too_deep(void)
 	for (int level = 0; level < 200; level++)
 		CHECK(nvtxRangePushA(level < 199 ? "outer" : "innermost") != level);
 	launch("in_innermost");
-	for (int level = 0; level < 200; level++)
+	for (int level = 0; level < 199; level++)
 		nvtxRangePop();
+	launch("in_given_up");
+	nvtxRangePop();
 	launch("in_none");
 }
 
@@ -174,6 +176,46 @@ static void flood(void)
 		usleep(10000);
 		launch("after_flood");
 	}
+	nvtxRangePop();
+	nvtxRangePop();
+	launch("in_none");
+}
+
+static void name_request(char *name, size_t size, int number)
+{
+	char letters[12] = "";
+
+	for (size_t i = 0; i + 1 < sizeof(letters); i++)
+		letters[i] = (char)('a' + random() % 26);
+	if (number % 3 == 0)
+		snprintf(name, size, "request%d", number);
+	else if (number % 3 == 1)
+		snprintf(name, size, "query %08lx-%04lx-abcd", random(), random() % 0x10000);
+	else
+		snprintf(name, size, "session %s", letters);
+}
+
+/* In batches that the agent's ring holds, each when the test says so. */
+static void requests(void)
+{
+	CUstream stream;
+	char name[64];
+
+	use_gpu();
+	CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+	for (int number = 0; number < 160000; number++) {
+		name_request(name, sizeof(name), number);
+		nvtxRangePushA(name);
+		CHECK(cuStreamSynchronize(stream));
+		nvtxRangePop();
+		if (number % 20000 == 19999) {
+			snprintf(name, sizeof(name), "served %d.", number + 1);
+			pause_at(name);
+		}
+	}
+	nvtxRangePushA("evaluate");
+	launch("in_evaluate");
+	nvtxRangePop();
 }
 
 static void attached_late(void)
@@ -193,9 +235,10 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} uses[] = { { "forms", forms },   { "threads", threads },
-		     { "forked", forked }, { "too_deep", too_deep },
-		     { "flood", flood },   { "attached_late", attached_late } };
+	} uses[] = { { "forms", forms },      { "threads", threads },
+		     { "forked", forked },    { "too_deep", too_deep },
+		     { "flood", flood },      { "attached_late", attached_late },
+		     { "requests", requests } };
 
 	for (size_t i = 0; argc == 2 && i < sizeof(uses) / sizeof(uses[0]); i++) {
 		if (!strcmp(argv[1], uses[i].name)) {

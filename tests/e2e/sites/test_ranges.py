@@ -1,17 +1,28 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """NVTX ranges, from a program built with NVIDIA's headers, on the simulated device."""
 
+import json
+
 from harness.expected import FORMS, RANGES_PROGRAM, WIDE, launches
 from harness.paths import AGENT, GPUTRACE
-from harness.process import resume, stop
+from harness.process import resume, stop, wait_for_drain
 from harness.profiles import Kineto
 from harness.run import gputrace, output_options, read_report, trace
 from harness.stacks import calls_and_ranges
+
+UNKNOWN = ["(unknown ranges)"]
 
 
 def ranges_of(tmp_path, use, **options):
     traced = trace(tmp_path, [*RANGES_PROGRAM, use], "--no-stacks", **options)
     return traced, *calls_and_ranges(traced.perfetto)
+
+
+def rows_by_range(recording):
+    (process,) = json.loads(gputrace("report", recording, "--json", "--by", "range").stdout)[
+        "processes"
+    ]
+    return {row["name"] or row["reason"]: row for row in process["by"]["rows"]}
 
 
 def test_every_form_owns_its_launches_and_shows_as_a_slice(tmp_path):
@@ -59,7 +70,11 @@ def test_a_forked_child_stays_inside_its_ranges(tmp_path):
 
 def test_the_outermost_of_too_many_are_given_up_and_counted(tmp_path):
     traced, calls, _ = ranges_of(tmp_path, "too_deep")
-    assert launches(calls) == {"in_innermost": ["outer"] * 127 + ["innermost"], "in_none": []}
+    assert launches(calls) == {
+        "in_innermost": ["outer"] * 127 + ["innermost"],
+        "in_given_up": UNKNOWN,
+        "in_none": [],
+    }
     assert traced.report["lost"] == {"range_lost": 200 - 128}
 
 
@@ -76,10 +91,32 @@ def test_a_lost_push_or_pop_puts_no_work_under_a_wrong_range(tmp_path, start):
 
     assert read_report(tmp_path / "trace.json")["lost"]["range_lost"] > 0
     calls, _ = calls_and_ranges(tmp_path / "trace.pftrace")
-    before, *later = (call.stack for call in calls if call.launched)
-    assert before in ([], ["kept", "pop lost"])
-    assert all(stack in ([], ["kept", "push lost"]) for stack in later)
+    before, during, *later, last = (call.stack for call in calls if call.launched)
+    assert before in (UNKNOWN, ["kept", "pop lost"])
+    assert all(stack in (UNKNOWN, ["kept", "push lost"]) for stack in [during, *later])
     assert later[-1] == ["kept", "push lost"]
+    assert last == []
+    rows = rows_by_range(tmp_path / "trace.gtrace")
+    assert rows["no_range"]["launches"] == 1
+    assert rows["unknown_range"]["launches"] == [before, during, *later].count(UNKNOWN) > 0
+    assert (
+        "(range unknown)" in gputrace("report", tmp_path / "trace.gtrace", "--by", "range").stdout
+    )
+
+
+def test_a_name_for_each_request_is_folded_and_not_lost(tmp_path, start):
+    recording = tmp_path / "trace.gtrace"
+    tracer = start([GPUTRACE, "-o", recording, "--", *RANGES_PROGRAM, "requests"])
+    for served in range(20_000, 160_001, 20_000):
+        tracer.expect(f"served {served}.")
+        wait_for_drain(tracer.pid)
+        tracer.proceed()
+    assert "nothing lost" in tracer.finish()[0]
+    rows = rows_by_range(recording)
+    assert not {"no_range", "unknown_range"} & rows.keys()
+    assert {"request0", "request#", "query #", "session #", "evaluate"} <= rows.keys()
+    assert sum(row["waits"] for row in rows.values()) == 160_001
+    assert len(rows) < 100_000
 
 
 def test_a_late_tracer_learns_what_is_open(tmp_path, start, attach):

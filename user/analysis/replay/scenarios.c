@@ -188,9 +188,11 @@ static void add_gains(struct scenarios *scenarios, const struct batch *batch, si
 	}
 }
 
-static void note_moved_waits(const struct lanes *lanes, int lane, struct scenario *scenario)
+/* Once for a lane, which any number of scenarios may share. */
+static void note_moved_waits(const struct lanes *lanes, const struct batch *batch, int lane)
 {
 	struct moved_wait most = { 0 };
+	double spared_ns = 0;
 
 	for (uint32_t row = 0; row < lanes->waited.count; row++) {
 		double ns = lanes->waited.items[row].ns[lane] - lanes->waited.items[row].ns[0];
@@ -198,12 +200,15 @@ static void note_moved_waits(const struct lanes *lanes, int lane, struct scenari
 		if (ns > most.ns)
 			most = (struct moved_wait){ row, ns };
 		if (lanes->changes.items[row].removed >> lane & 1)
-			scenario->spared_ns -= ns;
+			spared_ns -= ns;
 	}
-	if (most.row == scenario->moved_most.row)
-		scenario->moved_most.ns += most.ns;
-	else if (most.ns > scenario->moved_most.ns)
-		scenario->moved_most = most;
+	for (struct scenario **at = batch->first[lane]; at < batch->first[lane + 1]; at++) {
+		(*at)->spared_ns += spared_ns;
+		if (most.row == (*at)->moved_most.row)
+			(*at)->moved_most.ns += most.ns;
+		else if (most.ns > (*at)->moved_most.ns)
+			(*at)->moved_most = most;
+	}
 }
 
 static void play_batch(struct scenarios *scenarios, const struct tape *tape,
@@ -224,10 +229,8 @@ static void play_batch(struct scenarios *scenarios, const struct tape *tape,
 		lanes_play(&scenarios->lanes, tape->steps.items + at, count);
 		add_gains(scenarios, batch, stretch, &gained);
 	}
-	for (int lane = 1; lane < batch->lanes; lane++) {
-		for (struct scenario **at = batch->first[lane]; at < batch->first[lane + 1]; at++)
-			note_moved_waits(&scenarios->lanes, lane, *at);
-	}
+	for (int lane = 1; lane < batch->lanes; lane++)
+		note_moved_waits(&scenarios->lanes, batch, lane);
 }
 
 void scenarios_play(struct scenarios *scenarios, const struct tape *tape)

@@ -217,8 +217,7 @@ static void complete_stack(struct entry *entry)
 		call->stack = kernel_names_skip_stub(&process->kernel_names,
 						     &process->join->definer, call->stack,
 						     ops->count ? ops->items->name : call->kernel);
-	call->stack = ranges_enclose(process, entry->thread->inner_tid, entry->queued.waiter,
-				     call->start_ns, call->stack);
+	call->stack = ranges_enclose(process, entry->thread, entry->queued.waiter, call);
 }
 
 static void emit_call(struct entry *entry, bool ops_missing)

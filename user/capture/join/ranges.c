@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <ctype.h>
-
 #include "capture/join/state.h"
 #include "model/label.h"
 
-/* An honest agent has at most 128 pushed on each thread, and 1,024 started. */
+/* An honest agent has at most 128 pushed on each thread, and 2,048 started. */
 #define OPEN_MAX (1 << 17)
 #define ENCLOSING_MAX 128
-/* Each new name repeats every stack under it. From here on "step 17" is taken as "step #". */
-#define FRAMES_BEFORE_FOLDING (1 << 16)
+/* Names are folded long before this, but those that are known can still nest in many ways. */
 #define FRAMES_MAX (1 << 18)
+#define GAPS_MAX 1024
+#define UNKNOWN_RANGES "(unknown ranges)"
 /* Times further than this outside the agent's session are on some other clock. */
 #define TIME_SLACK_NS NS_PER_S
 
@@ -21,6 +20,12 @@ struct held_range {
 	bool shown;
 	struct range_thread *thread; /* NULL once it can hold no more calls */
 	TAILQ_ENTRY(held_range) link;
+	char name[];
+};
+
+/* By its end the agent had been asked to have each thread repeat its ranges. */
+struct range_gap {
+	uint64_t from_ns, until_ns;
 };
 
 struct range_thread {
@@ -75,10 +80,22 @@ static uint32_t outer_tid(const struct join_process *process, uint32_t inner_tid
 	return slot ? slot->thread->tid : inner_tid;
 }
 
+static void hold(struct ranges *ranges, uint64_t id, struct held_range opened, const char *name)
+{
+	struct held_range *held = alloc_zeroed(sizeof(*held) + strlen(name) + 1);
+
+	*held = opened;
+	stpcpy(held->name, name);
+	held->until_ns = TIME_NEVER;
+	if (TAILQ_EMPTY(&held->thread->ranges))
+		TAILQ_INIT(&held->thread->ranges);
+	TAILQ_INSERT_TAIL(&held->thread->ranges, held, link);
+	map_obtain(&ranges->open, &id, struct open_slot)->held = held;
+}
+
 static bool take_open(struct join_process *process, const struct agent_range *record)
 {
 	struct ranges *ranges = &process->ranges;
-	struct held_range *held;
 	bool is_operator;
 
 	if ((record->name_length && record->name_length != ranges->name_length) ||
@@ -88,21 +105,16 @@ static bool take_open(struct join_process *process, const struct agent_range *re
 	ranges->name[record->name_length] = '\0';
 	ranges->name[label_plain_length(ranges->name, &is_operator)] = '\0';
 	ranges->name_length = 0;
-	held = alloc_new(struct held_range);
-	*held = (struct held_range){
-		.range = { .start_ns = record->start_ns,
-			   .tid = record->tid,
-			   .name = definer_string(&process->join->definer, ranges->name),
-			   .flags = record->id & AGENT_RANGE_STARTED ? RANGE_OVERLAPS : 0 },
-		.kind = is_operator ? FRAME_OPERATOR : FRAME_RANGE,
-		.since_ns = record->time_ns,
-		.until_ns = TIME_NEVER,
-		.thread = map_obtain(&ranges->threads, &record->tid, struct range_thread),
-	};
-	if (TAILQ_EMPTY(&held->thread->ranges))
-		TAILQ_INIT(&held->thread->ranges);
-	TAILQ_INSERT_TAIL(&held->thread->ranges, held, link);
-	map_obtain(&ranges->open, &record->id, struct open_slot)->held = held;
+	hold(ranges, record->id,
+	     (struct held_range){
+		     .range = { .start_ns = record->start_ns,
+				.tid = record->tid,
+				.flags = record->id & AGENT_RANGE_STARTED ? RANGE_OVERLAPS : 0 },
+		     .kind = is_operator ? FRAME_OPERATOR : FRAME_RANGE,
+		     .since_ns = record->time_ns,
+		     .thread = map_obtain(&ranges->threads, &record->tid, struct range_thread),
+	     },
+	     ranges->name);
 	map_obtain(&ranges->pthreads, &record->pthread, struct known_pthread)->inner_tid =
 		record->tid;
 	return true;
@@ -115,7 +127,7 @@ static void end_range(struct join_process *process, struct open_slot *slot, uint
 
 	held->until_ns = held->range.end_ns = end_ns;
 	held->range.tid = outer_tid(process, held->range.tid);
-	held->shown = shown;
+	held->shown = shown && held->kind != FRAME_UNKNOWN_RANGES;
 	entry_append(process->join, ENTRY_RANGE, process)->range = held;
 	map_delete(&process->ranges.open, slot);
 }
@@ -123,6 +135,7 @@ static void end_range(struct join_process *process, struct open_slot *slot, uint
 static bool take_close(struct join_process *process, const struct agent_range *record)
 {
 	struct open_slot *slot = map_find(&process->ranges.open, &record->id);
+	struct held_range unknown;
 
 	if (!is_on_our_clock(process, record->time_ns) ||
 	    record->time_ns < time_since(process->agent_expected_ns, TIME_SLACK_NS))
@@ -132,7 +145,13 @@ static bool take_close(struct join_process *process, const struct agent_range *r
 	slot->held->range.flags |= (record->flags & AGENT_RANGE_OVERLAPS ? RANGE_OVERLAPS : 0) |
 				   (record->flags & AGENT_RANGE_UNFINISHED ? RANGE_UNFINISHED : 0);
 	process->ranges.lost += !!(record->flags & AGENT_RANGE_GIVEN_UP);
+	unknown = (struct held_range){ .range.start_ns = slot->held->range.start_ns,
+				       .kind = FRAME_UNKNOWN_RANGES,
+				       .since_ns = record->time_ns,
+				       .thread = slot->held->thread };
 	end_range(process, slot, record->time_ns, !(record->flags & AGENT_RANGE_GIVEN_UP));
+	if (record->flags & AGENT_RANGE_END_FOLLOWS)
+		hold(&process->ranges, record->id, unknown, UNKNOWN_RANGES);
 	return true;
 }
 
@@ -147,10 +166,23 @@ static bool take_record(struct join_process *process, const struct agent_record 
 
 void ranges_take_record(struct join_process *process, const struct agent_record *record)
 {
+	process->ranges.in_use = true;
 	if (process->ranges.broken)
 		process->ranges.lost += record->type != AGENT_RECORD_RANGE_NAME;
 	else if (!take_record(process, record))
 		process->ranges.broken = ++process->damaged;
+}
+
+static void note_gap(struct ranges *ranges)
+{
+	struct range_gap gap = { ranges->known_until_ns,
+				 ranges->broken ? TIME_NEVER : clock_now_ns() };
+	struct range_gap *last = ranges->gaps.count ? array_last(&ranges->gaps) : NULL;
+
+	if (last && (last->until_ns >= gap.from_ns || ranges->gaps.count == GAPS_MAX))
+		last->until_ns = gap.until_ns;
+	else
+		array_push(&ranges->gaps, gap);
 }
 
 /* The loss came after the last complete report, and may have been any range's end. */
@@ -161,6 +193,7 @@ static void distrust_all(struct join_process *process)
 	struct held_range *held;
 	struct open_slot *slot;
 
+	note_gap(ranges);
 	map_each(slot, &ranges->open)
 		end_range(process, slot, ranges->known_until_ns, false);
 	map_each(thread, &ranges->threads) {
@@ -175,6 +208,7 @@ void ranges_take_report(struct join_process *process, const struct agent_report 
 	struct ranges *ranges = &process->ranges;
 
 	ranges->broken |= damaged;
+	ranges->in_use |= report->ranges_dropped != 0;
 	if (report->ranges_dropped || damaged)
 		distrust_all(process);
 	if (complete)
@@ -212,34 +246,24 @@ static void unlist(struct held_range *held)
 		TAILQ_REMOVE(&thread->ranges, held, link);
 }
 
-static uint32_t fold_numbers(struct definer *definer, uint32_t name)
-{
-	const char *text = string_pool_text(&definer->strings, name);
-	char folded[AGENT_RANGE_NAME_MAX + 1];
-	size_t length = 0;
-
-	for (; *text; text++) {
-		if (!isdigit((unsigned char)text[0]))
-			folded[length++] = *text;
-		else if (!isdigit((unsigned char)text[1]))
-			folded[length++] = '#';
-	}
-	folded[length] = '\0';
-	return definer_string(definer, folded);
-}
-
 static uint32_t frame_name_of(struct join_process *process, struct held_range *held)
 {
+	struct definer *definer = &process->join->definer;
 	struct ranges *ranges = &process->ranges;
 
-	if (held->frame_name)
-		return held->frame_name;
-	if (map_count(&ranges->rooted) < FRAMES_BEFORE_FOLDING)
-		map_obtain(&ranges->names, &held->range.name, uint32_t);
-	held->frame_name = map_find(&ranges->names, &held->range.name) ?
-				   held->range.name :
-				   fold_numbers(&process->join->definer, held->range.name);
+	if (held->kind == FRAME_UNKNOWN_RANGES)
+		return definer_string(definer, held->name);
+	if (!held->frame_name)
+		held->frame_name = range_names_for_stack(&ranges->names, definer, held->name,
+							 map_count(&ranges->rooted));
 	return held->frame_name;
+}
+
+static uint32_t unknown_ranges_frame(struct definer *definer)
+{
+	return definer_frame(definer,
+			     (struct frame){ .kind = FRAME_UNKNOWN_RANGES,
+					     .function = definer_string(definer, UNKNOWN_RANGES) });
 }
 
 /* The same frames with another outermost caller. */
@@ -300,7 +324,7 @@ static uint32_t add_frames(struct join_process *process, uint32_t root, uint32_t
 	count = ranges->enclosing.count;
 	if (count && map_count(&ranges->rooted) >= FRAMES_MAX) {
 		ranges->lost++;
-		return 0;
+		return unknown_ranges_frame(&process->join->definer);
 	}
 	for (size_t i = count - MIN(count, ENCLOSING_MAX); i < count; i++) {
 		struct held_range *held = ranges->enclosing.items[i];
@@ -313,20 +337,53 @@ static uint32_t add_frames(struct join_process *process, uint32_t root, uint32_t
 	return root;
 }
 
-uint32_t ranges_enclose(struct join_process *process, uint32_t inner_tid, uint64_t waiter,
-			uint64_t time_ns, uint32_t stack)
+static bool is_in_gap(struct ranges *ranges, uint64_t time_ns)
+{
+	while (ranges->gaps.count && ranges->gaps.items[0].until_ns <= time_ns) {
+		array_remove(&ranges->gaps, 0, 1);
+		ranges->gaps_passed++;
+	}
+	return time_ns > ranges->known_until_ns ||
+	       (ranges->gaps.count && ranges->gaps.items[0].from_ns <= time_ns);
+}
+
+/*
+ * After a gap, as after a late start, a thread repeats its ranges at its next NVTX call or logged
+ * CUDA call. Having none, it sends nothing.
+ */
+static bool is_known(struct join_process *process, struct join_thread *thread,
+		     const struct call *call, bool has_ranges)
 {
 	struct ranges *ranges = &process->ranges;
-	const struct known_pthread *lender = waiter ? map_find(&ranges->pthreads, &waiter) : NULL;
-	uint32_t root = 0;
+	uint32_t gaps;
 
-	if (time_ns > ranges->known_until_ns)
-		return stack;
-	/* A thread that has ended leaves its pthread_t to the next, and perhaps a started range. */
-	if (lender && map_find(&process->threads_by_inner_tid, &lender->inner_tid))
-		root = add_frames(process, root, lender->inner_tid, time_ns);
-	root = add_frames(process, root, inner_tid, time_ns);
-	return root ? put_under(ranges, &process->join->definer, root, stack) : stack;
+	if (is_in_gap(ranges, call->start_ns))
+		return has_ranges;
+	gaps = ranges->gaps_passed + process->late;
+	if (has_ranges || (call->flags & CALL_CORRELATED))
+		thread->range_gaps_made_good = gaps;
+	return thread->range_gaps_made_good >= gaps;
+}
+
+uint32_t ranges_enclose(struct join_process *process, struct join_thread *thread, uint64_t waiter,
+			const struct call *call)
+{
+	struct definer *definer = &process->join->definer;
+	struct ranges *ranges = &process->ranges;
+	const struct known_pthread *lender = waiter ? map_find(&ranges->pthreads, &waiter) : NULL;
+	uint32_t lent = 0, root = 0;
+
+	if (!ranges->in_use)
+		return call->stack;
+	if (call->start_ns <= ranges->known_until_ns) {
+		/* A thread that has ended leaves its pthread_t to the next, and perhaps a range. */
+		if (lender && map_find(&process->threads_by_inner_tid, &lender->inner_tid))
+			lent = add_frames(process, 0, lender->inner_tid, call->start_ns);
+		root = add_frames(process, lent, thread->inner_tid, call->start_ns);
+	}
+	if (!is_known(process, thread, call, root != lent))
+		root = unknown_ranges_frame(definer);
+	return root ? put_under(ranges, definer, root, call->stack) : call->stack;
 }
 
 void ranges_emit(struct join_process *process, struct held_range *held)
@@ -341,8 +398,12 @@ void ranges_emit(struct join_process *process, struct held_range *held)
 			(range->end_ns > join->end_ns ? RANGE_UNFINISHED : 0);
 	range->start_ns = MAX(range->start_ns, join->start_ns);
 	range->end_ns = MIN(range->end_ns, join->end_ns);
-	if (held->shown && range->process && range->start_ns <= range->end_ns)
+	if (held->shown && range->process && range->start_ns <= range->end_ns) {
+		range->name =
+			range_names_for_display(&process->ranges.names, &join->definer, held->name,
+						map_count(&process->ranges.rooted));
 		sink_put(join->definer.sink, RANGE, .range = *range);
+	}
 	unlist(held);
 	if (thread && TAILQ_EMPTY(&thread->ranges))
 		map_delete(&process->ranges.threads, thread);
@@ -360,7 +421,8 @@ void ranges_free(struct join_process *process)
 	map_free(&ranges->open);
 	map_free(&ranges->threads);
 	map_free(&ranges->pthreads);
-	map_free(&ranges->names);
+	range_names_free(&ranges->names);
+	array_free(&ranges->gaps);
 	map_free(&ranges->rooted);
 	array_free(&ranges->enclosing);
 }

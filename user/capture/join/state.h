@@ -75,7 +75,8 @@ struct join_thread {
 	uint32_t stack_serial; /* of its last PROBE_STACK */
 	struct resolved_stack stack;
 	struct runtime_launch runtime_launch;
-	struct entry *latest;			      /* its last call, while that is still held */
+	uint32_t range_gaps_made_good; /* how many there had been when its ranges were last known */
+	struct entry *latest;	       /* its last call, while that is still held */
 	struct entry *first_unlogged, *last_unlogged; /* calls that a log record may yet claim */
 	struct thread_contexts contexts;
 };

@@ -12,6 +12,8 @@ static const char *reason_key(enum grouping by, enum subject subject)
 		return "before_trace";
 	case SUBJECT_WORK_WITHOUT_LAUNCH:
 		return "no_launch";
+	case SUBJECT_UNKNOWN_RANGE:
+		return "unknown_range";
 	default:
 		return part_keys[subject];
 	}

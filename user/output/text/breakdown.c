@@ -231,11 +231,15 @@ static void print_table(struct table *table, const struct breakdown *breakdown, 
 }
 
 /* Ranges and operators stand in for lines, but the user asked for lines. */
-static bool has_any_named(const struct catalog *catalog, const struct breakdown *breakdown)
+static bool may_have_named(const struct catalog *catalog, const struct breakdown *breakdown)
 {
 	for (size_t i = 0; i < breakdown->named_count; i++) {
 		if (breakdown->by != BY_LINE ||
 		    catalog_site(catalog, breakdown->rows.items[i].key.id)->file)
+			return true;
+	}
+	array_each(row, &breakdown->rows) {
+		if (row->key.is_rest && row->key.subject == SUBJECT_UNKNOWN_RANGE)
 			return true;
 	}
 	return false;
@@ -259,7 +263,7 @@ void text_breakdown_print(struct page *page, const struct output_context *contex
 	} else if (breakdown.rows.count) {
 		print_table(&table, &breakdown, context->top);
 		print_legend(&table, process);
-		if (!has_any_named(table.catalog, &breakdown) && groupings[table.by].if_none)
+		if (!may_have_named(table.catalog, &breakdown) && groupings[table.by].if_none)
 			page_paragraph(page, INK_WARNING, 0, "%s", groupings[table.by].if_none);
 	}
 	breakdown_free(&breakdown);
