@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "agent_channel.h"
 #include "base/text.h"
+#include "capture/join/range_names.h"
 #include "capture/probes/probe_sites.h"
 #include "model/kernel_name.h"
 #include "model/label.h"
@@ -143,6 +145,23 @@ static void fuzz_library(uint8_t variant, const uint8_t *data, size_t size)
 	map_free(&binaries.open);
 }
 
+/* The variant picks how far its folding goes. */
+static void check_range_name(uint8_t variant, const char *name)
+{
+	char *cut = strndup(name, AGENT_RANGE_NAME_MAX);
+	struct checked_sink checked = { { put }, { .started = true } };
+	struct definer definer = { .sink = &checked.sink };
+	struct range_names names = { 0 };
+	uint32_t id = range_names_for_stack(&names, &definer, cut, (size_t)variant << 10);
+
+	require(strlen(string_pool_text(&definer.strings, id)) <= strlen(cut) + 1);
+	require(range_names_for_stack(&names, &definer, cut, SIZE_MAX) == id);
+	range_names_free(&names);
+	definer_free(&definer);
+	validator_free(&checked.validator);
+	free(cut);
+}
+
 static void fuzz_name(uint8_t variant, const uint8_t *data, size_t size)
 {
 	char *name = strndup((const char *)data, size), *demangled = kernel_name_demangle(name);
@@ -154,6 +173,7 @@ static void fuzz_name(uint8_t variant, const uint8_t *data, size_t size)
 	require(is_plain_text(shortened, text_prefix_length(shortened, variant)));
 	require(label_plain_length(name, &is_operator) <= strlen(name));
 	kernel_name_mentions(name, plain);
+	check_range_name(variant, name);
 	free(plain);
 	free(shortened);
 	free(printable);

@@ -21,7 +21,7 @@ def repeat(step):
     return count
 
 
-def torch_profiler():
+def torch_profiler(rounds="1"):
     """Prints how many kernels it launched under the profiler, and how many that saw."""
     import torch
 
@@ -32,13 +32,18 @@ def torch_profiler():
         torch.cuda.synchronize()
         time.sleep(0.01)
 
-    print("ready", flush=True)
-    repeat(step)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        print("profiling", flush=True)
-        launched = repeat(step)
     on_device = torch.autograd.DeviceType.CUDA
-    print(launched, sum(event.device_type == on_device for event in profile.events()))
+    print("ready", flush=True)
+    for number in range(int(rounds)):
+        repeat(step)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            print(f"profiling {number}", flush=True)
+            launched = repeat(step)
+        seen = sum(event.device_type == on_device for event in profile.events())
+        # The teardown waits for a CUDA call. After it there is nothing to flush.
+        while os.environ.get("TEARDOWN_CUPTI") and not ctypes.CDLL(None).cuptiActivityFlushAll(0):
+            step()
+        print(f"round {number}:", launched, seen, flush=True)
 
 
 class Profiler:

@@ -119,9 +119,26 @@ def test_torch_profiler_under_a_traced_command_sees_every_kernel(
     tracer.expect("profiling")
     let_run(tracer.pid)
     stdout, stderr = tracer.finish()
-    launched, profiled = map(int, stdout.splitlines()[2].split())
+    launched, profiled = map(int, stdout.splitlines()[2].split()[-2:])
     assert profiled == launched > 0
     assert stderr.count("gputrace-bpf: warning") == 1 and GAVE_WAY in stderr
     (process,) = read_report(output)["processes"]
     assert process["device_ops"] > 0
     assert len(process["waits"]) > launched
+
+
+@pytest.mark.torch
+def test_torch_profiler_that_tears_cupti_down_takes_turns_with_traces(start, attach, torch_python):
+    command = other_tool("torch_profiler", 2, python=torch_python)
+    job = start(command, env=WITH_AGENT | {"TEARDOWN_CUPTI": 1}).expect("ready")
+    for number in range(2):
+        tracer = attach(job, "--no-stacks")
+        job.proceed()
+        tracer.expect(GAVE_WAY, on="stderr")
+        job.expect(f"profiling {number}")
+        os.kill(tracer.pid, signal.SIGINT)
+        tracer.finish()
+        job.proceed()
+        job.expect(f"round {number}:")
+    rounds = [line.split() for line in job.finish()[0].splitlines() if line.startswith("round")]
+    assert [launched == seen for *_, launched, seen in rounds] == [True, True]

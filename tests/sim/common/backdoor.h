@@ -105,6 +105,7 @@ struct tool {
 	void (*enter)(struct api_call *call);
 	void (*exit)(struct api_call *call);
 	void (*record)(struct activity *activity);
+	void (*runtime_exit)(void);
 };
 
 struct backdoor {

@@ -19,6 +19,7 @@ struct CUpti_Subscriber_st {
 	void *data;
 	atomic_bool driver_enabled[ID_COUNT];
 	atomic_bool state_enabled[CUPTI_CBID_STATE_SIZE];
+	atomic_bool runtime_enabled;
 };
 
 static const struct enum_name driver_names[] = {
@@ -112,6 +113,17 @@ void callbacks_exit(struct api_call *call)
 		notify(client, call, false);
 }
 
+/* It names no function. torch.profiler only needs some exit to finalize from. */
+void callbacks_runtime_exit(void)
+{
+	CUpti_CallbackData data = { .callbackSite = CUPTI_API_EXIT };
+	CUpti_SubscriberHandle client = subscriber;
+
+	if (client && client->function && client->runtime_enabled)
+		CALL_CLIENT(IN_API_EXIT,
+			    client->function(client->data, CUPTI_CB_DOMAIN_RUNTIME_API, 0, &data));
+}
+
 void callbacks_report_fatal_error(void)
 {
 	CUpti_StateData data = { .notification = { CUPTI_ERROR_UNKNOWN, "simulated fatal error" } };
@@ -141,7 +153,7 @@ static CUptiResult find_switches(CUpti_SubscriberHandle handle, CUpti_CallbackDo
 		*count = ARRAY_SIZE(handle->driver_enabled);
 		return CUPTI_SUCCESS;
 	}
-	/* torch.profiler asks for these, and works without their ever being called. */
+	/* torch.profiler asks for some of these, and works without their ever being called. */
 	if (domain == CUPTI_CB_DOMAIN_RESOURCE || domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
 		static atomic_bool ignored[CUPTI_DRIVER_TRACE_CBID_SIZE];
 
@@ -184,6 +196,8 @@ EXPORTED CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle h
 	error = find_switches(handle, domain, &switches, &count);
 	for (size_t id = 1; !error && id < count; id++)
 		switches[id] = enable;
+	if (!error && domain == CUPTI_CB_DOMAIN_RUNTIME_API)
+		handle->runtime_enabled = enable;
 	return error;
 }
 

@@ -11,8 +11,8 @@ static const struct enum_name result_names[] = {
 #include "cupti_results.inc"
 };
 
-static const struct tool tool = { callbacks_want, callbacks_enter, callbacks_exit,
-				  activity_record };
+static const struct tool tool = { callbacks_want, callbacks_enter, callbacks_exit, activity_record,
+				  callbacks_runtime_exit };
 
 static atomic_bool attached, refused, inherited;
 

@@ -52,6 +52,7 @@ void callbacks_reset(void);
 bool callbacks_want(const struct api_call *call);
 void callbacks_enter(struct api_call *call);
 void callbacks_exit(struct api_call *call);
+void callbacks_runtime_exit(void);
 void callbacks_report_fatal_error(void);
 
 /* activity.c */

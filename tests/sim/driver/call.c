@@ -41,7 +41,10 @@ void runtime_call_enter(void)
 
 void runtime_call_exit(void)
 {
-	thread.runtime_depth--;
+	const struct tool *tool = attached_tool;
+
+	if (--thread.runtime_depth == 0 && tool)
+		tool->runtime_exit();
 }
 
 /* Host functions may not call CUDA. */

@@ -8,6 +8,8 @@
 #define SHOWN_BYTES_MAX (16 << 20)
 /* What a string takes beside its text. */
 #define STRING_OVERHEAD 48
+/* With no stacks a range is a site, which costs the analysis far more than a frame. */
+#define FRAMES_PER_NAME 4
 #define HEX_LETTERS "abcdefABCDEF"
 
 static size_t span_of(const char *text, int (*belongs)(int letter))
@@ -52,7 +54,7 @@ static void keep_first_word(char *folded, const char *text)
 	stpcpy(mempcpy(folded, text, letters), !text[letters] ? "" : letters ? " #" : "#");
 }
 
-/* Each takes new names until the process has so many names or frames. */
+/* Each takes new names until the process has so many frames. */
 static const struct {
 	void (*fold)(char *folded, const char *text);
 	size_t limit;
@@ -65,7 +67,7 @@ static const struct {
 uint32_t range_names_for_stack(struct range_names *names, struct definer *definer, const char *text,
 			       size_t frames)
 {
-	size_t used = MAX(frames, map_count(&names->in_stacks));
+	size_t used = MAX(frames, FRAMES_PER_NAME * map_count(&names->in_stacks));
 	char folded[AGENT_RANGE_NAME_MAX + sizeof(" #")];
 
 	for (size_t i = 0; i < LENGTH_OF(foldings); i++) {
