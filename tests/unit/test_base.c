@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "base/array.h"
+#include "base/fifo.h"
 #include "base/heap.h"
 #include "base/map.h"
 #include "base/text.h"
@@ -119,6 +120,28 @@ static void bisection_counts_what_comes_before(void **state)
 	array_free(&pairs);
 }
 
+static void a_fifo_keeps_its_order_and_reuses_its_memory(void **state)
+{
+	FIFO(int) fifo = { 0 };
+	int next_out = 0;
+
+	assert_null(fifo_oldest(&fifo));
+	for (int i = 0; i < 10000; i++) {
+		fifo_push(&fifo, i);
+		assert_int_equal(*fifo_newest(&fifo), i);
+		assert_int_equal(*fifo_at(&fifo, i - next_out), i);
+		if (i % 7 == 6) {
+			assert_int_equal(fifo_pop(&fifo), next_out);
+			fifo_drop(&fifo, fifo_length(&fifo) - i % 3);
+			next_out = i + 1 - i % 3;
+		}
+	}
+	assert_true(fifo.capacity < 64);
+	fifo_drop(&fifo, fifo_length(&fifo));
+	assert_null(fifo_newest(&fifo));
+	fifo_free(&fifo);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -128,6 +151,7 @@ int main(void)
 		cmocka_unit_test(only_controls_and_broken_utf8_are_escaped),
 		cmocka_unit_test(a_prefix_never_splits_a_wide_character),
 		cmocka_unit_test(bisection_counts_what_comes_before),
+		cmocka_unit_test(a_fifo_keeps_its_order_and_reuses_its_memory),
 		cmocka_unit_test(the_heap_gives_what_is_due_in_order),
 		cmocka_unit_test(a_map_survives_deletion_while_it_is_walked),
 	};

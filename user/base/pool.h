@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/array.h"
+#include "base/fifo.h"
 
 #if defined(__SANITIZE_ADDRESS__)
 #define POOL_SPARE_MAX 0
@@ -20,36 +20,30 @@
 
 /* The oldest is reused first, so a queue's objects keep their order in memory. */
 struct pool {
-	ARRAY(void *) spare;
-	size_t taken;
+	FIFO(void *) spare;
 };
 
 /* The object is not initialised. */
 static inline void *pool_take(struct pool *pool, size_t size)
 {
-	if (pool->taken == pool->spare.count)
+	if (!fifo_length(&pool->spare))
 		return alloc_resize(NULL, 1, size);
-	if (pool->taken + 1 < pool->spare.count)
-		prefetch(pool->spare.items[pool->taken + 1], size);
-	return pool->spare.items[pool->taken++];
+	if (fifo_length(&pool->spare) > 1)
+		prefetch(*fifo_at(&pool->spare, 1), size);
+	return fifo_pop(&pool->spare);
 }
 
 static inline void pool_give(struct pool *pool, void *object)
 {
-	if (pool->taken > pool->spare.count / 2) {
-		array_remove(&pool->spare, 0, pool->taken);
-		pool->taken = 0;
-	}
-	if (pool->spare.count - pool->taken == POOL_SPARE_MAX)
+	if (fifo_length(&pool->spare) == POOL_SPARE_MAX)
 		free(object);
 	else
-		array_push(&pool->spare, object);
+		fifo_push(&pool->spare, object);
 }
 
 static inline void pool_free(struct pool *pool)
 {
-	while (pool->taken < pool->spare.count)
-		free(pool->spare.items[pool->taken++]);
-	array_free(&pool->spare);
-	pool->taken = 0;
+	while (fifo_length(&pool->spare))
+		free(fifo_pop(&pool->spare));
+	fifo_free(&pool->spare);
 }

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Typed first-in, first-out queues. All zero is an empty one. The items lie side by side, oldest
+ * first, so they can be indexed and bisected. Only a push moves them.
+ */
+#pragma once
+
+#include "base/array.h"
+
+/* An array whose first `taken` items are gone. */
+#define FIFO(type)                             \
+	struct {                               \
+		type *items;                   \
+		size_t count, capacity, taken; \
+	}
+
+#define fifo_length(fifo) ((fifo)->count - (fifo)->taken)
+/* Index 0 is the oldest. */
+#define fifo_at(fifo, index) (&(fifo)->items[(fifo)->taken + (index)])
+/* Each is NULL if it is empty. */
+#define fifo_oldest(fifo) (fifo_length(fifo) ? fifo_at(fifo, 0) : NULL)
+#define fifo_newest(fifo) (fifo_length(fifo) ? array_last(fifo) : NULL)
+
+#define fifo_push(fifo, ...)                                  \
+	do {                                                  \
+		if ((fifo)->taken > (fifo)->count / 2) {      \
+			array_remove(fifo, 0, (fifo)->taken); \
+			(fifo)->taken = 0;                    \
+		}                                             \
+		array_push(fifo, __VA_ARGS__);                \
+	} while (0)
+
+/* There must be so many. */
+#define fifo_pop(fifo) ((fifo)->items[(fifo)->taken++])
+#define fifo_drop(fifo, length) ((fifo)->taken += (length))
+
+#define fifo_free(fifo)            \
+	do {                       \
+		array_free(fifo);  \
+		(fifo)->taken = 0; \
+	} while (0)
