@@ -4,6 +4,7 @@
  * size of its shape column, and both columns. A bare chunk is given its checksums and compression
  * here, and is mutated mostly record by record.
  */
+#include "model/fields.h"
 #include "recording/chunk.h"
 #include "recording/reader.h"
 #include "support/fuzz.h"
@@ -74,20 +75,13 @@ static void *own_copy(struct records *records, const void *bytes, size_t size, s
 		      *array_last(&records->owned);
 }
 
-static const char **text_of(struct record *record)
-{
-	return record->type == RECORD_STRING	  ? &record->string.text :
-	       record->type == RECORD_SOURCE_LINE ? &record->source_line.text :
-						    NULL;
-}
-
 static void decode(struct records *records, const uint8_t *data, size_t size)
 {
 	struct codec codec = codec_of(data, size);
 	struct record record;
 
 	while (codec.shape.read < codec.shape.bytes.count && codec_decode(&codec, &record)) {
-		const char **text = text_of(&record);
+		const char **text = record_text(&record);
 
 		if (text)
 			*text = own_copy(records, *text, strlen(*text), 1);
@@ -140,7 +134,7 @@ static void mutate_call(struct records *records, struct call *call)
 
 static void mutate_record(struct records *records, struct record *record)
 {
-	const char **text = text_of(record);
+	const char **text = record_text(record);
 
 	if (text) {
 		size_t length = strlen(*text), room = 32;

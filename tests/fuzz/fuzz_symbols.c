@@ -85,7 +85,7 @@ static void fuzz_python_memory(uint8_t variant, const uint8_t *data, size_t size
 	send_excerpt(stacks, EXCERPT_PART, data, MIN(size, PYTHON_PAGE));
 	send_excerpt(stacks, EXCERPT_END, data, 0);
 	event = event_of(&stack, sizeof(stack), data + size - frames_size, frames_size);
-	require(python_stacks_resolve(stacks, event).frame <= checked.validator.frames);
+	require(python_stacks_resolve(stacks, event).frame <= checked.validator.defined[ID_FRAME]);
 	free(event);
 	python_stacks_free(stacks);
 	definer_free(&definer);

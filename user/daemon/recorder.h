@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The flight recorder: the latest of a live stream of records, compressed in memory. Each process
- * has a lane that ages by its own calls, so a hung process keeps what led up to its hang. At the
- * cap the largest lane gives way, so a busy process does not push a quiet one out.
+ * has a history that ages by its own calls, so a hung process keeps what led up to its hang. At the
+ * cap the largest history gives way, so a busy process does not push a quiet one out.
  */
 #pragma once
 

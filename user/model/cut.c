@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/cut.h"
 
-#include "base/array.h"
-#include "base/clock.h"
+#include "model/fields.h"
 
 struct cut {
 	struct sink sink;
@@ -25,11 +24,6 @@ static uint64_t clamp_time(const struct cut *cut, uint64_t time_ns)
 static bool is_wanted(struct cut *cut, uint32_t process)
 {
 	return *array_at(&cut->wanted, process);
-}
-
-static bool is_inside(const struct cut *cut, uint64_t time_ns)
-{
-	return time_ns >= cut->from_ns && time_ns < cut->to_ns;
 }
 
 static void adjust_process(struct cut *cut, struct process *process)
@@ -55,76 +49,57 @@ static void keep_running_ops(struct cut *cut, const struct call *call)
 	}
 }
 
-static bool adjust_call(struct cut *cut, struct call *call)
+static bool is_of_wanted(struct cut *cut, const struct record_extent *extent)
 {
-	cut->now_ns = MAX(cut->now_ns, call->start_ns);
-	if (!is_wanted(cut, call->process) || call->start_ns >= cut->to_ns)
-		return false;
-	if (call->start_ns < cut->from_ns) {
-		keep_running_ops(cut, call);
-		return false;
-	}
-	if (call->end_ns > cut->to_ns) {
-		call->end_ns = cut->to_ns;
-		call->flags |= CALL_UNFINISHED;
-	}
-	return true;
+	uint32_t process = extent->process ?: array_get(&cut->gpu_owner, extent->gpu);
+
+	return !process || is_wanted(cut, process);
 }
 
-static bool adjust_range(struct cut *cut, struct range *range)
-{
-	if (!is_wanted(cut, range->process) || range->start_ns >= cut->to_ns ||
-	    range->end_ns < cut->from_ns)
-		return false;
-	/* Those cut to one start may not come outermost first. */
-	range->flags |= (range->start_ns < cut->from_ns ? RANGE_OVERLAPS : 0) |
-			(range->end_ns > cut->to_ns ? RANGE_UNFINISHED : 0);
-	range->start_ns = clamp_time(cut, range->start_ns);
-	range->end_ns = clamp_time(cut, range->end_ns);
-	return true;
-}
-
-/* Fits a record to the cut, and returns whether it stays. */
-static bool adjust(struct cut *cut, struct record *record)
+static void adjust_definition(struct cut *cut, struct record *record)
 {
 	switch (record->type) {
 	case RECORD_TRACE:
 		if (record->trace.start_unix_ns)
 			record->trace.start_unix_ns += cut->from_ns - record->trace.start_ns;
 		record->trace.start_ns = cut->from_ns;
-		return true;
+		break;
 	case RECORD_PROCESS:
 		adjust_process(cut, &record->process);
-		return true;
+		break;
 	case RECORD_GPU:
 		*array_at(&cut->gpu_owner, record->gpu.id) = record->gpu.process;
-		return true;
+		break;
 	case RECORD_STREAM:
 		if ((cut->selection.from_ns || cut->origin_comes_later) &&
 		    cut->now_ns < cut->from_ns)
 			record->stream.seen_created = false;
-		return true;
-	case RECORD_CALL:
-		return adjust_call(cut, &record->call);
-	case RECORD_OP:
-		return is_wanted(cut, *array_at(&cut->gpu_owner, record->op.gpu)) &&
-		       record->op.end_ns >= cut->from_ns && record->op.start_ns < cut->to_ns;
-	case RECORD_RANGE:
-		return adjust_range(cut, &record->range);
-	case RECORD_EVIDENCE:
-		return is_wanted(cut, record->evidence.process);
-	case RECORD_LOSS:
-		return record->loss.time_ns >= cut->from_ns &&
-		       (!record->loss.process || is_wanted(cut, record->loss.process));
-	case RECORD_PROGRESS:
-		cut->now_ns = MAX(cut->now_ns, record->time_ns);
-		return is_inside(cut, record->time_ns);
-	case RECORD_END:
-		record->time_ns = clamp_time(cut, record->time_ns);
-		return true;
+		break;
 	default:
+		break;
+	}
+}
+
+/* Fits a record to the cut, and returns whether it stays. */
+static bool adjust(struct cut *cut, struct record *record)
+{
+	struct record_extent extent = record_extent(record);
+
+	if (extent.cut == CUT_AS_DEFINITION) {
+		adjust_definition(cut, record);
 		return true;
 	}
+	if (extent.ordered)
+		cut->now_ns = MAX(cut->now_ns, extent.start_ns);
+	if (!is_of_wanted(cut, &extent))
+		return false;
+	if (record->type == RECORD_CALL && extent.start_ns < cut->from_ns) {
+		keep_running_ops(cut, &record->call);
+		return false;
+	}
+	if (record->type == RECORD_END)
+		record->time_ns = clamp_time(cut, record->time_ns);
+	return record_cut(record, cut->from_ns, cut->to_ns);
 }
 
 static void forward(struct cut *cut, struct record record)
@@ -133,21 +108,13 @@ static void forward(struct cut *cut, struct record record)
 		cut->next->put(cut->next, &record);
 }
 
-/* The text that a record only borrows, or NULL. */
-static const char **text_of(struct record *record)
-{
-	if (record->type == RECORD_SOURCE_LINE)
-		return &record->source_line.text;
-	return record->type == RECORD_STRING ? &record->string.text : NULL;
-}
-
 static void release_held(struct cut *cut)
 {
 	array_each(record, &cut->held) {
 		if (cut->anchored)
 			forward(cut, *record);
-		if (text_of(record))
-			free((char *)*text_of(record));
+		if (record_text(record))
+			free((char *)*record_text(record));
 	}
 	array_free(&cut->held);
 }
@@ -172,11 +139,11 @@ static void cut_put(struct sink *sink, const struct record *record)
 
 	if (cut->anchored) {
 		forward(cut, *record);
-	} else if (record->type < RECORD_CALL) {
+	} else if (record_extent(record).cut == CUT_AS_DEFINITION) {
 		const char **text;
 
 		array_push(&cut->held, *record);
-		text = text_of(array_last(&cut->held));
+		text = record_text(array_last(&cut->held));
 		if (text)
 			*text = alloc_string(*text);
 	}

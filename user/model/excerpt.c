@@ -1,86 +1,93 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/excerpt.h"
 
-static uint32_t *new_id(struct new_ids *ids, uint32_t old_id)
+#include "model/catalog.h"
+#include "model/definer.h"
+#include "model/fields.h"
+
+struct excerpt {
+	struct renumbering renumbering;
+	const struct catalog *catalog;
+	struct definer definer;
+	ARRAY(uint32_t) new_ids[ID_KIND_COUNT]; /* by old id; 0 until defined */
+	struct map threads;
+	ARRAY(uint32_t) undefined_frames;
+};
+
+static struct record renumbered(struct excerpt *excerpt, struct record record)
 {
-	return array_at(&ids->by_old_id, old_id);
+	record_renumber(&record, &excerpt->renumbering);
+	return record;
 }
 
-static void renumber_string(struct excerpt *excerpt, uint32_t *string)
+static uint32_t define_frame(struct excerpt *excerpt, uint32_t old_id)
 {
-	uint32_t *id = new_id(&excerpt->strings, *string);
+	const struct frame *old = catalog_frame(excerpt->catalog, old_id);
+	const char *source = catalog_source(excerpt->catalog,
+					    &(struct site){ .file = old->file, .line = old->line });
+	struct frame frame =
+		renumbered(excerpt, (struct record){ RECORD_FRAME, .frame = *old }).frame;
+	uint32_t id = definer_frame(&excerpt->definer, frame);
 
-	if (*string && !*id)
-		*id = definer_string(&excerpt->definer, catalog_text(excerpt->catalog, *string));
-	*string = *id;
-}
-
-static void renumber_process(struct excerpt *excerpt, uint32_t *process)
-{
-	*process = *new_id(&excerpt->processes, *process);
-}
-
-static void define_frame(struct excerpt *excerpt, uint32_t old_id)
-{
-	struct frame frame = *catalog_frame(excerpt->catalog, old_id);
-	const char *source = catalog_source(
-		excerpt->catalog, &(struct site){ .file = frame.file, .line = frame.line });
-
-	frame.caller = *new_id(&excerpt->frames, frame.caller);
-	renumber_string(excerpt, &frame.function);
-	renumber_string(excerpt, &frame.file);
-	*new_id(&excerpt->frames, old_id) = definer_frame(&excerpt->definer, frame);
 	if (source)
 		sink_put(excerpt->definer.sink, SOURCE_LINE,
 			 .source_line = { frame.file, frame.line, source });
+	return *array_at(&excerpt->new_ids[ID_FRAME], old_id) = id;
 }
 
-static void renumber_stack(struct excerpt *excerpt, uint32_t *stack)
+/* From the outermost frame in, since a stack may be too deep for recursion. */
+static uint32_t define_stack(struct excerpt *excerpt, uint32_t stack)
 {
-	for (uint32_t id = *stack; id && !*new_id(&excerpt->frames, id);
-	     id = catalog_frame(excerpt->catalog, id)->caller)
-		array_push(&excerpt->undefined_frames, id);
+	uint32_t id = 0;
+
+	for (; stack && !array_get(&excerpt->new_ids[ID_FRAME], stack);
+	     stack = catalog_frame(excerpt->catalog, stack)->caller)
+		array_push(&excerpt->undefined_frames, stack);
 	while (excerpt->undefined_frames.count)
-		define_frame(excerpt,
-			     excerpt->undefined_frames.items[--excerpt->undefined_frames.count]);
-	*stack = *new_id(&excerpt->frames, *stack);
+		id = define_frame(
+			excerpt,
+			excerpt->undefined_frames.items[--excerpt->undefined_frames.count]);
+	return id;
 }
 
-static void renumber_stream(struct excerpt *excerpt, uint32_t *stream)
+static uint32_t define_stream(struct excerpt *excerpt, uint32_t old_id)
 {
-	uint32_t *id = new_id(&excerpt->streams, *stream);
+	struct record old = { RECORD_STREAM, .stream = *catalog_stream(excerpt->catalog, old_id) };
+	struct stream stream = renumbered(excerpt, old).stream;
 
-	if (*stream && !*id) {
-		struct stream definition = *catalog_stream(excerpt->catalog, *stream);
-
-		definition.id = 0;
-		/* Its first work may not be in the excerpt. */
-		definition.seen_created = false;
-		renumber_process(excerpt, &definition.process);
-		definer_stream(&excerpt->definer, &definition);
-		*id = definition.id;
-	}
-	*stream = *id;
+	stream.id = 0;
+	/* Its first work may not be in the excerpt. */
+	stream.seen_created = false;
+	definer_stream(&excerpt->definer, &stream);
+	return stream.id;
 }
 
-static void renumber_op(struct excerpt *excerpt, struct op *op)
+static uint32_t define_gpu(struct excerpt *excerpt, uint32_t old_id)
 {
-	uint32_t *id = new_id(&excerpt->gpus, op->gpu);
+	struct record old = { RECORD_GPU, .gpu = *catalog_gpu(excerpt->catalog, old_id) };
 
-	if (!*id) {
-		struct gpu gpu = *catalog_gpu(excerpt->catalog, op->gpu);
-
-		renumber_process(excerpt, &gpu.process);
-		renumber_string(excerpt, &gpu.uuid);
-		*id = definer_gpu(&excerpt->definer, gpu);
-	}
-	op->gpu = *id;
-	renumber_string(excerpt, &op->name);
-	renumber_stream(excerpt, &op->stream);
+	return definer_gpu(&excerpt->definer, renumbered(excerpt, old).gpu);
 }
 
-static void define_thread(struct excerpt *excerpt, uint32_t process, uint32_t tid)
+static uint32_t new_id(struct renumbering *renumbering, enum id_kind kind, uint32_t old_id)
 {
+	struct excerpt *excerpt = container_of(renumbering, struct excerpt, renumbering);
+	uint32_t id = array_get(&excerpt->new_ids[kind], old_id);
+
+	if (id || kind == ID_PROCESS)
+		return id;
+	if (kind == ID_STRING)
+		id = definer_string(&excerpt->definer, catalog_text(excerpt->catalog, old_id));
+	else if (kind == ID_FRAME)
+		id = define_stack(excerpt, old_id);
+	else
+		id = kind == ID_GPU ? define_gpu(excerpt, old_id) : define_stream(excerpt, old_id);
+	return *array_at(&excerpt->new_ids[kind], old_id) = id;
+}
+
+static void define_thread(struct renumbering *renumbering, uint32_t process, uint32_t tid)
+{
+	struct excerpt *excerpt = container_of(renumbering, struct excerpt, renumbering);
 	uint64_t key = (uint64_t)process << 32 | tid;
 	const char *name;
 
@@ -88,89 +95,42 @@ static void define_thread(struct excerpt *excerpt, uint32_t process, uint32_t ti
 		return;
 	map_obtain(&excerpt->threads, &key, uint64_t);
 	name = catalog_thread_name(excerpt->catalog, process, tid);
-	renumber_process(excerpt, &process);
 	if (name)
 		sink_put(excerpt->definer.sink, THREAD,
-			 .thread = { process, tid, definer_string(&excerpt->definer, name) });
+			 .thread = { new_id(renumbering, ID_PROCESS, process), tid,
+				     definer_string(&excerpt->definer, name) });
 }
 
-static void renumber_call(struct excerpt *excerpt, struct call *call)
+struct excerpt *excerpt_new(const struct catalog *catalog, struct sink *sink)
 {
-	define_thread(excerpt, call->process, call->tid);
-	renumber_process(excerpt, &call->process);
-	renumber_string(excerpt, &call->api);
-	renumber_string(excerpt, &call->kernel);
-	renumber_stack(excerpt, &call->stack);
-	renumber_stream(excerpt, &call->stream);
-	excerpt->ops.count = 0;
-	for (uint32_t i = 0; i < call->op_count; i++) {
-		array_push(&excerpt->ops, call->ops[i]);
-		renumber_op(excerpt, array_last(&excerpt->ops));
-	}
-	call->ops = excerpt->ops.items;
-}
+	struct excerpt *excerpt = alloc_new(struct excerpt);
 
-static void renumber_evidence(struct excerpt *excerpt, struct evidence *evidence)
-{
-	define_thread(excerpt, evidence->process, evidence->tid);
-	renumber_process(excerpt, &evidence->process);
-	renumber_string(excerpt, &evidence->api);
-	renumber_string(excerpt, &evidence->kernel);
-	renumber_stack(excerpt, &evidence->stack);
-}
-
-static void put_process(struct excerpt *excerpt, struct process process)
-{
-	uint32_t old_id = process.id;
-
-	renumber_process(excerpt, &process.id);
-	renumber_string(excerpt, &process.name);
-	renumber_string(excerpt, &process.container);
-	renumber_string(excerpt, &process.pod);
-	renumber_string(excerpt, &process.caveat);
-	definer_process(&excerpt->definer, &process);
-	*new_id(&excerpt->processes, old_id) = process.id;
+	*excerpt = (struct excerpt){ { new_id, define_thread }, catalog, { sink } };
+	return excerpt;
 }
 
 void excerpt_put(struct excerpt *excerpt, const struct record *record)
 {
-	struct record copy = *record;
+	struct record copy = renumbered(excerpt, *record);
 
-	switch (record->type) {
-	case RECORD_PROCESS:
-		put_process(excerpt, record->process);
-		return;
-	case RECORD_CALL:
-		renumber_call(excerpt, &copy.call);
-		break;
-	case RECORD_OP:
-		renumber_op(excerpt, &copy.op);
-		break;
-	case RECORD_RANGE:
-		renumber_process(excerpt, &copy.range.process);
-		renumber_string(excerpt, &copy.range.name);
-		break;
-	case RECORD_LOSS:
-		renumber_process(excerpt, &copy.loss.process);
-		break;
-	case RECORD_EVIDENCE:
-		renumber_evidence(excerpt, &copy.evidence);
-		break;
-	default:
-		return;
+	if (copy.type == RECORD_PROCESS) {
+		uint32_t *id = array_at(&excerpt->new_ids[ID_PROCESS], copy.process.id);
+
+		copy.process.id = *id;
+		definer_process(&excerpt->definer, &copy.process);
+		*id = copy.process.id;
+	} else {
+		excerpt->definer.sink->put(excerpt->definer.sink, &copy);
 	}
-	excerpt->definer.sink->put(excerpt->definer.sink, &copy);
 }
 
 void excerpt_free(struct excerpt *excerpt)
 {
-	array_free(&excerpt->strings.by_old_id);
-	array_free(&excerpt->frames.by_old_id);
-	array_free(&excerpt->processes.by_old_id);
-	array_free(&excerpt->gpus.by_old_id);
-	array_free(&excerpt->streams.by_old_id);
-	array_free(&excerpt->ops);
+	for (int kind = 0; kind < ID_KIND_COUNT; kind++)
+		array_free(&excerpt->new_ids[kind]);
 	array_free(&excerpt->undefined_frames);
 	map_free(&excerpt->threads);
 	definer_free(&excerpt->definer);
+	renumbering_free(&excerpt->renumbering);
+	free(excerpt);
 }

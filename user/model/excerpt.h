@@ -5,23 +5,12 @@
  */
 #pragma once
 
-#include "model/catalog.h"
-#include "model/definer.h"
+#include "model/record.h"
 
-struct new_ids {
-	ARRAY(uint32_t) by_old_id;
-};
+struct catalog;
+struct excerpt;
 
-/* Set the catalog and definer.sink; the rest is zero. */
-struct excerpt {
-	const struct catalog *catalog;
-	struct definer definer;
-	struct new_ids strings, frames, processes, gpus, streams;
-	struct map threads;
-	ARRAY(struct op) ops;
-	ARRAY(uint32_t) undefined_frames;
-};
-
-/* Takes PROCESS, CALL, OP, RANGE, LOSS and EVIDENCE. A process comes before its other records. */
+struct excerpt *excerpt_new(const struct catalog *catalog, struct sink *sink);
+/* Of the definitions it takes only PROCESS, which must come before that process's records. */
 void excerpt_put(struct excerpt *excerpt, const struct record *record);
 void excerpt_free(struct excerpt *excerpt);

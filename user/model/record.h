@@ -10,14 +10,14 @@
  * operations that it caused. The source does the waiting and matching that this takes, so
  * consumers never look ahead. Times are nanoseconds on one clock, below TIME_MAX_NS.
  *
- * Recordings store every field and enum here; docs/formats.md says how they may grow.
+ * Each type is a struct here and an entry in record.def, from which all else that must know its
+ * fields is made. Recordings store every field and enum; docs/formats.md says how they may grow.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
-#include <stddef.h>
 
 #include "cuda_calls.h"
 
@@ -80,6 +80,7 @@ enum process_flag {
 	/* Only a part of its trace is left. */
 	PROCESS_EXCERPT = 1 << 4,  /* which stands for the whole only if it holds a loop */
 	PROCESS_FRAGMENT = 1 << 5, /* which is less than a step */
+	PROCESS_HAS_HOST = 1 << 6, /* without it the last three fields are 0 */
 };
 
 struct process {
@@ -94,13 +95,16 @@ struct process {
 	uint64_t start_ns;
 	uint64_t end_ns;       /* 0 while it runs; once set, no record of the process follows */
 	uint32_t call_cost_ns; /* the probes' estimate of their cost for its average call, or 0 */
+	/* What tells it from a process with the same pid in another file. Each is 0 if unknown. */
+	uint32_t host;	      /* string */
+	uint64_t boot_id;     /* the first half of the kernel's */
+	uint64_t start_ticks; /* from that boot to its fork, as /proc/PID/stat has it */
 };
 
-/* Leaves out the padding at its end. */
+/* It has no padding. */
 static inline bool process_equals(const struct process *a, const struct process *b)
 {
-	return !memcmp(a, b, offsetof(struct process, call_cost_ns)) &&
-	       a->call_cost_ns == b->call_cost_ns;
+	return !memcmp(a, b, sizeof(*a));
 }
 
 /* Optional: a call may name a thread that was never defined. */
@@ -292,42 +296,37 @@ struct loss {
 	uint32_t process; /* 0 if it may concern any */
 };
 
+/* No later call began before time_ns. */
+struct progress {
+	uint64_t time_ns;
+};
+
+struct end {
+	uint64_t time_ns;
+};
+
+/*
+ * The time between two periods in which a process was recorded: nothing is known of it, and it
+ * counts towards nothing. It comes in the order of its start, as a call does.
+ */
+struct gap {
+	uint64_t start_ns;
+	uint64_t end_ns;
+	uint32_t process;
+};
+
 enum record_type {
-	RECORD_TRACE,
-	RECORD_STRING,
-	RECORD_FRAME,
-	RECORD_PROCESS,
-	RECORD_THREAD,
-	RECORD_GPU,
-	RECORD_STREAM,
-	RECORD_SOURCE_LINE,
-	RECORD_CALL,
-	RECORD_OP,
-	RECORD_LOSS,
-	RECORD_PROGRESS, /* no later call began before time_ns */
-	RECORD_END,
-	RECORD_RANGE,
-	RECORD_EVIDENCE,
+#define RECORD(TYPE, ...) RECORD_##TYPE,
+#include "model/record.def"
 };
 
 /* Pointers in a record hold only until the sink returns. */
 struct record {
 	enum record_type type;
 	union {
-		struct trace trace;
-		struct string string;
-		struct frame frame;
-		struct process process;
-		struct thread thread;
-		struct gpu gpu;
-		struct stream stream;
-		struct source_line source_line;
-		struct call call;
-		struct op op;
-		struct loss loss;
-		struct range range;
-		struct evidence evidence;
-		uint64_t time_ns; /* PROGRESS, END */
+#define RECORD(TYPE, name, ...) struct name name;
+#include "model/record.def"
+		uint64_t time_ns; /* short for that of progress or end */
 	};
 };
 

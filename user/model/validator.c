@@ -1,146 +1,130 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/validator.h"
 
-static bool is_defined(uint32_t id, size_t count)
+/* With their arguments known, these leave only the comparisons that one field needs. */
+#define INLINED static inline __attribute__((always_inline))
+
+/* What a record's earlier fields have said. */
+struct pass {
+	struct validator *validator;
+	uint32_t process;
+	enum id_kind new_kind;
+	uint32_t new_id; /* that it defines, or 0 */
+	bool ordered;
+	uint64_t start_ns, end_ns;
+};
+
+INLINED bool has_owner(enum id_kind kind)
 {
-	return id >= 1 && id <= count;
+	return kind == ID_GPU || kind == ID_STREAM;
 }
 
-static bool is_span(uint64_t start_ns, uint64_t end_ns)
+INLINED bool accept_id(struct pass *pass, uint32_t id, enum id_kind kind, enum id_use use)
 {
-	return start_ns <= end_ns && end_ns < TIME_MAX_NS;
-}
+	uint32_t defined = pass->validator->defined[kind];
 
-static bool note_time(struct validator *validator, uint64_t time_ns)
-{
-	if (time_ns >= TIME_MAX_NS)
+	if (use == ID_NEW || use == ID_NEW_OR_UPDATE) {
+		pass->new_kind = kind;
+		pass->new_id = id;
+		return id && (use == ID_NEW ? id - 1 == defined : id - 1 <= defined);
+	}
+	if (kind == ID_PROCESS)
+		pass->process = id;
+	if (use == ID_REQUIRED ? id - 1 >= defined : id > defined)
 		return false;
-	validator->latest_ns = MAX(validator->latest_ns, time_ns);
+	return !has_owner(kind) || !pass->process || !id ||
+	       pass->validator->owners[kind].items[id] == pass->process;
+}
+
+INLINED bool accept_time(struct pass *pass, uint64_t value, enum time_coding coding)
+{
+	if (coding == TIME_UNIX || (coding == TIME_END_OR_ZERO && !value))
+		return true;
+	pass->ordered |= coding == TIME_ORDERED;
+	if (time_is_start(coding))
+		pass->start_ns = value;
+	pass->end_ns = coding == TIME_DURATION ? pass->start_ns + value : value;
+	return pass->start_ns <= pass->end_ns;
+}
+
+/* Called once all of a record's fields have passed. An update may not change the owner. */
+INLINED bool conclude(const struct pass *pass)
+{
+	struct validator *validator = pass->validator;
+	enum id_kind kind = pass->new_kind;
+
+	if (pass->end_ns >= TIME_MAX_NS)
+		return false;
+	if (pass->ordered)
+		validator->latest_ns = MAX(validator->latest_ns, pass->end_ns);
+	if (!pass->new_id)
+		return true;
+	if (pass->new_id <= validator->defined[kind])
+		return !has_owner(kind) ||
+		       validator->owners[kind].items[pass->new_id] == pass->process;
+	validator->defined[kind]++;
+	if (has_owner(kind))
+		*array_at(&validator->owners[kind], pass->new_id) = pass->process;
 	return true;
 }
 
-static bool accept_op(const struct validator *validator, const struct op *op)
-{
-	return op->kind < OP_KIND_COUNT && op->direction < COPY_DIRECTION_COUNT &&
-	       is_defined(op->gpu, validator->gpu_owners.count) && op->name <= validator->strings &&
-	       op->stream <= validator->stream_owners.count && is_span(op->start_ns, op->end_ns);
-}
+INLINED bool accept_op(struct pass *pass, const struct op *it);
 
-static bool accept_call(struct validator *validator, const struct call *call)
+INLINED bool accept_ops(const struct pass *pass, const struct call *call)
 {
-	if (call->kind >= CALL_KIND_COUNT || call->direction >= COPY_DIRECTION_COUNT ||
-	    !is_defined(call->process, validator->processes) ||
-	    !is_defined(call->api, validator->strings) || call->stack > validator->frames ||
-	    call->stream > validator->stream_owners.count || !call->count ||
-	    call->kernel > validator->strings || !is_span(call->start_ns, call->end_ns))
-		return false;
-	if (call->stream && validator->stream_owners.items[call->stream - 1] != call->process)
-		return false;
 	for (uint32_t i = 0; i < call->op_count; i++) {
-		if (!accept_op(validator, &call->ops[i]) ||
-		    validator->gpu_owners.items[call->ops[i].gpu - 1] != call->process)
+		if (!accept_op(&(struct pass){ pass->validator, pass->process }, &call->ops[i]))
 			return false;
 	}
-	return note_time(validator, call->end_ns);
+	return true;
 }
 
-static bool accept_frame(struct validator *validator, const struct frame *frame)
+#define RECORD(TYPE, name, cut, ...)                                         \
+	INLINED bool accept_##name(struct pass *pass, const struct name *it) \
+	{                                                                    \
+		return __VA_ARGS__ conclude(pass);                           \
+	}
+#define KIND(field, count) it->field < (count) &&
+#define ID(field, kind, use) accept_id(pass, it->field, kind, use) &&
+#define TIME(field, coding) accept_time(pass, it->field, coding) &&
+#define OPS() accept_ops(pass, it) &&
+#define CHECK(condition) (condition) &&
+#include "model/record.def"
+
+INLINED bool accept_fields(struct validator *validator, const struct record *record)
 {
-	return frame->id == ++validator->frames && frame->caller < frame->id &&
-	       frame->kind < FRAME_KIND_COUNT && frame->function <= validator->strings &&
-	       frame->file <= validator->strings;
+	switch (record->type) {
+#define RECORD(TYPE, name, ...) \
+	case RECORD_##TYPE:     \
+		return accept_##name(&(struct pass){ validator }, &record->name);
+#include "model/record.def"
+	}
+	return false;
 }
 
-static bool accept_process(struct validator *validator, const struct process *process)
+static __attribute__((noinline)) bool accept_any(struct validator *validator,
+						 const struct record *record)
 {
-	validator->processes += process->id == validator->processes + 1;
-	return is_defined(process->id, validator->processes) &&
-	       process->name <= validator->strings && process->container <= validator->strings &&
-	       process->pod <= validator->strings && process->caveat <= validator->strings &&
-	       is_span(process->start_ns, process->end_ns ?: process->start_ns);
+	if (validator->ended || validator->started == (record->type == RECORD_TRACE) ||
+	    !accept_fields(validator, record))
+		return false;
+	if (!validator->started)
+		validator->start_ns = validator->latest_ns = record->trace.start_ns;
+	validator->started = true;
+	validator->ended = record->type == RECORD_END;
+	return true;
 }
 
-static bool accept_gpu(struct validator *validator, const struct gpu *gpu)
-{
-	array_push(&validator->gpu_owners, gpu->process);
-	return gpu->id == validator->gpu_owners.count && gpu->uuid <= validator->strings &&
-	       is_defined(gpu->process, validator->processes);
-}
-
-static bool accept_stream(struct validator *validator, const struct stream *stream)
-{
-	if (stream->id == validator->stream_owners.count + 1)
-		array_push(&validator->stream_owners, stream->process);
-	return is_defined(stream->id, validator->stream_owners.count) &&
-	       validator->stream_owners.items[stream->id - 1] == stream->process &&
-	       is_defined(stream->process, validator->processes) &&
-	       stream->kind < STREAM_KIND_COUNT;
-}
-
-static bool accept_evidence(const struct validator *validator, const struct evidence *evidence)
-{
-	return evidence->kind < EVIDENCE_KIND_COUNT &&
-	       is_defined(evidence->process, validator->processes) &&
-	       is_defined(evidence->api, validator->strings) &&
-	       evidence->stack <= validator->frames && evidence->kernel <= validator->strings &&
-	       is_span(evidence->start_ns, evidence->start_ns + evidence->age_ns);
-}
-
-static bool accept_trace(struct validator *validator, const struct trace *trace)
-{
-	validator->start_ns = trace->start_ns;
-	validator->started = trace->source < SOURCE_COUNT && note_time(validator, trace->start_ns);
-	return validator->started;
-}
-
+/* Nearly all records are calls. Before TRACE there is no process, so none passes. */
 bool validator_accept(struct validator *validator, const struct record *record)
 {
-	if (validator->ended || validator->started == (record->type == RECORD_TRACE))
-		return false;
-	switch (record->type) {
-	case RECORD_TRACE:
-		return accept_trace(validator, &record->trace);
-	case RECORD_STRING:
-		return record->string.id == ++validator->strings;
-	case RECORD_FRAME:
-		return accept_frame(validator, &record->frame);
-	case RECORD_PROCESS:
-		return accept_process(validator, &record->process);
-	case RECORD_THREAD:
-		return is_defined(record->thread.process, validator->processes) &&
-		       record->thread.name <= validator->strings;
-	case RECORD_GPU:
-		return accept_gpu(validator, &record->gpu);
-	case RECORD_STREAM:
-		return accept_stream(validator, &record->stream);
-	case RECORD_SOURCE_LINE:
-		return is_defined(record->source_line.file, validator->strings);
-	case RECORD_CALL:
-		return accept_call(validator, &record->call);
-	case RECORD_OP:
-		return accept_op(validator, &record->op);
-	case RECORD_RANGE:
-		return is_defined(record->range.process, validator->processes) &&
-		       is_defined(record->range.name, validator->strings) &&
-		       is_span(record->range.start_ns, record->range.end_ns);
-	case RECORD_EVIDENCE:
-		return accept_evidence(validator, &record->evidence);
-	case RECORD_LOSS:
-		return record->loss.cause < LOSS_CAUSE_COUNT &&
-		       record->loss.process <= validator->processes &&
-		       record->loss.time_ns < TIME_MAX_NS;
-	case RECORD_PROGRESS:
-		return note_time(validator, record->time_ns);
-	case RECORD_END:
-		validator->ended = note_time(validator, record->time_ns);
-		return validator->ended;
-	default:
-		return false;
-	}
+	if (likely(record->type == RECORD_CALL && !validator->ended))
+		return accept_call(&(struct pass){ validator }, &record->call);
+	return accept_any(validator, record);
 }
 
 void validator_free(struct validator *validator)
 {
-	array_free(&validator->gpu_owners);
-	array_free(&validator->stream_owners);
+	for (int kind = 0; kind < ID_KIND_COUNT; kind++)
+		array_free(&validator->owners[kind]);
 }

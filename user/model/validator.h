@@ -1,16 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Checks untrusted records against the rules in record.h, which consumers rely on unchecked. */
+/* Checks untrusted records against record.def's rules, which consumers rely on unchecked. */
 #pragma once
 
-#include "base/array.h"
-#include "model/record.h"
+#include "model/fields.h"
 
 struct validator {
 	bool started, ended;
 	uint64_t start_ns, latest_ns;
-	uint32_t strings, frames, processes;
-	ARRAY(uint32_t) gpu_owners;
-	ARRAY(uint32_t) stream_owners;
+	uint32_t defined[ID_KIND_COUNT];       /* how many there are */
+	ARRAY(uint32_t) owners[ID_KIND_COUNT]; /* by id: the process of each GPU and stream */
 };
 
 bool validator_accept(struct validator *validator, const struct record *record);

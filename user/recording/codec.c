@@ -1,17 +1,27 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "recording/codec.h"
 
+#include "model/fields.h"
 #include "recording/format.h"
 
 /*
- * One description of each record serves both directions, so they cannot drift apart. Inlining it
- * into the two entry points leaves no test of the direction at run time.
+ * The code that is made from record.def serves both directions, so they cannot drift apart.
+ * Inlining it into the two entry points leaves no test of the direction at run time.
  */
 #define SHARED static inline __attribute__((always_inline))
 
 #define VARINT_MAX 10
 /* Enough for any one record or operation, texts apart. */
 #define FIELDS_MAX 32
+
+#define RECORD(TYPE, name, cut, ...) \
+	_Static_assert(__VA_ARGS__ 1 <= FIELDS_MAX, #TYPE " is too long");
+#define NUMBER(field) 1 +
+#define TIME(field, coding) 1 +
+#define CORRELATION(field, is_base) 1 +
+#define TEXT(field) 1 +
+#define OPS() 1 +
+#include "model/record.def"
 
 struct cursor {
 	uint8_t *at;
@@ -23,6 +33,7 @@ struct pass {
 	struct codec *codec;
 	bool encoding;
 	struct cursor shape, time;
+	uint64_t start_ns; /* the last that was coded */
 };
 
 SHARED void widen(struct column *column, struct cursor *cursor, size_t room)
@@ -91,30 +102,37 @@ SHARED uint64_t code_from(struct pass *pass, struct cursor *cursor, uint64_t bas
 		coded_;                                                        \
 	})
 #define SHAPE(field) FIELD(field, code(pass, &pass->shape, field))
-#define SHAPE_FROM(base, field) FIELD(field, code_from(pass, &pass->shape, base, field))
-#define TIME(field) FIELD(field, code(pass, &pass->time, field))
-#define TIME_FROM(base, field) FIELD(field, code_from(pass, &pass->time, base, field))
-#define TIME_AFTER(base, field) FIELD(field, (base) + code(pass, &pass->time, (field) - (base)))
 
-SHARED void code_op(struct pass *pass, struct op *op)
+SHARED uint64_t code_time(struct pass *pass, enum time_coding coding, uint64_t value)
 {
-	SHAPE(op->kind);
-	SHAPE(op->flags);
-	SHAPE(op->gpu);
-	SHAPE(op->device_stream);
-	SHAPE(op->name);
-	SHAPE_FROM(pass->codec->correlation, op->correlation);
-	if (op->flags & OP_BEFORE_TRACE)
-		SHAPE(op->stream);
-	if (op->kind != OP_KERNEL) {
-		SHAPE(op->direction);
-		SHAPE(op->bytes);
-	}
-	if (op->flags & OP_UNTIMED)
-		return;
-	TIME_FROM(pass->codec->device_ns, op->start_ns);
-	pass->codec->device_ns = TIME_AFTER(op->start_ns, op->end_ns);
+	struct codec *codec = pass->codec;
+
+	if (coding == TIME_ORDERED || coding == TIME_HOST)
+		value = code_from(pass, &pass->time, codec->host_ns, value);
+	else if (coding == TIME_DEVICE)
+		value = code_from(pass, &pass->time, codec->device_ns, value);
+	else if (coding == TIME_END || coding == TIME_DEVICE_END)
+		value = pass->start_ns + code(pass, &pass->time, value - pass->start_ns);
+	else
+		value = code(pass, &pass->time, value);
+	if (time_is_start(coding))
+		pass->start_ns = value;
+	if (coding == TIME_ORDERED)
+		codec->host_ns = value;
+	else if (coding == TIME_DEVICE_END)
+		codec->device_ns = value;
+	return value;
 }
+
+SHARED uint64_t code_correlation(struct pass *pass, bool is_base, uint64_t value)
+{
+	value = code_from(pass, &pass->shape, pass->codec->correlation, value);
+	if (is_base)
+		pass->codec->correlation = value;
+	return value;
+}
+
+SHARED void code_op(struct pass *pass, struct op *it);
 
 SHARED void code_call_ops(struct pass *pass, struct call *call)
 {
@@ -139,37 +157,6 @@ SHARED void code_call_ops(struct pass *pass, struct call *call)
 	}
 }
 
-SHARED void code_call(struct pass *pass, struct call *call)
-{
-	SHAPE(call->kind);
-	SHAPE(call->flags);
-	SHAPE(call->process);
-	SHAPE(call->tid);
-	SHAPE(call->api);
-	SHAPE(call->stack);
-	SHAPE(call->context);
-	SHAPE(call->stream);
-	SHAPE(call->result);
-	SHAPE(call->count);
-	SHAPE(call->object);
-	SHAPE(call->bytes);
-	SHAPE(call->direction);
-	if (call->kind == CALL_LAUNCH) {
-#pragma GCC unroll 3
-		for (int axis = 0; axis < 3; axis++) {
-			SHAPE(call->grid[axis]);
-			SHAPE(call->block[axis]);
-		}
-	}
-	if (call->flags & CALL_OPS_MISSING)
-		SHAPE(call->kernel);
-	if (call->flags & CALL_CORRELATED)
-		pass->codec->correlation = SHAPE_FROM(pass->codec->correlation, call->correlation);
-	pass->codec->host_ns = TIME_FROM(pass->codec->host_ns, call->start_ns);
-	TIME_AFTER(call->start_ns, call->end_ns);
-	code_call_ops(pass, call);
-}
-
 SHARED void code_text(struct pass *pass, const char **text)
 {
 	struct codec *codec = pass->codec;
@@ -189,124 +176,31 @@ SHARED void code_text(struct pass *pass, const char **text)
 	}
 }
 
-SHARED void code_frame(struct pass *pass, struct frame *frame)
-{
-	SHAPE(frame->id);
-	SHAPE(frame->caller);
-	SHAPE(frame->kind);
-	SHAPE(frame->function);
-	SHAPE(frame->file);
-	SHAPE(frame->line);
-}
-
-SHARED void code_process(struct pass *pass, struct process *process)
-{
-	SHAPE(process->id);
-	SHAPE(process->pid);
-	SHAPE(process->flags);
-	SHAPE(process->rank);
-	SHAPE(process->name);
-	SHAPE(process->container);
-	SHAPE(process->pod);
-	SHAPE(process->caveat);
-	TIME(process->start_ns);
-	TIME(process->end_ns);
-	SHAPE(process->call_cost_ns);
-}
-
-SHARED void code_stream(struct pass *pass, struct stream *stream)
-{
-	SHAPE(stream->id);
-	SHAPE(stream->process);
-	SHAPE(stream->context);
-	SHAPE(stream->kind);
-	SHAPE(stream->seen_created);
-	SHAPE(stream->handle);
-}
-
-SHARED void code_range(struct pass *pass, struct range *range)
-{
-	SHAPE(range->process);
-	SHAPE(range->tid);
-	SHAPE(range->name);
-	SHAPE(range->flags);
-	TIME_FROM(pass->codec->host_ns, range->start_ns);
-	TIME_AFTER(range->start_ns, range->end_ns);
-}
-
-SHARED void code_evidence(struct pass *pass, struct evidence *evidence)
-{
-	SHAPE(evidence->kind);
-	SHAPE(evidence->process);
-	SHAPE(evidence->tid);
-	SHAPE(evidence->api);
-	SHAPE(evidence->stack);
-	SHAPE(evidence->kernel);
-	TIME(evidence->start_ns);
-	TIME(evidence->age_ns);
-}
+#define RECORD(TYPE, name, cut, ...)                                \
+	SHARED void code_##name(struct pass *pass, struct name *it) \
+	{                                                           \
+		__VA_ARGS__                                         \
+	}
+#define NUMBER(field) SHAPE(it->field);
+#define TIME(field, coding) FIELD(it->field, code_time(pass, coding, it->field));
+#define CORRELATION(field, is_base) FIELD(it->field, code_correlation(pass, is_base, it->field));
+#define TEXT(field) code_text(pass, &it->field);
+#define OPS() code_call_ops(pass, it);
+#define WHEN(condition, ...) \
+	if (condition) {     \
+		__VA_ARGS__  \
+	}
+#include "model/record.def"
 
 SHARED void code_record(struct pass *pass, struct record *record)
 {
 	SHAPE(record->type);
 	switch (record->type) {
-	case RECORD_TRACE:
-		SHAPE(record->trace.source);
-		TIME(record->trace.start_ns);
-		TIME(record->trace.start_unix_ns);
+#define RECORD(TYPE, name, ...)                   \
+	case RECORD_##TYPE:                       \
+		code_##name(pass, &record->name); \
 		break;
-	case RECORD_STRING:
-		SHAPE(record->string.id);
-		code_text(pass, &record->string.text);
-		break;
-	case RECORD_SOURCE_LINE:
-		SHAPE(record->source_line.file);
-		SHAPE(record->source_line.line);
-		code_text(pass, &record->source_line.text);
-		break;
-	case RECORD_FRAME:
-		code_frame(pass, &record->frame);
-		break;
-	case RECORD_PROCESS:
-		code_process(pass, &record->process);
-		break;
-	case RECORD_THREAD:
-		SHAPE(record->thread.process);
-		SHAPE(record->thread.tid);
-		SHAPE(record->thread.name);
-		break;
-	case RECORD_GPU:
-		SHAPE(record->gpu.id);
-		SHAPE(record->gpu.process);
-		SHAPE(record->gpu.ordinal);
-		SHAPE(record->gpu.uuid);
-		SHAPE(record->gpu.flags);
-		break;
-	case RECORD_STREAM:
-		code_stream(pass, &record->stream);
-		break;
-	case RECORD_CALL:
-		code_call(pass, &record->call);
-		break;
-	case RECORD_OP:
-		code_op(pass, &record->op);
-		break;
-	case RECORD_RANGE:
-		code_range(pass, &record->range);
-		break;
-	case RECORD_EVIDENCE:
-		code_evidence(pass, &record->evidence);
-		break;
-	case RECORD_LOSS:
-		SHAPE(record->loss.cause);
-		SHAPE(record->loss.process);
-		SHAPE(record->loss.count);
-		TIME(record->loss.time_ns);
-		break;
-	case RECORD_PROGRESS:
-	case RECORD_END:
-		pass->codec->host_ns = TIME_FROM(pass->codec->host_ns, record->time_ns);
-		break;
+#include "model/record.def"
 	default:
 		pass->codec->broken = true;
 	}

@@ -61,15 +61,28 @@ def test_the_kept_recording_gives_its_kept_report():
     check_kept(KEPT_REPORT, whole_report(SAMPLE))
 
 
+def added_since_version_1(records):
+    process = [record for record in records if record["type"] == "PROCESS"][-1]
+    end_ns = records[-1]["time_ns"]
+    return [
+        {"type": "GAP", "process": process["id"], "start_ns": end_ns - 9, "end_ns": end_ns - 2},
+        process | {"flags": process["flags"] | 64, "host": 1, "boot_id": 2**63, "start_ticks": 77},
+    ]
+
+
 def test_the_page_describes_every_type_of_record_to_the_byte(tmp_path):
     records = read_records(SAMPLE)
-    model = re.findall(r"^\tRECORD_(\w+),", (ROOT / "user/model/record.h").read_text(), re.M)
+    model = re.findall(r"^RECORD\((\w+),", (ROOT / "user/model/record.def").read_text(), re.M)
     assert list(TYPES) == model
-    assert {record["type"] for record in records} == set(TYPES)
     (stored,), again = chunks(SAMPLE), encode(records)
     assert (again.shape, again.time) == (stored.shape, stored.time)
     gputrace("export", SAMPLE, "--source-strings", "-o", tmp_path / "today.gtrace")
     assert read_records(tmp_path / "today.gtrace") == records
+    records[-1:-1] = added_since_version_1(records)
+    assert {record["type"] for record in records} == set(TYPES)
+    newer = write_records(tmp_path / "newer.gtrace", records)
+    gputrace("export", newer, "--source-strings", "-o", tmp_path / "again.gtrace")
+    assert read_records(tmp_path / "again.gtrace") == records
 
 
 def test_the_page_gives_the_times_that_the_report_has():
