@@ -201,7 +201,7 @@ int on_return(struct pt_regs *regs)
 	struct probe_return *event;
 
 	gate_charge(cookie, LOAD_OF_TRAP);
-	/* The daemon keeps some return probes after the stop: see witness.h. */
+	/* The daemon keeps some return probes after the stop: see return_tracker.h. */
 	if (stopped && !gated)
 		return 0;
 	/* Older kernels run every return probe of a function, whichever process it was set for. */

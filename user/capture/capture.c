@@ -21,16 +21,19 @@
 /* An agent answers within its own limit for work in flight, unless its process is stopped. */
 #define AGENT_STOP_WAIT_NS (2 * NS_PER_S)
 #define STOP_STEP_US 2000
+/* Dropped events may have told of an exit, or of CUDA in an idle fork. */
+#define CHECK_AFTER_DROPS_NS NS_PER_S
 
 struct followed {
-	struct target target; /* begins with the pid, which is the key */
-	bool gone;	      /* its exit event may still be in the ring */
+	uint32_t pid;
+	struct target *target;
+	bool gone; /* its exit event may still be in the ring */
 };
 
 struct capture {
 	struct target_context context;
 	struct map followed;
-	struct binaries binaries;
+	struct probes *probes;	     /* NULL for ATTACH_AGENT_ONLY */
 	struct discovery *discovery; /* NULL unless a scope is traced */
 	struct stand_in *stand_in;   /* in place of the probes, or NULL */
 	uint64_t start_ns;
@@ -41,24 +44,26 @@ struct capture {
 	bool stopped;
 };
 
-static struct followed *follow(struct capture *capture, uint32_t pid, uint64_t start_ns)
+static struct target *find(const struct capture *capture, uint32_t pid)
 {
-	struct followed *followed = map_find(&capture->followed, &pid);
+	const struct followed *followed = map_find(&capture->followed, &pid);
 
-	if (followed)
-		return followed;
-	followed = map_obtain(&capture->followed, &pid, struct followed);
+	return followed ? followed->target : NULL;
+}
+
+static struct target *follow(struct capture *capture, struct target *target)
+{
+	map_obtain(&capture->followed, &(uint32_t){ target_pid(target) }, struct followed)->target =
+		target;
 	spill_set_awake(true);
-	target_init(&followed->target, &capture->context, pid, start_ns);
-	return followed;
+	return target;
 }
 
 static void unfollow(struct capture *capture, struct followed *followed, uint64_t time_ns,
 		     bool exited)
 {
-	capture->probes_failed |= followed->target.link_error != 0;
-	target_end(&followed->target, time_ns, exited);
-	source_lines_end_process(capture->context.source_lines, followed->target.pid, time_ns);
+	capture->probes_failed |= attachment_status(target_attachment(followed->target)).failed;
+	target_free(followed->target, time_ns, exited);
 	map_delete(&capture->followed, followed);
 	spill_set_awake(map_count(&capture->followed));
 }
@@ -69,25 +74,16 @@ static void note_drops(struct capture *capture, uint32_t all, uint64_t time_ns)
 		return;
 	capture->drops_seen = all;
 	capture->dropped_lately = true;
-	join_note_drops(capture->context.join, all,
-			probes_dropped(capture->context.probes).thread_table, time_ns);
+	join_note_drops(capture->context.join, all, probes_dropped(capture->probes).thread_table,
+			time_ns);
 }
 
 static void meet_newcomer(struct capture *capture, uint32_t pid)
 {
 	if (discovery_admits(capture->discovery, pid))
-		follow(capture, pid, 0)->target.wants_agent = true;
+		follow(capture, target_new(&capture->context, pid, TARGET_NAMED, 0));
 	else
-		probes_ignore(capture->context.probes, pid);
-}
-
-static void meet_child(struct capture *capture, const struct probe_header *fork)
-{
-	const struct followed *parent = map_find(&capture->followed, &fork->tid);
-
-	if (!map_find(&capture->followed, &fork->pid))
-		target_take_fork(&follow(capture, fork->pid, 0)->target,
-				 parent ? &parent->target : NULL, fork->time_ns);
+		probes_ignore(capture->probes, pid);
 }
 
 static void on_probe_event(void *context, const struct probe_header *event)
@@ -96,28 +92,19 @@ static void on_probe_event(void *context, const struct probe_header *event)
 	struct followed *followed = map_find(&capture->followed, &event->pid);
 
 	note_drops(capture, event->dropped, event->time_ns);
-	if (followed)
-		cost_meter_take(&followed->target.cost, event);
-	if (followed && event->type == PROBE_CALL)
-		target_take_call(&followed->target, (const void *)event);
-	else if (event->type == PROBE_FORK)
-		meet_child(capture, event);
-	else if (event->type == PROBE_NEWCOMER && !followed)
-		meet_newcomer(capture, event->pid);
-	else if (!followed)
-		return;
-	else if (event->type == PROBE_EXEC)
-		target_exec(&followed->target, event->time_ns, event->flags & PROBE_NEW_LEADER);
-	else if (event->type == PROBE_EXIT)
+	if (event->type == PROBE_FORK || event->type == PROBE_NEWCOMER) {
+		if (followed)
+			return;
+		if (event->type == PROBE_FORK)
+			follow(capture, target_new_fork(&capture->context, event,
+							find(capture, event->tid)));
+		else
+			meet_newcomer(capture, event->pid);
+	} else if (followed && event->type == PROBE_EXIT) {
 		unfollow(capture, followed, event->time_ns, true);
-	else if (event->type == PROBE_AGENT || event->type == PROBE_DRIVER_THREAD)
-		target_take_cuda_start(&followed->target, event);
-	else if (event->type == PROBE_STACK)
-		target_take_stack(&followed->target, (const void *)event);
-	else if (event->type == PROBE_HOST_STUB)
-		target_take_host_stub(&followed->target, (const void *)event);
-	else
-		join_probe_event(followed->target.joined, event);
+	} else if (followed) {
+		target_take_event(followed->target, event);
+	}
 }
 
 static bool read_thread(void *probes, uint32_t kernel_tid, struct thread_state *state)
@@ -150,6 +137,7 @@ static int open_cupti(const char *given)
 
 struct capture *capture_new(const struct capture_options *options)
 {
+	enum attach_mode mode = options->probes.mode;
 	struct capture *capture;
 	int cupti_fd;
 
@@ -162,32 +150,31 @@ struct capture *capture_new(const struct capture_options *options)
 	if (cupti_fd < 0 && options->cupti_path)
 		return NULL;
 	capture = alloc_new(struct capture);
-	capture->context = (struct target_context){
-		.probes = options->no_bpf ? NULL :
-					    probes_new(&options->probes, on_probe_event, capture),
-		.binaries = &capture->binaries,
-		.agent_path = options->agent_path,
+	capture->context.mode = mode;
+	capture->context.agents = (struct agent_settings){
+		.mode = mode,
+		.path = options->agent_path,
 		.started_with_agent = options->started_with_agent,
 		.no_finalize = options->no_finalize,
 		.cupti_fd = cupti_fd,
 		.cupti_preferred = options->cupti_path,
 	};
-	if (capture->context.probes && !options->probes.host_wide && !options->probes.gated)
-		capture->context.sharing = link_sharing_new(capture->context.probes);
-	if (options->no_bpf)
+	if (mode == ATTACH_AGENT_ONLY)
 		capture->stand_in = stand_in_new(on_probe_event, capture);
-	if (capture->context.probes || capture->stand_in)
-		return capture;
-	if (cupti_fd >= 0)
-		close(cupti_fd);
-	free(capture);
-	return NULL;
+	else
+		capture->probes = probes_new(&options->probes, on_probe_event, capture);
+	if (!capture->probes && !capture->stand_in) {
+		capture_free(capture);
+		return NULL;
+	}
+	capture->context.attacher = attacher_new(mode, capture->probes);
+	return capture;
 }
 
 void capture_estimate_cost(struct capture *capture)
 {
-	if (capture->context.probes)
-		trap_cost_measure_bare(capture->context.probes, &capture->context.trap_ns);
+	if (capture->probes)
+		trap_cost_measure_bare(capture->probes, &capture->context.trap_ns);
 }
 
 void capture_start(struct capture *capture, struct sink *sink)
@@ -196,48 +183,20 @@ void capture_start(struct capture *capture, struct sink *sink)
 	capture->start_ns = clock_now_ns();
 	capture->context.source_lines = source_lines_new(sink);
 	capture->context.join = join_new(source_lines_sink(capture->context.source_lines),
-					 capture->start_ns, read_thread, capture->context.probes);
+					 capture->start_ns, read_thread, capture->probes);
 }
 
-static struct target *add(struct capture *capture, uint32_t pid, uint64_t start_ns)
+static struct target *add(struct capture *capture, uint32_t pid, enum target_origin origin,
+			  uint64_t start_ns)
 {
-	int error = capture->context.probes ? probes_follow(capture->context.probes, pid) : 0;
+	int error = capture->probes ? probes_follow(capture->probes, pid) : 0;
+	struct target *known = find(capture, pid);
 
 	if (error)
 		log_warning("cannot follow the children of process %u: %s", pid, strerror(-error));
-	return &follow(capture, pid, start_ns)->target;
-}
-
-/* One that nobody named, and that may therefore be an idle fork. */
-static void add_found(struct capture *capture, uint32_t pid, uint64_t start_ns)
-{
-	bool known = map_find(&capture->followed, &pid);
-	struct target *target = add(capture, pid, start_ns);
-
-	target->idle_fork |= !known;
-	target->wants_agent |= !known;
-	target->next_check_ns = 0;
-}
-
-static void share_links(struct capture *capture)
-{
-	struct followed *followed;
-
-	map_each(followed, &capture->followed)
-		target_keep_own_links(&followed->target);
-	capture->context.shared_links = shared_links_new(capture->context.probes);
-}
-
-static void stop_sharing_links(struct capture *capture)
-{
-	struct shared_links *shared = capture->context.shared_links;
-	struct followed *followed;
-
-	log_debug("a process that is not traced uses our job's libraries, so no links are shared");
-	capture->context.shared_links = NULL;
-	map_each(followed, &capture->followed)
-		target_replace_shared_links(&followed->target);
-	shared_links_free(shared);
+	if (known)
+		target_check_by(known, 0);
+	return known ?: follow(capture, target_new(&capture->context, pid, origin, start_ns));
 }
 
 static bool is_child_of_followed(const struct capture *capture, uint32_t pid)
@@ -252,7 +211,7 @@ void capture_add_running(struct capture *capture, uint32_t root)
 {
 	size_t known = 0;
 
-	add(capture, root, capture->start_ns)->idle_fork = false;
+	add(capture, root, TARGET_NAMED, capture->start_ns);
 	while (known != map_count(&capture->followed)) {
 		struct pid_list all = { 0 };
 
@@ -261,7 +220,7 @@ void capture_add_running(struct capture *capture, uint32_t root)
 		array_each(pid, &all.pids) {
 			if (*pid != (uint32_t)getpid() && !map_find(&capture->followed, pid) &&
 			    is_child_of_followed(capture, *pid))
-				add_found(capture, *pid, capture->start_ns);
+				add(capture, *pid, TARGET_FOUND, capture->start_ns);
 		}
 		array_free(&all.pids);
 	}
@@ -273,16 +232,14 @@ static void discover(struct capture *capture, uint64_t start_ns)
 
 	discovery_poll(capture->discovery, clock_now_ns(), &found);
 	array_each(pid, &found.pids)
-		add_found(capture, *pid, start_ns);
+		add(capture, *pid, TARGET_FOUND, start_ns);
 	array_free(&found.pids);
 }
 
 void capture_add_scope(struct capture *capture, struct scope *scope)
 {
-	if (!probes_are_gated(capture->context.probes))
-		capture->context.shared_links = shared_links_new(capture->context.probes);
 	capture->discovery = discovery_new(scope);
-	probes_admit_newcomers(capture->context.probes);
+	probes_admit_newcomers(capture->probes);
 	discover(capture, capture->start_ns);
 }
 
@@ -292,13 +249,13 @@ void capture_add_job(struct capture *capture, uint32_t pid, const char *library_
 		stand_in_listen(capture->stand_in, beacon_fd);
 		return;
 	}
-	probes_watch_signals(capture->context.probes, pid);
-	target_link_likely(add(capture, pid, 0), library_path);
+	probes_watch_signals(capture->probes, pid);
+	attachment_add_likely(target_attachment(add(capture, pid, TARGET_CHILD, 0)), library_path);
 }
 
 void capture_allow_injection(struct capture *capture)
 {
-	capture->context.inject = capture->context.agent_path;
+	capture->context.agents.inject = capture->context.agents.path;
 }
 
 /* The horizon follows the marks, so that it is later than the call of every log before them. */
@@ -309,8 +266,9 @@ static bool drain_stand_in(struct capture *capture)
 	bool complete = true;
 
 	map_each(followed, &capture->followed)
-		complete &= stand_in_collect(capture->stand_in, followed->target.pid,
-					     followed->target.agent, followed->gone);
+		complete &= stand_in_collect(capture->stand_in, followed->pid,
+					     agent_session_link(target_agent(followed->target)),
+					     followed->gone);
 	lost = stand_in_deliver(capture->stand_in, horizon_ns);
 	if (lost)
 		join_note_calls_lost(capture->context.join, lost, horizon_ns);
@@ -320,14 +278,14 @@ static bool drain_stand_in(struct capture *capture)
 /* Returns the time before which every probe event has been read, or 0. */
 static uint64_t drain(struct capture *capture)
 {
-	struct probes *probes = capture->context.probes;
+	struct probes *probes = capture->probes;
 	uint64_t horizon_ns = clock_now_ns();
 	struct probe_drops dropped = probes ? probes_dropped(probes) : (struct probe_drops){ 0 };
 	struct followed *followed;
 	bool complete;
 
 	map_each(followed, &capture->followed)
-		target_mark_agent(&followed->target);
+		target_mark_agent(followed->target);
 	complete = probes ? probes_drain(probes) : drain_stand_in(capture);
 	if (complete)
 		note_drops(capture, dropped.all, horizon_ns);
@@ -336,7 +294,7 @@ static uint64_t drain(struct capture *capture)
 			       dropped.extras - capture->extra_drops_seen, horizon_ns);
 	capture->extra_drops_seen = dropped.extras;
 	map_each(followed, &capture->followed) {
-		target_read_agent(&followed->target, complete);
+		agent_session_read(target_agent(followed->target), complete);
 		if (followed->gone && complete)
 			unfollow(capture, followed, horizon_ns, true);
 	}
@@ -345,26 +303,18 @@ static uint64_t drain(struct capture *capture)
 
 static void look_around(struct capture *capture)
 {
-	struct target_context *context = &capture->context;
-	enum sharing_change change =
-		context->sharing ? link_sharing_poll(context->sharing) : SHARING_UNCHANGED;
 	struct followed *followed;
 
 	if (capture->stand_in)
 		stand_in_greet(capture->stand_in);
 	if (capture->discovery)
 		discover(capture, 0);
-	if (change == SHARING_BEGINS)
-		share_links(capture);
-	else if (change == SHARING_ENDS)
-		stop_sharing_links(capture);
-	if (context->shared_links)
-		shared_links_release_unused(context->shared_links, clock_now_ns());
+	attacher_poll(capture->context.attacher);
 	if (!capture->dropped_lately)
 		return;
 	capture->dropped_lately = false;
 	map_each(followed, &capture->followed)
-		target_note_drops(&followed->target, clock_now_ns());
+		target_check_by(followed->target, clock_now_ns() + CHECK_AFTER_DROPS_NS);
 }
 
 /* Returns false once it has taken a tick, with the cursor at the rest. */
@@ -374,7 +324,7 @@ static bool check_targets(struct capture *capture, size_t *cursor)
 	struct followed *followed;
 
 	while ((followed = map_next(&capture->followed, cursor))) {
-		followed->gone = !target_check(&followed->target, now_ns);
+		followed->gone = !target_check(followed->target, now_ns);
 		if (clock_now_ns() > now_ns + CAPTURE_TICK_MS * NS_PER_MS)
 			return false;
 	}
@@ -396,6 +346,11 @@ void capture_poll(struct capture *capture)
 	closer_resume();
 }
 
+static bool has_ended(const struct target *target)
+{
+	return procfs_has_ended(target_identity(target)->proc_fd);
+}
+
 struct capture_status capture_status(const struct capture *capture)
 {
 	struct capture_status status = { .probes_failed = capture->probes_failed };
@@ -405,19 +360,21 @@ struct capture_status capture_status(const struct capture *capture)
 	if (!capture->stopped)
 		status.progress = join_progress(capture->context.join);
 	map_each(followed, &capture->followed) {
-		const struct target *target = &followed->target;
+		const struct target *target = followed->target;
+		struct attachment_status attached = attachment_status(target_attachment(target));
+		const struct agent_session *agent = target_agent(target);
 
 		/* With no probes, nothing tells us of an exit. */
-		status.processes += !capture->stand_in || !procfs_has_ended(target->proc_fd);
-		status.cuda_processes += target->maps_cuda;
+		status.processes += capture->probes || !has_ended(target);
+		status.cuda_processes += target_maps_cuda(target);
 		status.drivers +=
-			capture->stand_in ? target->agent != NULL : target_has_driver(target);
-		status.agents_absent += target_lacks_agent(target);
-		status.agents_starting += target->entry.running || target->lease_due_ns ||
-					  target_agent_is(target, AGENT_ASLEEP);
-		status.agents_active += target_agent_is(target, AGENT_ACTIVE);
-		status.agents_refused += target_agent_is(target, AGENT_STOPPED);
-		status.probes_failed |= target->link_error != 0;
+			capture->probes ? attached.has_driver : agent_session_link(agent) != NULL;
+		status.agents_absent += target_maps_cuda(target) && attached.has_driver &&
+					agent_session_is_absent(agent);
+		status.agents_starting += agent_session_is_starting(agent);
+		status.agents_active += agent_session_is(agent, AGENT_ACTIVE);
+		status.agents_refused += agent_session_is(agent, AGENT_STOPPED);
+		status.probes_failed |= attached.failed;
 	}
 	return status;
 }
@@ -431,7 +388,7 @@ struct target *capture_next_target(const struct capture *capture, size_t *cursor
 {
 	struct followed *followed = map_next(&capture->followed, cursor);
 
-	return followed ? &followed->target : NULL;
+	return followed ? followed->target : NULL;
 }
 
 const struct discovery *capture_discovery(const struct capture *capture)
@@ -448,21 +405,19 @@ void capture_open_waits(struct capture *capture, struct open_calls *list)
 
 struct probes *capture_probes(struct capture *capture)
 {
-	return capture->context.probes;
+	return capture->probes;
 }
 
 /* The daemon goes on after a stop, and must be able to hold the closes back. */
 static void remove_probes(struct capture *capture)
 {
-	struct probes *probes = capture->context.probes;
 	struct followed *followed;
 
 	closer_pause();
 	map_each(followed, &capture->followed)
-		target_unlink(&followed->target);
-	shared_links_free(capture->context.shared_links);
-	capture->context.shared_links = NULL;
-	if (probes && !probes_are_gated(probes))
+		target_detach(followed->target);
+	attacher_remove_shared(capture->context.attacher);
+	if (capture->context.mode != ATTACH_GATED)
 		closer_hand_over();
 	closer_resume();
 }
@@ -476,22 +431,20 @@ void capture_stop(struct capture *capture)
 		drain(capture);
 		stand_in_stop(capture->stand_in);
 	} else {
-		probes_set_stopped(capture->context.probes, true);
+		probes_set_stopped(capture->probes, true);
 	}
 	end_ns = clock_now_ns();
 	remove_probes(capture);
 	while (!drain(capture) && clock_now_ns() < end_ns + AGENT_STOP_WAIT_NS)
 		usleep(STOP_STEP_US);
 	join_stop(capture->context.join, end_ns);
-	map_each(followed, &capture->followed) {
-		if (followed->target.agent)
-			agent_link_stop(followed->target.agent);
-	}
+	map_each(followed, &capture->followed)
+		agent_session_stop(target_agent(followed->target));
 	while (capture_status(capture).agents_active &&
 	       clock_now_ns() < end_ns + AGENT_STOP_WAIT_NS) {
 		usleep(STOP_STEP_US);
 		map_each(followed, &capture->followed)
-			followed->gone = procfs_has_ended(followed->target.proc_fd);
+			followed->gone = has_ended(followed->target);
 		drain(capture);
 	}
 	map_each(followed, &capture->followed)
@@ -506,13 +459,13 @@ void capture_free(struct capture *capture)
 {
 	if (!capture)
 		return;
-	link_sharing_free(capture->context.sharing);
-	probes_free(capture->context.probes);
+	attacher_free(capture->context.attacher);
+	probes_free(capture->probes);
 	stand_in_free(capture->stand_in);
 	source_lines_free(capture->context.source_lines);
-	if (capture->context.cupti_fd >= 0)
-		close(capture->context.cupti_fd);
+	if (capture->context.agents.cupti_fd >= 0)
+		close(capture->context.agents.cupti_fd);
 	map_free(&capture->followed);
-	map_free(&capture->binaries.open);
+	map_free(&capture->context.binaries.open);
 	free(capture);
 }

@@ -10,7 +10,6 @@ struct capture_options {
 	struct probe_options probes;
 	const char *agent_path; /* NULL if it is not installed */
 	bool started_with_agent;
-	bool no_bpf;
 	bool no_finalize;
 	const char *cupti_path; /* NULL to offer our toolkit's, as a last resort */
 };
@@ -40,7 +39,7 @@ void capture_start(struct capture *capture, struct sink *sink);
 
 /* A running process and its descendants. */
 void capture_add_running(struct capture *capture, uint32_t pid);
-/* Every CUDA process of a scope, now and later. Needs probes.host_wide or probes.gated. */
+/* Every CUDA process of a scope, now and later. For ATTACH_PER_LIBRARY and ATTACH_GATED. */
 void capture_add_scope(struct capture *capture, struct scope *scope);
 /* A child that has not yet exec'd. library_path is its LD_LIBRARY_PATH, or NULL. */
 void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path,
@@ -61,7 +60,7 @@ void capture_open_waits(struct capture *capture, struct open_calls *list);
 struct target *capture_next_target(const struct capture *capture, size_t *cursor);
 /* NULL unless a scope is traced. */
 const struct discovery *capture_discovery(const struct capture *capture);
-/* NULL with no_bpf. */
+/* NULL for ATTACH_AGENT_ONLY. */
 struct probes *capture_probes(struct capture *capture);
 
 /* Removes the probes, collects the agents' last records, and ends the stream of records. */

@@ -4,307 +4,436 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/log.h"
 #include "base/procfs.h"
-#include "capture/agents/caveat.h"
 #include "capture/host/driver_threads.h"
-#include "capture/target_parts.h"
+#include "capture/probes/cost_meter.h"
+#include "capture/probes/interpreter.h"
 
 /* Nothing tells us of a dlopen. A process with no driver yet is looked at more often. */
 #define CHECK_PERIOD_NS (20 * NS_PER_MS)
 #define RECHECK_PERIOD_NS (250 * NS_PER_MS)
 /* The daemon hears of a new CUDA library from its discovery. */
 #define GATED_CHECK_PERIOD_NS (2 * NS_PER_S)
-#define AFTER_DROPS_NS NS_PER_S
 /* A process that still runs, and began CUDA less than this before the end, has missed nothing. */
 #define LINKING_NS NS_PER_S
 
-void target_update_caveat(struct target *target)
-{
-	char *text = caveat_describe(&(struct caveat_facts){
-		.agent_path = target->context->agent_path,
-		.started_with_agent = target->context->started_with_agent,
-		.link_error = target->agent_error,
-		.injecting = target->context->inject,
-		.why_not_injected = target->entry.why_not,
-		.report = &target->report,
-		.missed_start = target->newborn && target->late,
-		.sampled = target_is_gated(target),
-		.no_bpf = !target->context->probes,
-		.no_return_probes = target->no_return_probes,
-		.python_trouble = target->interpreter.trouble,
-	});
+/* What ends with an exec. */
+struct program {
+	uint64_t serial;
+	struct join_process *joined;
+	struct program_identity identity;
+	struct agent_session *agent;
+	struct stacks *stacks;
+	struct interpreter interpreter;
+	struct cost_meter cost;
 
-	join_set_late(target->joined, target->late);
-	join_set_caveat(target->joined, text);
+	bool newborn;	/* it began during the trace */
+	bool idle_fork; /* it is left alone until it initialises CUDA */
+	bool maps_cuda, has_driver_thread, called;
+	uint64_t cuda_began_ns; /* when it was seen to initialise CUDA, or 0 */
+	bool late;		/* it may have made calls before it had probes */
+
+	uint64_t next_check_ns;
+	uint64_t library_kib; /* at the last check; 0 to look at its libraries in any case */
+	bool wants_agent;     /* look for one at the next check */
+	bool put_off_names;
+};
+
+struct target {
+	struct target_context *context;
+	uint32_t pid;
+	int proc_fd;   /* negative if it was gone before we could look */
+	bool filtered; /* by seccomp */
+	struct attachment *attachment;
+	struct program program;
+};
+
+static struct probes *probes_of(const struct target *target)
+{
+	return attachment_owner(target->attachment).probes;
+}
+
+static void update_caveat(struct target *target)
+{
+	const struct program *program = &target->program;
+	struct caveat_facts facts = agent_session_facts(program->agent);
+	char *text;
+
+	facts.missed_start = program->newborn && program->late;
+	facts.sampled = target->context->mode == ATTACH_GATED;
+	facts.no_bpf = target->context->mode == ATTACH_AGENT_ONLY;
+	facts.no_return_probes = attachment_status(target->attachment).no_return_probes;
+	facts.python_trouble = program->interpreter.trouble;
+	text = caveat_describe(&facts);
+	join_set_late(program->joined, program->late);
+	join_set_caveat(program->joined, text);
 	free(text);
 }
 
 static void describe(struct target *target)
 {
-	program_identity_read(&target->identity);
+	program_identity_read(&target->program.identity);
 	source_lines_add_process(target->context->source_lines, target->pid, target->proc_fd);
 }
 
-static void begin_program(struct target *target, uint64_t start_ns)
+static void begin_program(struct target *target, uint64_t start_ns, bool late)
 {
 	static uint64_t programs;
+	struct target_context *context = target->context;
+	struct join_process *joined = join_add_process(context->join, target->pid, start_ns);
 
-	target->program = ++programs;
-	target->joined = join_add_process(target->context->join, target->pid, start_ns);
-	target->identity = program_identity_new(target->joined, target->proc_fd);
-	target->stacks = stacks_new(join_definer(target->context->join), target->context->binaries,
-				    target->proc_fd, probes_taught_rules(target->context->probes));
-	target->newborn = !start_ns;
-	target->maps_cuda = target->wants_agent = target->agent_was_expected = false;
-	target->idle_fork = target->has_driver_thread = target->called = false;
-	target->cuda_began_ns = target->library_kib = target->next_check_ns = target->lease_due_ns =
-		0;
-	target->agent_error = -ENOENT;
-	target->report = (struct agent_report){ 0 };
-	target->warned_of_cupti = false;
-	target->cost = (struct cost_meter){ 0 };
-	target_update_caveat(target);
+	target->program = (struct program){
+		.serial = ++programs,
+		.joined = joined,
+		.identity = program_identity_new(joined, target->proc_fd),
+		.agent = agent_session_new(&context->agents, target->pid, target->proc_fd, joined),
+		.stacks = stacks_new(join_definer(context->join), &context->binaries,
+				     target->proc_fd, probes_taught_rules(probes_of(target))),
+		.newborn = !start_ns,
+		.late = late,
+	};
+	update_caveat(target);
 }
 
-void target_init(struct target *target, struct target_context *context, uint32_t pid,
-		 uint64_t start_ns)
+struct target *target_new(struct target_context *context, uint32_t pid, enum target_origin origin,
+			  uint64_t start_ns)
 {
-	*target = (struct target){ .pid = pid, .proc_fd = procfs_open(pid), .context = context };
-	begin_program(target, start_ns);
-	target->wants_agent = start_ns;
+	struct target *target = alloc_new(struct target);
+
+	*target = (struct target){ context, pid, procfs_open(pid) };
+	target->attachment = attachment_new(context->attacher, pid, target->proc_fd);
+	begin_program(target, start_ns, false);
+	target->program.wants_agent = origin != TARGET_CHILD;
+	target->program.idle_fork = origin == TARGET_FOUND;
+	return target;
 }
 
-void target_take_fork(struct target *target, const struct target *parent, uint64_t time_ns)
+struct target *target_new_fork(struct target_context *context, const struct probe_header *fork,
+			       const struct target *parent)
 {
+	struct target *target = target_new(context, fork->pid, TARGET_CHILD, 0);
+	struct program *program = &target->program;
+
 	/* A driver that works with no thread that we know would not tell us of the child either. */
-	target->idle_fork = !parent || parent->has_driver_thread || !parent->called;
-	target->next_check_ns = target->idle_fork ? TIME_NEVER : time_ns + CHECK_PERIOD_NS;
-}
-
-static void wake(struct target *target)
-{
-	target->newborn |= target->idle_fork;
-	target->idle_fork = false;
-	target->next_check_ns = 0;
-}
-
-void target_take_cuda_start(struct target *target, const struct probe_header *event)
-{
-	target->cuda_began_ns = target->cuda_began_ns ?: event->time_ns;
-	target->has_driver_thread |= event->type == PROBE_DRIVER_THREAD;
-	target->wants_agent |= event->type == PROBE_AGENT;
-	program_identity_expect_rank(&target->identity);
-	wake(target);
-}
-
-void target_note_drops(struct target *target, uint64_t now_ns)
-{
-	target->next_check_ns = MIN(target->next_check_ns, now_ns + AFTER_DROPS_NS);
+	program->idle_fork =
+		!parent || parent->program.has_driver_thread || !parent->program.called;
+	program->next_check_ns = program->idle_fork ? TIME_NEVER : fork->time_ns + CHECK_PERIOD_NS;
+	return target;
 }
 
 static void prepare_stacks(struct target *target)
 {
-	if (probes_take_stacks(target->context->probes))
-		stacks_look(target->stacks);
-	interpreter_find(&target->interpreter, target->context->probes, target->pid,
-			 target->proc_fd, target->stacks);
+	struct program *program = &target->program;
+
+	if (probes_options(probes_of(target))->no_stacks)
+		return;
+	stacks_look(program->stacks);
+	interpreter_find(&program->interpreter, attachment_owner(target->attachment),
+			 target->proc_fd, program->stacks);
 }
 
-static void link_mapped(struct target *target, bool filtered)
+/* CUPTI names kernels itself. Where it has worked in this job, it will most likely work again. */
+static bool expects_cupti(const struct target *target)
 {
+	const struct agent_settings *agents = &target->context->agents;
+	const struct program *program = &target->program;
+
+	return agents->started_with_agent && agents->cupti_has_started &&
+	       (program->wants_agent || agent_session_is(program->agent, AGENT_ASLEEP));
+}
+
+static bool needs_names(const struct target *target)
+{
+	return !agent_session_report(target->program.agent)->active_from_ns &&
+	       !expects_cupti(target);
+}
+
+static void look_at_libraries(struct target *target)
+{
+	struct link_owner owner = attachment_owner(target->attachment);
+	struct program *program = &target->program;
 	struct mapped_libraries mapped = { 0 };
 	int error = program_cuda_libraries(target->proc_fd, &mapped);
-	struct probes *probes = target->context->probes;
+	bool any = mapped.list.count;
 
-	if (error && probes)
-		target_note_link_failure(target, error);
-	if (mapped.list.count && !target->maps_cuda && !target->newborn)
-		target->has_driver_thread |= driver_threads_exist(target->proc_fd);
-	target->maps_cuda |= mapped.list.count != 0;
-	if (mapped.list.count || !probes)
+	if (error && owner.probes)
+		attachment_fail(target->attachment, error);
+	if (any && !program->maps_cuda && !program->newborn)
+		program->has_driver_thread |= driver_threads_exist(target->proc_fd);
+	program->maps_cuda |= any;
+	if (any)
 		describe(target);
-	if (mapped.list.count && probes && (!target_is_gated(target) || target->watch_links.gate))
+	if (any && owner.probes && (target->context->mode != ATTACH_GATED || owner.gate))
 		prepare_stacks(target);
-	for (size_t i = 0; probes && i < mapped.list.count; i++)
-		target_link_library(target, &mapped.list.items[i], filtered);
+	program->put_off_names = expects_cupti(target);
+	program->late |= attachment_add_mapped(target->attachment, &mapped, target->filtered,
+					       needs_names(target));
 	array_free(&mapped.list);
 }
 
-bool target_lacks_agent(const struct target *target)
+static void inject_if_needed(struct target *target)
 {
-	return target->agent_error == -ENOENT && target->maps_cuda &&
-	       (target_has_driver(target) || !target->context->probes);
-}
+	struct program *program = &target->program;
 
-static void inject_if_wanted(struct target *target)
-{
-	if (target->context->inject && !target->wants_agent && target_lacks_agent(target))
-		agent_entry_try(&target->entry, target->proc_fd, target->context->agent_path,
-				target->newborn);
+	if (!program->wants_agent && program->maps_cuda && target->context->agents.inject &&
+	    attachment_status(target->attachment).has_driver)
+		agent_session_inject(program->agent, program->newborn);
 }
 
 static uint64_t check_period_ns(const struct target *target)
 {
-	if (target_is_gated(target))
+	if (target->context->mode == ATTACH_GATED)
 		return GATED_CHECK_PERIOD_NS;
-	return target->maps_cuda && target_has_driver(target) ? RECHECK_PERIOD_NS : CHECK_PERIOD_NS;
+	return target->program.maps_cuda && attachment_status(target->attachment).has_driver ?
+		       RECHECK_PERIOD_NS :
+		       CHECK_PERIOD_NS;
+}
+
+static void look(struct target *target, const struct process_status *status)
+{
+	struct program *program = &target->program;
+
+	target->filtered = status->seccomp;
+	if (status->library_kib == program->library_kib && !program->wants_agent)
+		return;
+	program->library_kib = status->library_kib;
+	look_at_libraries(target);
+	if (program->wants_agent && target->context->mode != ATTACH_GATED)
+		agent_session_start(program->agent);
+	program->wants_agent = false;
+	update_caveat(target);
+	inject_if_needed(target);
 }
 
 bool target_check(struct target *target, uint64_t now_ns)
 {
+	struct program *program = &target->program;
 	struct process_status status;
 
-	target->wants_agent |= agent_entry_collect(&target->entry);
-	inject_if_wanted(target);
-	if (target->lease_due_ns) {
-		target_find_agent(target);
-		target_update_caveat(target);
-	}
-	program_identity_follow_rank(&target->identity, now_ns);
-	if (target->agent_was_expected && target_lacks_names(target))
-		target->library_kib = target->next_check_ns = 0;
-	if (now_ns < target->next_check_ns && !target->wants_agent)
+	program->wants_agent |= agent_session_is_due(program->agent);
+	inject_if_needed(target);
+	program_identity_follow_rank(&program->identity, now_ns);
+	if (program->put_off_names && needs_names(target))
+		program->library_kib = program->next_check_ns = 0;
+	if (now_ns < program->next_check_ns && !program->wants_agent)
 		return true;
 	if (!procfs_status(target->proc_fd, &status) || status.ended)
 		return false;
-	target->idle_fork = target->idle_fork && driver_threads_show_idle_fork(target->proc_fd);
-	if (target->idle_fork) {
-		target->wants_agent = false;
-		target->next_check_ns = TIME_NEVER;
-		return true;
-	}
-	target->inner_pid = status.inner_pid;
-	target->filtered = status.seccomp;
-	/* Probes first: an agent that holds cuInit lets go as soon as it has its request. */
-	if (status.library_kib != target->library_kib || target->wants_agent) {
-		target->library_kib = status.library_kib;
-		link_mapped(target, status.seccomp);
-		if (target->wants_agent && !target_is_gated(target))
-			target_find_agent(target);
-		target->agent_was_expected =
-			target->wants_agent || target_agent_is(target, AGENT_ASLEEP);
-		target->wants_agent = false;
-		target_update_caveat(target);
-		inject_if_wanted(target);
-	}
-	target->next_check_ns = now_ns + check_period_ns(target);
+	program->idle_fork = program->idle_fork && driver_threads_show_idle_fork(target->proc_fd);
+	if (program->idle_fork)
+		program->wants_agent = false;
+	else
+		look(target, &status);
+	program->next_check_ns = program->idle_fork ? TIME_NEVER : now_ns + check_period_ns(target);
 	return true;
 }
 
-void target_take_stack(struct target *target, const struct probe_stack *event)
+void target_check_by(struct target *target, uint64_t time_ns)
 {
-	/* Unwinding can stall us, and until we know its interpreter a newborn sends native stacks.
-	 */
-	if (!target->library_kib) {
-		wake(target);
-		target_check(target, clock_now_ns());
+	target->program.next_check_ns = MIN(target->program.next_check_ns, time_ns);
+}
+
+static void follow_agent(struct target *target)
+{
+	struct program *program = &target->program;
+
+	if (agent_session_is(program->agent, AGENT_ACTIVE) &&
+	    target->context->mode != ATTACH_GATED) {
+		log_debug("process %u: its agent is tracing", target->pid);
+		attachment_remove_names(target->attachment);
+		join_forget_kernel_names(program->joined);
 	}
-	join_stack(target->joined, event, stacks_resolve(target->stacks, event));
+	program->late |= target->context->mode == ATTACH_AGENT_ONLY;
+	program->late &= !agent_session_report(program->agent)->held;
+	update_caveat(target);
 }
 
-void target_take_call(struct target *target, const struct probe_call *event)
+void target_mark_agent(struct target *target)
 {
-	if (target->idle_fork)
-		wake(target);
-	target->called = target->entry.called = true;
-	if (event->stack_key)
-		join_stack(target->joined, &(struct probe_stack){ event->header, event->stack },
-			   stacks_recall(target->stacks, event));
-	join_probe_event(target->joined, &event->header);
-}
-
-void target_take_host_stub(struct target *target, const struct probe_host_stub *event)
-{
-	join_runtime_launch(target->joined, &event->call, stacks_name_stub(target->stacks, event));
-}
-
-int target_begin_watching(struct target *target)
-{
-	int error =
-		probes_may_return(target->context->probes, target->filtered) ?
-			watch_begin(&target->watch_links, target->context->probes, target->pid) :
-			-EOPNOTSUPP;
-
-	if (error)
-		return error;
-	join_note_gap(target->joined);
-	prepare_stacks(target);
-	target_update_caveat(target);
-	return 0;
-}
-
-void target_shed_names(struct target *target)
-{
-	watch_shed_names(&target->watch_links);
-	join_forget_kernel_names(target->joined);
-	interpreter_unlink(&target->interpreter, target->context->probes, target->pid);
-}
-
-void target_stop_watching(struct target *target)
-{
-	interpreter_unlink(&target->interpreter, target->context->probes, target->pid);
-	watch_end(&target->watch_links);
+	if (agent_session_mark(target->program.agent))
+		follow_agent(target);
 }
 
 /* Whether it began CUDA, and any calls that it made went by unseen. */
 static bool went_untraced(const struct target *target, uint64_t end_ns, bool exited)
 {
-	uint64_t began_ns = target->cuda_began_ns;
+	const struct agent_report *report = agent_session_report(target->program.agent);
+	struct attachment_status attached = attachment_status(target->attachment);
+	uint64_t began_ns = target->program.cuda_began_ns;
 
-	if (!began_ns || target->called || (!exited && end_ns < began_ns + LINKING_NS))
+	if (!began_ns || target->program.called || (!exited && end_ns < began_ns + LINKING_NS))
 		return false;
-	if (!target->context->probes)
-		return !target->report.held || !target->report.active_from_ns;
-	return !target_has_driver(target) ||
-	       (!target->report.held && target_linked_driver_after(target, began_ns));
+	if (target->context->mode == ATTACH_AGENT_ONLY)
+		return !report->held || !report->active_from_ns;
+	return !attached.has_driver || (!report->held && attached.driver_linked_ns > began_ns);
 }
 
 static void end_program(struct target *target, uint64_t time_ns, bool writers_gone)
 {
-	target_close_agent(target, writers_gone);
+	struct program *program = &target->program;
+
+	if (agent_session_close(program->agent, writers_gone))
+		follow_agent(target);
 	if (went_untraced(target, time_ns, writers_gone))
 		join_note_untraced_process(target->context->join, time_ns);
-	agent_entry_forget(&target->entry);
-	program_identity_free(&target->identity);
-	interpreter_forget(&target->interpreter, target->context->probes, target->pid);
-	stacks_free(target->stacks);
-	join_set_call_cost(target->joined,
-			   cost_meter_per_call_ns(&target->cost, target->context->trap_ns));
-	join_end_process(target->joined, time_ns);
+	agent_session_free(program->agent);
+	program_identity_free(&program->identity);
+	interpreter_forget(&program->interpreter);
+	stacks_free(program->stacks);
+	join_set_call_cost(program->joined,
+			   cost_meter_per_call_ns(&program->cost, target->context->trap_ns));
+	join_end_process(program->joined, time_ns);
 }
 
-void target_unlink(struct target *target)
+void target_free(struct target *target, uint64_t time_ns, bool exited)
 {
-	array_each(library, &target->libraries) {
-		probe_links_close(&library->links);
-		shared_library_leave(library->shared);
-		library->shared = NULL;
-	}
-	probe_links_close(&target->name_links);
-	target_stop_watching(target);
+	end_program(target, time_ns, exited);
+	source_lines_end_process(target->context->source_lines, target->pid, time_ns);
+	attachment_free(target->attachment);
+	if (target->proc_fd >= 0)
+		close(target->proc_fd);
+	free(target);
 }
 
-void target_exec(struct target *target, uint64_t time_ns, bool new_leader)
+static void take_exec(struct target *target, const struct probe_header *event)
 {
-	program_identity_undo_after(&target->identity, time_ns);
-	end_program(target, time_ns, true);
-	/* Links outlive an exec, but they belong to the thread that led the process. */
-	if (new_leader || target_shares_links(target) || target_is_gated(target)) {
-		target_unlink(target);
-		array_free(&target->libraries);
-	}
-	target->late = target_linked_driver_after(target, time_ns);
-	begin_program(target, 0);
-	if (target->libraries.count)
+	bool still_linked;
+
+	program_identity_undo_after(&target->program.identity, event->time_ns);
+	end_program(target, event->time_ns, true);
+	still_linked = attachment_exec(target->attachment, event->flags & PROBE_NEW_LEADER);
+	begin_program(target, 0,
+		      attachment_status(target->attachment).driver_linked_ns > event->time_ns);
+	if (still_linked)
 		describe(target);
 }
 
-void target_end(struct target *target, uint64_t time_ns, bool exited)
+static void wake(struct program *program)
 {
-	end_program(target, time_ns, exited);
-	target_unlink(target);
-	array_free(&target->libraries);
-	if (target->proc_fd >= 0)
-		close(target->proc_fd);
+	program->newborn |= program->idle_fork;
+	program->idle_fork = false;
+	program->next_check_ns = 0;
+}
+
+static void take_cuda_start(struct program *program, const struct probe_header *event)
+{
+	program->cuda_began_ns = program->cuda_began_ns ?: event->time_ns;
+	program->has_driver_thread |= event->type == PROBE_DRIVER_THREAD;
+	program->wants_agent |= event->type == PROBE_AGENT;
+	program_identity_expect_rank(&program->identity);
+	wake(program);
+}
+
+static void take_stack(struct target *target, const struct probe_stack *event)
+{
+	struct program *program = &target->program;
+
+	/* Unwinding can stall us, and a newborn sends native stacks until we know its interpreter.
+	 */
+	if (!program->library_kib) {
+		wake(program);
+		target_check(target, clock_now_ns());
+	}
+	join_stack(program->joined, event, stacks_resolve(program->stacks, event));
+}
+
+static void take_call(struct program *program, const struct probe_call *event)
+{
+	if (program->idle_fork)
+		wake(program);
+	program->called = true;
+	agent_session_note_call(program->agent);
+	if (event->stack_key)
+		join_stack(program->joined, &(struct probe_stack){ event->header, event->stack },
+			   stacks_recall(program->stacks, event));
+	join_probe_event(program->joined, &event->header);
+}
+
+static void take_host_stub(struct program *program, const struct probe_host_stub *event)
+{
+	join_runtime_launch(program->joined, &event->call,
+			    stacks_name_stub(program->stacks, event));
+}
+
+void target_take_event(struct target *target, const struct probe_header *event)
+{
+	struct program *program = &target->program;
+
+	cost_meter_take(&program->cost, event);
+	if (event->type == PROBE_CALL)
+		take_call(program, (const void *)event);
+	else if (event->type == PROBE_STACK)
+		take_stack(target, (const void *)event);
+	else if (event->type == PROBE_HOST_STUB)
+		take_host_stub(program, (const void *)event);
+	else if (event->type == PROBE_AGENT || event->type == PROBE_DRIVER_THREAD)
+		take_cuda_start(program, event);
+	else if (event->type == PROBE_EXEC)
+		take_exec(target, event);
+	else
+		join_probe_event(program->joined, event);
+}
+
+uint32_t target_pid(const struct target *target)
+{
+	return target->pid;
+}
+
+uint64_t target_program(const struct target *target)
+{
+	return target->program.serial;
+}
+
+bool target_maps_cuda(const struct target *target)
+{
+	return target->program.maps_cuda;
+}
+
+const struct program_identity *target_identity(const struct target *target)
+{
+	return &target->program.identity;
+}
+
+struct attachment *target_attachment(const struct target *target)
+{
+	return target->attachment;
+}
+
+struct agent_session *target_agent(const struct target *target)
+{
+	return target->program.agent;
+}
+
+struct join_process *target_joined(const struct target *target)
+{
+	return target->program.joined;
+}
+
+int target_begin_gating(struct target *target)
+{
+	int error = probes_may_return(probes_of(target), target->filtered) ?
+			    gated_links_begin(attachment_gated_links(target->attachment),
+					      probes_of(target), target->pid) :
+			    -EOPNOTSUPP;
+
+	if (error)
+		return error;
+	join_note_gap(target->program.joined);
+	prepare_stacks(target);
+	update_caveat(target);
+	return 0;
+}
+
+void target_shed_names(struct target *target)
+{
+	gated_links_shed_names(attachment_gated_links(target->attachment));
+	join_forget_kernel_names(target->program.joined);
+	interpreter_unlink(&target->program.interpreter);
+}
+
+void target_detach(struct target *target)
+{
+	interpreter_unlink(&target->program.interpreter);
+	attachment_detach(target->attachment);
 }

@@ -2,6 +2,7 @@
 #include "cli/signals.h"
 
 #include <errno.h>
+#include <string.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <unistd.h>

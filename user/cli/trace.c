@@ -364,14 +364,16 @@ static int trace_job(struct trace_run *run)
 static struct capture *load_capture(const struct trace_run *run)
 {
 	const struct options *options = run->options;
+	enum attach_mode mode = run->no_bpf	   ? ATTACH_AGENT_ONLY :
+				options->host_wide ? ATTACH_PER_LIBRARY :
+						     ATTACH_PER_PROCESS;
 
 	source_lines_keep_strings(options->source_strings);
 	return capture_new(&(struct capture_options){
 		.probes = { options->ring_size, options->runtime_api, options->no_uprobe_multi,
-			    options->no_return_probes, options->no_stacks, options->host_wide },
+			    options->no_return_probes, options->no_stacks, mode },
 		.agent_path = run->agent_path,
 		.started_with_agent = options->job,
-		.no_bpf = run->no_bpf,
 		.no_finalize = options->no_finalize,
 		.cupti_path = options->cupti_path,
 	});

@@ -13,6 +13,7 @@
 #include "capture/probes/closer.h"
 #include "capture/host/discovery.h"
 #include "capture/probes/trap_cost.h"
+#include "capture/target.h"
 
 /* The definer, the catalog and the demangler each keep a text, and each an entry for it. */
 #define COPIES_OF_TEXT 3
@@ -154,8 +155,9 @@ struct monitor *monitor_new(const struct monitor_options *options, struct scope 
 				     .client = client,
 				     .sampler.options = &options->sampler,
 				     .epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
-	monitor->capture_options.probes.gated = !options->whole.wanted;
-	monitor->capture_options.probes.host_wide = options->whole.wanted && scope;
+	monitor->capture_options.probes.mode = !options->whole.wanted ? ATTACH_GATED :
+					       scope		      ? ATTACH_PER_LIBRARY :
+									ATTACH_PER_PROCESS;
 	if (monitor->epoll_fd < 0)
 		log_error("cannot wait for events: %s; check `ulimit -n`", strerror(errno));
 	capture = monitor->epoll_fd < 0 ? NULL : capture_new(&monitor->capture_options);
@@ -177,7 +179,7 @@ static void note_followed(struct monitor *monitor)
 
 	monitor->pids.count = 0;
 	for (size_t cursor = 0; (target = capture_next_target(monitor->capture, &cursor));)
-		array_push(&monitor->pids, target->pid);
+		array_push(&monitor->pids, target_pid(target));
 }
 
 /* The new probes are loaded while the old ones still watch, which keeps the gap short. */

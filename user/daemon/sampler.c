@@ -23,13 +23,16 @@ struct sampled {
 	struct window window;
 };
 
+static struct gated_links *links_of(const struct target *target)
+{
+	return attachment_gated_links(target_attachment(target));
+}
+
 static void give_up(struct sampled *process, struct target *target, enum standing standing)
 {
-	if (target->agent) {
-		agent_link_stop(target->agent);
-		target_release_agent(target);
-	}
-	target_stop_watching(target);
+	agent_session_stop(target_agent(target));
+	agent_session_release(target_agent(target));
+	target_detach(target);
 	process->account.standing = standing;
 	process->window = (struct window){ 0 };
 }
@@ -39,11 +42,12 @@ static void fail(struct sampled *process, struct target *target, int error)
 	if (error == -EOPNOTSUPP)
 		log_warning(
 			"process %u is not watched: this kernel would let its seccomp filter kill it for our return probes. Update the kernel",
-			target->pid);
+			target_pid(target));
 	else if (error != -ESRCH && error != -ENOENT)
 		log_warning(
 			"process %u is not watched: %s. Check `ulimit -n`, and leave out idle processes with --exclude",
-			target->pid, error == -ENOSPC ? "there are too many" : strerror(-error));
+			target_pid(target),
+			error == -ENOSPC ? "there are too many" : strerror(-error));
 	give_up(process, target, error == -EOPNOTSUPP ? STANDING_UNSAFE : STANDING_FAILED);
 }
 
@@ -51,20 +55,20 @@ static void fail(struct sampled *process, struct target *target, int error)
 static void judge(struct sampler *sampler, struct sampled *process, struct target *target)
 {
 	const struct sampler_options *options = sampler->options;
-	const struct program_identity *identity = &target->identity;
+	const struct program_identity *identity = target_identity(target);
 	struct workload_labels *labels = &process->account.labels;
 
 	process->identity_version = identity->version;
 	*labels = labels_of(identity->name, identity->container, identity->pod, identity->rank);
 	process->wants_device_times =
-		selectors_match(&options->device_times, labels, target->proc_fd);
-	if (selectors_match(&options->excluded, labels, target->proc_fd)) {
+		selectors_match(&options->device_times, labels, identity->proc_fd);
+	if (selectors_match(&options->excluded, labels, identity->proc_fd)) {
 		give_up(process, target, STANDING_EXCLUDED);
 	} else if (process->account.standing == STANDING_WATCHED &&
 		   selectors_need_pod_names(&options->excluded, labels)) {
 		log_warning(
 			"process %u is not watched: --exclude may mean it, and the name of its pod %s is unknown. Let the daemon list /var/log/pods",
-			target->pid, labels->pod.text);
+			target_pid(target), labels->pod.text);
 		give_up(process, target, STANDING_FAILED);
 	}
 }
@@ -87,20 +91,20 @@ static void admit(struct sampler *sampler, struct sampled *process, struct targe
 	const struct sampler_options *options = sampler->options;
 	int error;
 
-	process->account.pid = target->pid;
+	process->account.pid = target_pid(target);
 	process->budget = budget_new(options->budget, options->windows.period_ns);
 	inherit(sampler, process);
 	judge(sampler, process, target);
 	if (process->account.standing != STANDING_WATCHED)
 		return;
-	error = target_begin_watching(target);
+	error = target_begin_gating(target);
 	if (error)
 		fail(process, target, error);
 }
 
 static void charge(struct sampler *sampler, struct sampled *process, struct target *target)
 {
-	const struct probe_gate *gate = target->watch_links.gate;
+	const struct probe_gate *gate = links_of(target)->gate;
 	struct account *account = &process->account;
 	enum watch_level base = process->budget.base;
 	uint64_t cost_ns[WATCH_LEVELS];
@@ -119,13 +123,13 @@ static void charge(struct sampler *sampler, struct sampled *process, struct targ
 	if (account->backed_off)
 		log_info(
 			"Process %u (%s) calls too often for --budget, so its %s now only sampled.",
-			target->pid, account->labels.program.text,
+			target_pid(target), account->labels.program.text,
 			process->budget.base == WATCH_SYNCS ? "copies are" :
 							      "syncs and copies are");
-	if (!target->watch_links.names_shed && budget_cannot_afford_names(&process->budget)) {
+	if (!links_of(target)->names_shed && budget_cannot_afford_names(&process->budget)) {
 		log_info(
 			"Process %u (%s) looks up kernels or frees Python code too often for --budget, so it loses those names.",
-			target->pid, account->labels.program.text);
+			target_pid(target), account->labels.program.text);
 		target_shed_names(target);
 	}
 }
@@ -134,9 +138,9 @@ static void charge(struct sampler *sampler, struct sampled *process, struct targ
 static void drop_spare_returns(struct target *target)
 {
 	for (int level = WATCH_SYNCS; level < WATCH_LEVELS; level++) {
-		if (watch_has_spare_returns(&target->watch_links, level) &&
-		    !join_awaited_returns(target->joined).at_level[level])
-			watch_drop_returns(&target->watch_links, level);
+		if (gated_links_has_spare_returns(links_of(target), level) &&
+		    !join_awaited_returns(target_joined(target)).at_level[level])
+			gated_links_drop_returns(links_of(target), level);
 	}
 }
 
@@ -150,8 +154,8 @@ static void steer(struct sampler *sampler, struct sampled *process, struct targe
 	drop_spare_returns(target);
 	window_advance(window, &sampler->options->windows, target, &process->budget,
 		       process->wants_device_times, now_ns);
-	error = watch_set_level(&target->watch_links,
-				window->phase == WINDOW_OPEN ? WATCH_ALL : process->budget.base);
+	error = gated_links_set_level(
+		links_of(target), window->phase == WINDOW_OPEN ? WATCH_ALL : process->budget.base);
 	if (error) {
 		fail(process, target, error);
 		return;
@@ -171,7 +175,8 @@ static void begin_account(struct sampled *process, uint64_t now_ns)
 
 static void visit(struct sampler *sampler, struct target *target)
 {
-	struct sampled *process = map_obtain(&sampler->processes, &target->program, struct sampled);
+	struct sampled *process = map_obtain(&sampler->processes,
+					     &(uint64_t){ target_program(target) }, struct sampled);
 	struct account *account = &process->account;
 	uint64_t now_ns = clock_now_ns();
 	enum watch_level level;
@@ -179,7 +184,7 @@ static void visit(struct sampler *sampler, struct target *target)
 	begin_account(process, now_ns);
 	if (!process->tick)
 		admit(sampler, process, target);
-	else if (process->identity_version != target->identity.version)
+	else if (process->identity_version != target_identity(target)->version)
 		judge(sampler, process, target);
 	process->tick = sampler->ticks;
 	if (account->standing == STANDING_WATCHED) {
@@ -187,7 +192,7 @@ static void visit(struct sampler *sampler, struct target *target)
 		steer(sampler, process, target, now_ns);
 	}
 	account->base = process->budget.base;
-	level = target->watch_links.gate ? target->watch_links.gate->level : WATCH_NOTHING;
+	level = links_of(target)->gate ? links_of(target)->gate->level : WATCH_NOTHING;
 	/* Linking takes milliseconds, which belong to the level before. */
 	if (level > account->level) {
 		process->accounted_ns = clock_now_ns();
@@ -195,7 +200,8 @@ static void visit(struct sampler *sampler, struct target *target)
 	}
 	array_push(&sampler->accounts, *account);
 	account->level = level;
-	account->device_times = level == WATCH_ALL && target_agent_is(target, AGENT_ACTIVE);
+	account->device_times =
+		level == WATCH_ALL && agent_session_is(target_agent(target), AGENT_ACTIVE);
 }
 
 void sampler_tick(struct sampler *sampler, struct capture *capture)
@@ -209,8 +215,9 @@ void sampler_tick(struct sampler *sampler, struct capture *capture)
 	sampler->next_tick_ns = now_ns + IDLE_TICK_NS;
 	for (size_t cursor = 0; (target = capture_next_target(capture, &cursor));) {
 		sampler->next_tick_ns = MIN(sampler->next_tick_ns, now_ns + TICK_NS);
-		if (target->identity.name &&
-		    (target_has_driver(target) || map_find(&sampler->processes, &target->program)))
+		if (target_identity(target)->name &&
+		    (attachment_status(target_attachment(target)).has_driver ||
+		     map_find(&sampler->processes, &(uint64_t){ target_program(target) })))
 			visit(sampler, target);
 	}
 	map_each(process, &sampler->processes) {

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "capture/agents/caveat.h"
 #include "capture/probes/closer.h"
 
 /* A cold cuptiSubscribe has been seen to take 15 s. */
@@ -19,6 +18,7 @@ struct step {
 	struct window *window;
 	const struct window_options *options;
 	struct target *target;
+	struct agent_session *agent;
 	struct budget *budget;
 	uint64_t now_ns;
 };
@@ -62,21 +62,20 @@ static bool skips_idle_process(struct window *window)
 
 static void warn_of_agent(struct step *step)
 {
-	struct target *target = step->target;
+	struct caveat_facts facts = agent_session_facts(step->agent);
 	char *why;
 
 	if (step->window->warned)
 		return;
 	step->window->warned = true;
-	why = caveat_describe(&(struct caveat_facts){ .link_error = target->agent_error,
-						      .report = &target->report });
-	log_warning("process %u: %s", target->pid, why ?: "its agent has stopped");
+	why = caveat_describe(&facts);
+	log_warning("process %u: %s", target_pid(step->target), why ?: "its agent has stopped");
 	free(why);
 }
 
 static void open_window(struct step *step)
 {
-	join_note_gap(step->target->joined);
+	join_note_gap(target_joined(step->target));
 	enter(step, WINDOW_OPEN, step->options->length_ns);
 }
 
@@ -88,14 +87,14 @@ static void begin(struct step *step, bool device_times)
 	if (closer_backlog() > BACKLOG_MAX || skips_idle_process(window) ||
 	    !budget_begin_window(step->budget)) {
 		enter(step, WINDOW_CLOSED, 0);
-	} else if (wakes && target_wake_agent(step->target)) {
+	} else if (wakes && agent_session_start(step->agent)) {
 		if (window->saw_calls)
 			window->device_due_ns =
 				next_multiple(step->options->device_period_ns, step->now_ns) -
 				step->options->period_ns / 2;
 		enter(step, WINDOW_WAKING, WAKING_MAX_NS);
 	} else {
-		if (wakes && step->target->agent_error == -EPROTO)
+		if (wakes && agent_session_facts(step->agent).link_error == -EPROTO)
 			warn_of_agent(step);
 		open_window(step);
 	}
@@ -103,19 +102,19 @@ static void begin(struct step *step, bool device_times)
 
 static void stop_agent(struct step *step)
 {
-	agent_link_stop(step->target->agent);
+	agent_session_stop(step->agent);
 	enter(step, WINDOW_STOPPING, STOPPING_MAX_NS);
 }
 
 static void await_agent(struct step *step, bool wanted, bool late)
 {
-	if (target_agent_is(step->target, AGENT_STOPPED)) {
+	if (agent_session_is(step->agent, AGENT_STOPPED)) {
 		warn_of_agent(step);
-		target_release_agent(step->target);
+		agent_session_release(step->agent);
 		open_window(step);
 	} else if (wanted || late) {
 		stop_agent(step);
-	} else if (target_agent_is(step->target, AGENT_ACTIVE)) {
+	} else if (agent_session_is(step->agent, AGENT_ACTIVE)) {
 		open_window(step);
 	}
 }
@@ -123,7 +122,7 @@ static void await_agent(struct step *step, bool wanted, bool late)
 static void close_window(struct step *step)
 {
 	budget_end_window(step->budget);
-	enter(step, step->target->agent ? WINDOW_LINGERING : WINDOW_CLOSED,
+	enter(step, agent_session_link(step->agent) ? WINDOW_LINGERING : WINDOW_CLOSED,
 	      step->options->length_ns);
 }
 
@@ -131,8 +130,9 @@ void window_advance(struct window *window, const struct window_options *options,
 		    struct target *target, struct budget *budget, bool device_times,
 		    uint64_t now_ns)
 {
-	struct step step = { window, options, target, budget, now_ns };
-	bool wanted = target->agent && agent_link_is_wanted(target->agent), due;
+	struct step step = { window, options, target, target_agent(target), budget, now_ns };
+	const struct agent_link *link = agent_session_link(step.agent);
+	bool wanted = link && agent_link_is_wanted(link), due;
 
 	if (!window->due_ns)
 		window->due_ns = now_ns + first_delay_ns(options->period_ns);
@@ -150,12 +150,12 @@ void window_advance(struct window *window, const struct window_options *options,
 			close_window(&step);
 		break;
 	case WINDOW_LINGERING:
-		if (due || wanted || !join_awaited_returns(target->joined).from_window)
+		if (due || wanted || !join_awaited_returns(target_joined(target)).from_window)
 			stop_agent(&step);
 		break;
 	case WINDOW_STOPPING:
-		if (due || target_agent_is(target, AGENT_STOPPED)) {
-			target_release_agent(target);
+		if (due || agent_session_is(step.agent, AGENT_STOPPED)) {
+			agent_session_release(step.agent);
 			enter(&step, WINDOW_CLOSED, 0);
 		}
 		break;

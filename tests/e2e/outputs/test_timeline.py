@@ -100,12 +100,11 @@ def test_it_fits_any_width_in_plain_ascii(tmp_path, columns):
     assert any("\\x1b[2J" in line for line in lines)
 
 
-@pytest.mark.parametrize(("options", "status"), [(["--to", "60ms"], 0), ([], 1)])
-def test_a_pipe_needs_a_chosen_span(path, options, status):
+@pytest.mark.parametrize("options", [["--to", "60ms"], []])
+def test_a_pipe_is_drawn_as_a_file_is(path, options):
     command = [GPUTRACE, "report", "--timeline", "/dev/stdin", *options]
-    done = subprocess.run(command, input=path.read_bytes(), capture_output=True, check=False)
-    assert done.returncode == status
-    assert b"--from and --to" in done.stderr if status else b"GPU 0 stream 7" in done.stdout
+    done = subprocess.run(command, input=path.read_bytes(), capture_output=True, check=True)
+    assert b"GPU 0 stream 7" in done.stdout
 
 
 def test_bad_requests_are_refused(path):

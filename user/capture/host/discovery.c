@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "capture/host/mapping_watch.h"
+#include "capture/host/mmap_events.h"
 #include "capture/host/program.h"
 
 /* Reading every process's maps is slow, and holds up its mmap calls. */
@@ -15,7 +15,7 @@
 
 struct discovery {
 	struct scope *scope;
-	struct mapping_watch *watch; /* NULL if the kernel refuses one */
+	struct mmap_events *mmaps; /* NULL if the kernel refuses one */
 	uint64_t next_scan_ns, next_end_check_ns;
 	uint64_t unjudged;
 	bool needs_scan;
@@ -28,8 +28,8 @@ struct discovery *discovery_new(struct scope *scope)
 
 	discovery->scope = scope;
 	discovery->needs_scan = true;
-	discovery->watch = mapping_watch_new();
-	if (!discovery->watch)
+	discovery->mmaps = mmap_events_new();
+	if (!discovery->mmaps)
 		log_warning(
 			"cannot watch for new CUDA libraries: %s; each will be found up to 1 s late. Allow perf_event_open",
 			strerror(errno));
@@ -52,7 +52,7 @@ void discovery_poll(struct discovery *discovery, uint64_t now_ns, struct pid_lis
 {
 	struct pid_list candidates = { 0 };
 
-	if (!discovery->watch || !mapping_watch_read(discovery->watch, &candidates))
+	if (!discovery->mmaps || !mmap_events_read(discovery->mmaps, &candidates))
 		discovery->needs_scan = true;
 	if (discovery->needs_scan && now_ns >= discovery->next_scan_ns) {
 		procfs_list(&candidates);
@@ -80,12 +80,12 @@ bool discovery_admits(struct discovery *discovery, uint32_t pid)
 
 int discovery_wake_fd(const struct discovery *discovery)
 {
-	return discovery->watch ? mapping_watch_fd(discovery->watch) : -1;
+	return discovery->mmaps ? mmap_events_fd(discovery->mmaps) : -1;
 }
 
 bool discovery_is_quiet(const struct discovery *discovery)
 {
-	return !discovery->watch || !mapping_watch_was_stirred(discovery->watch);
+	return !discovery->mmaps || !mmap_events_was_stirred(discovery->mmaps);
 }
 
 bool discovery_has_ended(const struct discovery *discovery)
@@ -102,6 +102,6 @@ void discovery_finish(struct discovery *discovery)
 			"left out %lu CUDA process%s that ended before we could tell where %s ran; -a keeps those too",
 			discovery->unjudged, discovery->unjudged == 1 ? "" : "es",
 			discovery->unjudged == 1 ? "it" : "they");
-	mapping_watch_free(discovery->watch);
+	mmap_events_free(discovery->mmaps);
 	free(discovery);
 }

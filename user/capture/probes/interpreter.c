@@ -78,8 +78,7 @@ struct python_binary *interpreter_open_binary(int proc_fd, char **unreadable)
 	return image.binary;
 }
 
-static int start_probes(struct interpreter *interpreter, struct probes *probes, uint32_t pid,
-			const struct python_image *image)
+static int start_probes(struct interpreter *interpreter, const struct python_image *image)
 {
 	const struct python_binary *binary = image->binary;
 	const GElf_Phdr *text = python_binary_segment(binary, binary->code_destructor);
@@ -90,22 +89,29 @@ static int start_probes(struct interpreter *interpreter, struct probes *probes, 
 		.layout = binary->version->layout,
 	};
 	uint64_t offset = binary->code_destructor - text->p_vaddr + text->p_offset;
+	struct link_owner owner = interpreter->owner;
 	uint8_t code[16];
+	int error;
 
 	if (binary->is_x86 &&
 	    python_binary_read(binary, binary->code_destructor, code, sizeof(code)))
 		offset += probe_site_skip(code, sizeof(code));
-	return probes_link_python(probes, pid, binary->fd, offset, process, &interpreter->links);
+	/* The link first, so that no code object is described whose end could go unseen. */
+	error = links_add_code_freed(owner, binary->fd, offset, &interpreter->links) ?:
+			probes_add_python(owner.probes, owner.pid, process);
+	if (error)
+		probe_links_close(&interpreter->links);
+	return error;
 }
 
-void interpreter_find(struct interpreter *interpreter, struct probes *probes, uint32_t pid,
-		      int proc_fd, struct stacks *stacks)
+void interpreter_find(struct interpreter *interpreter, struct link_owner owner, int proc_fd,
+		      struct stacks *stacks)
 {
 	struct python_image image = { .proc_fd = proc_fd };
 	char *unreadable;
 	int error;
 
-	if (interpreter->found || !probes_take_stacks(probes))
+	if (interpreter->found)
 		return;
 	interpreter->found = find_image(&image, &unreadable);
 	if (interpreter->found || unreadable) {
@@ -125,8 +131,9 @@ void interpreter_find(struct interpreter *interpreter, struct probes *probes, ui
 		python_binary_close(image.binary);
 		return;
 	}
-	log_debug("process %u: Python 3.%u", pid, image.binary->version->minor);
-	error = start_probes(interpreter, probes, pid, &image);
+	log_debug("process %u: Python 3.%u", owner.pid, image.binary->version->minor);
+	interpreter->owner = owner;
+	error = start_probes(interpreter, &image);
 	if (error && error != -ESRCH)
 		interpreter->trouble = alloc_printf(
 			"No Python lines: the interpreter cannot be probed (%s), so its stacks are native ones.",
@@ -134,15 +141,16 @@ void interpreter_find(struct interpreter *interpreter, struct probes *probes, ui
 	stacks_add_python(stacks, image);
 }
 
-void interpreter_unlink(struct interpreter *interpreter, struct probes *probes, uint32_t pid)
+void interpreter_unlink(struct interpreter *interpreter)
 {
 	if (interpreter->links.fds.count)
-		probes_unlink_python(probes, pid, &interpreter->links);
+		probes_remove_python(interpreter->owner.probes, interpreter->owner.pid);
+	probe_links_close(&interpreter->links);
 }
 
-void interpreter_forget(struct interpreter *interpreter, struct probes *probes, uint32_t pid)
+void interpreter_forget(struct interpreter *interpreter)
 {
-	interpreter_unlink(interpreter, probes, pid);
+	interpreter_unlink(interpreter);
 	free(interpreter->trouble);
 	*interpreter = (struct interpreter){ 0 };
 }

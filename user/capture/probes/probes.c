@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Loads the BPF programs, and reads their ring and their counters. */
-#include "capture/probes/probes_state.h"
+#include "capture/probes/probes.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -9,13 +8,46 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/log.h"
 #include "capture/host/namespaces.h"
 #include "capture/probes/closer.h"
 #include "capture/probes/kernel_features.h"
 #include "model/cuda_call.h"
 
+#include <probes.skel.h>
+
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
+
+struct probes {
+	struct probe_options options;
+	struct probes_bpf *bpf;
+	struct event_ring *ring;
+	probe_handler *handler;
+	void *context;
+	uint32_t python_programs;
+	uint32_t gates_made;
+	ARRAY(uint32_t) free_gates;
+	enum {
+		SECCOMP_UNTESTED,
+		SECCOMP_SAFE,
+		SECCOMP_KILLS
+	} return_probes;
+};
+
+static struct bpf_program *uprobe_program(const struct probes_bpf *bpf, enum probe_program which)
+{
+	struct bpf_program *const programs[PROGRAM_COUNT] = {
+		[PROGRAM_ENTRY] = bpf->progs.on_entry,
+		[PROGRAM_RETURN] = bpf->progs.on_return,
+		[PROGRAM_LOOKUP] = bpf->progs.on_lookup,
+		[PROGRAM_LOOKUP_RETURN] = bpf->progs.on_lookup_return,
+		[PROGRAM_RUNTIME_LAUNCH] = bpf->progs.on_runtime_launch,
+		[PROGRAM_CODE_FREED] = bpf->progs.on_code_freed,
+	};
+
+	return programs[which];
+}
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
 {
@@ -34,24 +66,22 @@ static void configure(struct probes *probes)
 	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != FIRST_PID_NAMESPACE)
 		bpf->rodata->pid_namespace = namespace.st_ino;
 	bpf->rodata->take_stacks = !probes->options.no_stacks;
-	bpf->rodata->host_wide = probes->options.host_wide;
-	bpf->rodata->gated = probes->options.gated;
-	bpf_program__set_autoload(bpf->progs.find_real_inode, !probes->options.gated);
+	bpf->rodata->host_wide = probes->options.mode == ATTACH_PER_LIBRARY;
+	bpf->rodata->gated = probes->options.mode == ATTACH_GATED;
+	bpf_program__set_autoload(bpf->progs.find_real_inode, !bpf->rodata->gated);
 	bpf_program__set_autoattach(bpf->progs.find_real_inode, false);
 	bpf->bss->loader_pid = getpid();
-	probes->uprobe_multi = !probes->options.no_uprobe_multi && kernel_has_uprobe_multi();
-	if (probes->uprobe_multi) {
-		enum bpf_attach_type type = (enum bpf_attach_type)ATTACH_UPROBE_MULTI;
-
+	probes->options.no_uprobe_multi =
+		probes->options.no_uprobe_multi || !kernel_has_uprobe_multi();
+	if (!probes->options.no_uprobe_multi) {
 		closer_allow_overlap();
-		bpf_program__set_expected_attach_type(bpf->progs.on_entry, type);
-		bpf_program__set_expected_attach_type(bpf->progs.on_return, type);
-		bpf_program__set_expected_attach_type(bpf->progs.on_code_freed, type);
-		bpf_program__set_expected_attach_type(bpf->progs.on_lookup, type);
-		bpf_program__set_expected_attach_type(bpf->progs.on_lookup_return, type);
-		bpf_program__set_expected_attach_type(bpf->progs.on_runtime_launch, type);
+		for (int which = 0; which < PROGRAM_COUNT; which++)
+			bpf_program__set_expected_attach_type(
+				uprobe_program(bpf, which),
+				(enum bpf_attach_type)ATTACH_UPROBE_MULTI);
 	}
-	log_debug("attaching through %s", probes->uprobe_multi ? "uprobe_multi" : "perf events");
+	log_debug("attaching through %s",
+		  probes->options.no_uprobe_multi ? "perf events" : "uprobe_multi");
 }
 
 static int load(struct probes *probes)
@@ -173,9 +203,62 @@ int probes_real_inode(struct probes *probes, int fd, uint64_t *inode)
 	return error ?: *inode ? 0 : -EOPNOTSUPP;
 }
 
-bool probes_take_stacks(const struct probes *probes)
+bool probes_may_return(struct probes *probes, bool filtered)
 {
-	return !probes->options.no_stacks;
+	if (filtered && probes->return_probes == SECCOMP_UNTESTED) {
+		probes->return_probes =
+			kernel_filters_return_probes() ? SECCOMP_KILLS : SECCOMP_SAFE;
+		log_debug("return probes are %s under seccomp",
+			  probes->return_probes == SECCOMP_SAFE ? "safe" : "fatal");
+	}
+	return !probes->options.no_return_probes &&
+	       (!filtered || probes->return_probes == SECCOMP_SAFE);
+}
+
+const struct probe_options *probes_options(const struct probes *probes)
+{
+	return &probes->options;
+}
+
+int probes_program_fd(const struct probes *probes, enum probe_program program)
+{
+	return bpf_program__fd(uprobe_program(probes->bpf, program));
+}
+
+struct probe_gate *probes_gate(const struct probes *probes, uint32_t number)
+{
+	return &probes->bpf->bss->gates[number];
+}
+
+/* Gate 0 is that of every probe with no gate. */
+uint32_t probes_add_gate(struct probes *probes)
+{
+	uint32_t number;
+
+	if (!probes->free_gates.count && probes->gates_made == GATES_MAX - 1)
+		return 0;
+	number = probes->free_gates.count ? probes->free_gates.items[--probes->free_gates.count] :
+					    ++probes->gates_made;
+	*probes_gate(probes, number) = (struct probe_gate){ WATCH_NOTHING };
+	return number;
+}
+
+void probes_remove_gate(struct probes *probes, uint32_t number)
+{
+	probes_gate(probes, number)->level = WATCH_NOTHING;
+	array_push(&probes->free_gates, number);
+}
+
+int probes_add_python(struct probes *probes, uint32_t pid, struct python_process process)
+{
+	process.program = ++probes->python_programs;
+	return bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.python_processes), &pid, &process,
+				   BPF_ANY);
+}
+
+void probes_remove_python(struct probes *probes, uint32_t pid)
+{
+	bpf_map_delete_elem(bpf_map__fd(probes->bpf->maps.python_processes), &pid);
 }
 
 struct taught_rules *probes_taught_rules(const struct probes *probes)
@@ -234,7 +317,6 @@ void probes_free(struct probes *probes)
 		return;
 	event_ring_free(probes->ring);
 	probes_bpf__destroy(probes->bpf);
-	map_free(&probes->gate_owners);
 	array_free(&probes->free_gates);
 	free(probes);
 }

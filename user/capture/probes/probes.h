@@ -1,12 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The BPF programs: loading them, linking them to a process's libraries, and reading their ring. */
+/* The BPF programs: loading them, their maps and counters, and their ring. */
 #pragma once
 
+#include <stdint.h>
+
 #include "capture/probes/event_ring.h"
-#include "capture/probes/probe_sites.h"
 #include "native_unwind.h"
 #include "probe_events.h"
 #include "python_events.h"
+
+/* The four ways to see a process's calls. */
+enum attach_mode {
+	ATTACH_PER_PROCESS, /* -p and -- COMMAND */
+	ATTACH_PER_LIBRARY, /* a whole scope: links with COOKIE_ANY_PID */
+	ATTACH_GATED,	    /* for each process, up to a level that the daemon sets */
+	ATTACH_AGENT_ONLY,  /* no probes */
+};
 
 struct probe_options {
 	uint64_t ring_size;
@@ -14,13 +23,17 @@ struct probe_options {
 	bool no_uprobe_multi;
 	bool no_return_probes;
 	bool no_stacks;
-	bool host_wide; /* libraries are linked with COOKIE_ANY_PID */
-	bool gated;	/* each process is watched up to a level, which the daemon sets */
+	enum attach_mode mode;
 };
 
-/* One process's links; closing them removes the probes. */
-struct probe_links {
-	ARRAY(int) fds;
+enum probe_program {
+	PROGRAM_ENTRY,
+	PROGRAM_RETURN,
+	PROGRAM_LOOKUP,
+	PROGRAM_LOOKUP_RETURN,
+	PROGRAM_RUNTIME_LAUNCH,
+	PROGRAM_CODE_FREED,
+	PROGRAM_COUNT,
 };
 
 struct probes;
@@ -45,29 +58,20 @@ int probes_real_inode(struct probes *probes, int fd, uint64_t *inode);
 /* Whether return probes may be set in a process, given whether it has a seccomp filter. */
 bool probes_may_return(struct probes *probes, bool filtered);
 
-int probes_link(struct probes *probes, uint32_t pid, int library_fd,
-		const struct probe_sites *found, bool returns, struct probe_links *links);
-/* The same for a process with a gate, whose return probes must outlast its entry probes. */
-int probes_link_apart(struct probes *probes, uint32_t pid, int library_fd,
-		      const struct probe_sites *found, struct probe_links *entries,
-		      struct probe_links *returns);
-/* Those that only name kernels. A failure costs no more than the names. */
-void probes_link_names(struct probes *probes, uint32_t pid, int library_fd, bool runtime,
-		       bool returns, struct probe_links *links);
-void probe_links_close(struct probe_links *links);
+/* With no_uprobe_multi set if the kernel has none. */
+const struct probe_options *probes_options(const struct probes *probes);
+int probes_program_fd(const struct probes *probes, enum probe_program program);
 
-bool probes_are_gated(const struct probes *probes);
-/* A closed gate for the process's later links, or NULL if none is left. */
-struct probe_gate *probes_add_gate(struct probes *probes, uint32_t pid);
-void probes_remove_gate(struct probes *probes, uint32_t pid);
+/* The number of a closed gate, or 0 if none is left. */
+uint32_t probes_add_gate(struct probes *probes);
+struct probe_gate *probes_gate(const struct probes *probes, uint32_t number);
+void probes_remove_gate(struct probes *probes, uint32_t number);
 
-bool probes_take_stacks(const struct probes *probes);
 /* NULL if there are no probes. */
 struct taught_rules *probes_taught_rules(const struct probes *probes);
-/* Starts a process's Python stacks. The offset is that of the destructor of code objects. */
-int probes_link_python(struct probes *probes, uint32_t pid, int binary_fd, uint64_t offset,
-		       struct python_process process, struct probe_links *links);
-void probes_unlink_python(struct probes *probes, uint32_t pid, struct probe_links *links);
+/* Starts and ends a process's Python stacks. */
+int probes_add_python(struct probes *probes, uint32_t pid, struct python_process process);
+void probes_remove_python(struct probes *probes, uint32_t pid);
 
 /* As event_ring_wake_fd and event_ring_drain. */
 int probes_wake_fd(const struct probes *probes);

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/procfs.h"
+#include "capture/probes/links.h"
 
 /* A link holds on to its file, and so to the file system of a container that has stopped. */
 #define KEEP_UNUSED_NS (60 * NS_PER_S)
@@ -48,9 +49,11 @@ static int link_everywhere(struct probes *probes, struct shared_library *library
 {
 	struct probe_sites found = { 0 };
 	/* These probes reach processes that we never look at, so assume a seccomp filter. */
-	int error = probe_sites_find(library->fd, runtime, &found) ?:
-			    probes_link(probes, COOKIE_ANY_PID, library->fd, &found,
-					probes_may_return(probes, true), &library->links);
+	int error =
+		probe_sites_find(library->fd, runtime, &found) ?:
+			links_add_calls((struct link_owner){ probes, COOKIE_ANY_PID }, library->fd,
+					&found, &library->links,
+					probes_may_return(probes, true) ? &library->links : NULL);
 
 	library->linked_ns = clock_now_ns();
 	library->linked_boot_ns = clock_read_ns(CLOCK_BOOTTIME);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "capture/probes/links.h"
 #include "model/cuda_call.h"
 
 #define ROUNDS 16
@@ -59,7 +60,7 @@ static uint64_t time_subject(void)
 	return least_ns / CALLS_PER_ROUND;
 }
 
-static int probe_subject(struct probes *probes, uint64_t *trap_ns)
+static int probe_subject(struct link_owner owner, uint64_t *trap_ns)
 {
 	/* A call with one trap and no stack. We are not followed, so its events are passed over. */
 	struct probe_site site = { .api = cuda_call_find("cuCtxSetCurrent") };
@@ -70,7 +71,7 @@ static int probe_subject(struct probes *probes, uint64_t *trap_ns)
 	if (fd < 0)
 		return -errno;
 	dl_iterate_phdr(find_subject, &site);
-	error = site.offset ? probes_link(probes, getpid(), fd, &sites, false, &links) : -ENOEXEC;
+	error = site.offset ? links_add_calls(owner, fd, &sites, &links, NULL) : -ENOEXEC;
 	if (!error)
 		*trap_ns = REAL_CALL_FACTOR * time_subject();
 	probe_links_close(&links);
@@ -80,11 +81,12 @@ static int probe_subject(struct probes *probes, uint64_t *trap_ns)
 
 int trap_cost_measure(struct probes *probes, uint64_t *trap_ns)
 {
+	struct link_owner owner = { probes, getpid(), probes_add_gate(probes) };
 	int error;
 
-	probes_add_gate(probes, getpid())->level = WATCH_ALL;
-	error = probe_subject(probes, trap_ns);
-	probes_remove_gate(probes, getpid());
+	probes_gate(probes, owner.gate)->level = WATCH_ALL;
+	error = probe_subject(owner, trap_ns);
+	probes_remove_gate(probes, owner.gate);
 	return error;
 }
 
@@ -93,7 +95,7 @@ int trap_cost_measure_bare(struct probes *probes, uint64_t *trap_ns)
 	int error;
 
 	probes_set_stopped(probes, true);
-	error = probe_subject(probes, trap_ns);
+	error = probe_subject((struct link_owner){ probes, getpid() }, trap_ns);
 	probes_set_stopped(probes, false);
 	return error;
 }

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "capture/witness.h"
+#include "capture/probes/return_tracker.h"
 #include "model/cuda_call.h"
 #include "output/wording.h"
 
@@ -25,7 +25,7 @@ struct tallied_thread {
 };
 
 struct carried_wait {
-	struct witness witness;
+	struct return_tracker tracker;
 	uint32_t process; /* in the stream that it began in */
 	uint64_t start_ns;
 	uint64_t counted_until_ns; /* 0 until that stream has cut it off */
@@ -149,7 +149,7 @@ static bool hand_over(struct tally *tally, const struct wait *wait)
 		return false;
 	array_each(carried, &tally->carried) {
 		if (!carried->counted_until_ns && carried->process == wait->place.process &&
-		    carried->witness.tid == wait->place.tid &&
+		    carried->tracker.tid == wait->place.tid &&
 		    carried->start_ns == wait->start_ns) {
 			carried->counted_until_ns = wait->end_ns;
 			return true;
@@ -258,7 +258,7 @@ static bool count_carried_wait(struct tally *tally, struct carried_wait *wait, u
 {
 	struct workload *workload = metrics_workload(tally->metrics, &wait->labels);
 	uint64_t *oldest_ns = &workload->oldest_wait_ns[wait->role], end_ns, ns;
-	bool open = witness_is_open(&wait->witness, &end_ns);
+	bool open = return_tracker_is_open(&wait->tracker, &end_ns);
 
 	ns = time_since(open ? now_ns : end_ns, wait->counted_until_ns);
 	wait->counted_until_ns += ns;
@@ -278,7 +278,7 @@ static void count_carried_waits(struct tally *tally, uint64_t now_ns)
 
 		if (wait->counted_until_ns && count_carried_wait(tally, wait, now_ns))
 			continue;
-		witness_end(&wait->witness);
+		return_tracker_end(&wait->tracker);
 		array_remove(&tally->carried, i--, 1);
 	}
 }
@@ -295,7 +295,8 @@ static void carry_wait(struct tally *tally, const struct target *target,
 		.role = role_of(thread_of(tally, open->process, open->tid)),
 	};
 
-	if (witness_begin(&wait.witness, target, open))
+	if (return_tracker_begin(&wait.tracker, attachment_gated_links(target_attachment(target)),
+				 target_identity(target)->proc_fd, open))
 		array_push(&tally->carried, wait);
 }
 
@@ -307,7 +308,7 @@ void tally_carry_waits(struct tally *tally, struct monitor *monitor)
 	for (size_t cursor = 0;
 	     (target = capture_next_target(monitor_capture(monitor), &cursor));) {
 		array_each(open, &monitor_open_waits(monitor)->calls) {
-			if (open->pid == target->pid && open->process &&
+			if (open->pid == target_pid(target) && open->process &&
 			    !call_kind_is_poll(open->kind))
 				carry_wait(tally, target, open);
 		}
@@ -341,6 +342,6 @@ void tally_end(struct tally *tally)
 void tally_free(struct tally *tally)
 {
 	array_each(wait, &tally->carried)
-		witness_end(&wait->witness);
+		return_tracker_end(&wait->tracker);
 	array_free(&tally->carried);
 }

@@ -4,14 +4,14 @@
 
 #include "base/procfs.h"
 
-struct mapping_watch;
+struct mmap_events;
 
 /* NULL with errno set on failure. */
-struct mapping_watch *mapping_watch_new(void);
+struct mmap_events *mmap_events_new(void);
 /* Adds those that have mapped one since the last time. False if some may be missing. */
-bool mapping_watch_read(struct mapping_watch *watch, struct pid_list *mappers);
+bool mmap_events_read(struct mmap_events *mmaps, struct pid_list *mappers);
 /* Readable once any process has mapped any code. Whoever finds it so must then read. */
-int mapping_watch_fd(const struct mapping_watch *watch);
+int mmap_events_fd(const struct mmap_events *mmaps);
 /* Whether the last read found that any had. */
-bool mapping_watch_was_stirred(const struct mapping_watch *watch);
-void mapping_watch_free(struct mapping_watch *watch);
+bool mmap_events_was_stirred(const struct mmap_events *mmaps);
+void mmap_events_free(struct mmap_events *mmaps);

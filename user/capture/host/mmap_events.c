@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "capture/host/mapping_watch.h"
+#include "capture/host/mmap_events.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -21,14 +21,14 @@ struct mapping_record {
 	char path[PATH_MAX + 8];
 };
 
-struct mapping_watch {
+struct mmap_events {
 	ARRAY(struct perf_event_mmap_page *) rings;
 	size_t mapped_size;
 	int epoll_fd;
 	bool stirred;
 };
 
-static int watch_cpu(struct mapping_watch *watch, int cpu)
+static int open_cpu(struct mmap_events *mmaps, int cpu)
 {
 	struct perf_event_attr attr = { .size = sizeof(attr),
 					.type = PERF_TYPE_SOFTWARE,
@@ -43,30 +43,30 @@ static int watch_cpu(struct mapping_watch *watch, int cpu)
 	if (fd < 0)
 		return errno == ENODEV ? 0 : -errno; /* that CPU is offline */
 	/* The mapping keeps the event open, and so in the epoll set. */
-	ring = mmap(NULL, watch->mapped_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	ring = mmap(NULL, mmaps->mapped_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	error = ring == MAP_FAILED ? -errno : 0;
 	if (!error) {
-		array_push(&watch->rings, ring);
-		epoll_ctl(watch->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN });
+		array_push(&mmaps->rings, ring);
+		epoll_ctl(mmaps->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN });
 	}
 	close(fd);
 	return error;
 }
 
-struct mapping_watch *mapping_watch_new(void)
+struct mmap_events *mmap_events_new(void)
 {
-	struct mapping_watch *watch = alloc_new(struct mapping_watch);
+	struct mmap_events *mmaps = alloc_new(struct mmap_events);
 	long cpus = sysconf(_SC_NPROCESSORS_CONF);
 	int error;
 
-	watch->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	error = watch->epoll_fd < 0 ? -errno : 0;
-	watch->mapped_size = sysconf(_SC_PAGESIZE) + RING_BYTES;
+	mmaps->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	error = mmaps->epoll_fd < 0 ? -errno : 0;
+	mmaps->mapped_size = sysconf(_SC_PAGESIZE) + RING_BYTES;
 	for (int cpu = 0; !error && cpu < cpus; cpu++)
-		error = watch_cpu(watch, cpu);
+		error = open_cpu(mmaps, cpu);
 	if (!error)
-		return watch;
-	mapping_watch_free(watch);
+		return mmaps;
+	mmap_events_free(mmaps);
 	errno = -error;
 	return NULL;
 }
@@ -101,38 +101,38 @@ static bool read_ring(struct perf_event_mmap_page *ring, struct pid_list *mapper
 	return complete;
 }
 
-bool mapping_watch_read(struct mapping_watch *watch, struct pid_list *mappers)
+bool mmap_events_read(struct mmap_events *mmaps, struct pid_list *mappers)
 {
 	bool complete = true;
 
-	watch->stirred = false;
-	array_each(ring, &watch->rings) {
+	mmaps->stirred = false;
+	array_each(ring, &mmaps->rings) {
 		uint64_t before = (*ring)->data_tail;
 
 		complete &= read_ring(*ring, mappers);
-		watch->stirred |= (*ring)->data_tail != before;
+		mmaps->stirred |= (*ring)->data_tail != before;
 	}
 	return complete;
 }
 
-int mapping_watch_fd(const struct mapping_watch *watch)
+int mmap_events_fd(const struct mmap_events *mmaps)
 {
-	return watch->epoll_fd;
+	return mmaps->epoll_fd;
 }
 
-bool mapping_watch_was_stirred(const struct mapping_watch *watch)
+bool mmap_events_was_stirred(const struct mmap_events *mmaps)
 {
-	return watch->stirred;
+	return mmaps->stirred;
 }
 
-void mapping_watch_free(struct mapping_watch *watch)
+void mmap_events_free(struct mmap_events *mmaps)
 {
-	if (!watch)
+	if (!mmaps)
 		return;
-	array_each(ring, &watch->rings)
-		munmap(*ring, watch->mapped_size);
-	array_free(&watch->rings);
-	if (watch->epoll_fd >= 0)
-		close(watch->epoll_fd);
-	free(watch);
+	array_each(ring, &mmaps->rings)
+		munmap(*ring, mmaps->mapped_size);
+	array_free(&mmaps->rings);
+	if (mmaps->epoll_fd >= 0)
+		close(mmaps->epoll_fd);
+	free(mmaps);
 }

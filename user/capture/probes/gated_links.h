@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "capture/probes/probes.h"
+#include "capture/probes/links.h"
 
-struct watched_library {
+struct gated_library {
 	int fd;
 	bool runtime;
 	bool named; /* it has its probes for kernels' names */
@@ -16,30 +16,29 @@ struct watched_library {
 };
 
 /* All zero is a process with no library and no gate. */
-struct watch {
-	struct probes *probes;
-	uint32_t pid;
+struct gated_links {
+	struct link_owner owner;
 	struct probe_gate *gate;
 	bool names_shed;
-	ARRAY(struct watched_library) libraries;
+	ARRAY(struct gated_library) libraries;
 	struct probe_links names, stubs; /* the second are on libcudart's launches */
 	struct probe_links entries[WATCH_LEVELS], returns[WATCH_LEVELS];
 };
 
-/* Takes the descriptor. The library gets its probes from the next watch_set_level. */
-void watch_add_library(struct watch *watch, int fd, bool runtime);
+/* Copies the descriptor. The library gets its probes from the next gated_links_set_level. */
+void gated_links_add_library(struct gated_links *gated, int fd, bool runtime);
 
 /* Returns 0, or -ENOSPC if too many processes are watched. */
-int watch_begin(struct watch *watch, struct probes *probes, uint32_t pid);
+int gated_links_begin(struct gated_links *gated, struct probes *probes, uint32_t pid);
 
 /*
  * Cheap if nothing changes. Returns 0 or a negative errno. The return probes above the level stay,
- * for the calls in progress, until watch_drop_returns.
+ * for the calls in progress, until gated_links_drop_returns.
  */
-int watch_set_level(struct watch *watch, enum watch_level level);
-bool watch_has_spare_returns(const struct watch *watch, enum watch_level level);
-void watch_drop_returns(struct watch *watch, enum watch_level level);
+int gated_links_set_level(struct gated_links *gated, enum watch_level level);
+bool gated_links_has_spare_returns(const struct gated_links *gated, enum watch_level level);
+void gated_links_drop_returns(struct gated_links *gated, enum watch_level level);
 
-void watch_shed_names(struct watch *watch);
+void gated_links_shed_names(struct gated_links *gated);
 /* Removes every probe, and forgets the libraries. */
-void watch_end(struct watch *watch);
+void gated_links_end(struct gated_links *gated);

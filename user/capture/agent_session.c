@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/agent_session.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "base/procfs.h"
+
+/* Unless it is stopped itself, the daemon lets go within 3 s. */
+#define LEASE_WAIT_NS (5 * NS_PER_S)
+
+struct agent_session {
+	struct agent_settings *settings;
+	uint32_t pid;
+	int proc_fd;
+	struct join_process *joined;
+	struct agent_link *link;
+	int link_error;
+	uint64_t lease_due_ns; /* when to stop asking the daemon for it; 0 unless we are asking */
+	struct agent_report report;
+	struct agent_entry injection;
+	bool warned_of_cupti;
+};
+
+struct agent_session *agent_session_new(struct agent_settings *settings, uint32_t pid, int proc_fd,
+					struct join_process *joined)
+{
+	struct agent_session *session = alloc_new(struct agent_session);
+
+	*session = (struct agent_session){ settings, pid, proc_fd, joined, .link_error = -ENOENT };
+	return session;
+}
+
+void agent_session_free(struct agent_session *session)
+{
+	agent_entry_forget(&session->injection);
+	free(session);
+}
+
+bool agent_session_start(struct agent_session *session)
+{
+	const struct agent_settings *settings = session->settings;
+	struct process_status status = { 0 };
+
+	if (session->link)
+		return true;
+	procfs_status(session->proc_fd, &status);
+	session->report = (struct agent_report){ 0 };
+	session->link_error = agent_link_open(session->proc_fd, status.inner_pid,
+					      settings->mode == ATTACH_GATED, &session->link);
+	session->lease_due_ns = session->lease_due_ns ?: clock_now_ns() + LEASE_WAIT_NS;
+	if (session->link_error != -EAGAIN || clock_now_ns() > session->lease_due_ns)
+		session->lease_due_ns = 0;
+	if (session->link_error)
+		return false;
+	join_expect_agent(session->joined);
+	agent_link_offer_cupti(session->link, session->proc_fd, settings->cupti_fd,
+			       settings->cupti_preferred);
+	agent_link_start(session->link, settings->no_finalize, settings->mode == ATTACH_AGENT_ONLY);
+	return true;
+}
+
+void agent_session_inject(struct agent_session *session, bool newborn)
+{
+	if (session->settings->inject && agent_session_is_absent(session))
+		agent_entry_try(&session->injection, session->proc_fd, session->settings->path,
+				newborn);
+}
+
+void agent_session_note_call(struct agent_session *session)
+{
+	session->injection.called = true;
+}
+
+bool agent_session_is_due(struct agent_session *session)
+{
+	return agent_entry_collect(&session->injection) || session->lease_due_ns;
+}
+
+bool agent_session_mark(struct agent_session *session)
+{
+	bool alone = session->settings->mode == ATTACH_AGENT_ONLY, held = session->report.held;
+	const struct agent_report *report = &session->report;
+	enum agent_state before = report->state;
+
+	if (!session->link)
+		return false;
+	agent_link_report(session->link, &session->report);
+	session->warned_of_cupti =
+		session->warned_of_cupti || caveat_warn_if_in_the_way(session->pid, report);
+	if (report->state == before && report->held == held)
+		return false;
+	session->settings->cupti_has_started |= report->active_from_ns != 0;
+	if (report->state == AGENT_STOPPED && alone && !report->active_from_ns)
+		caveat_warn_untraced(session->pid, report);
+	if (report->state == AGENT_STOPPED)
+		caveat_warn_if_gave_way(session->pid, report, alone);
+	return true;
+}
+
+static void read_records(struct agent_session *session, bool probes_complete, bool writers_gone)
+{
+	uint64_t damaged = 0;
+	bool complete;
+
+	if (!session->link)
+		return;
+	complete = probes_complete && agent_link_read(session->link, writers_gone,
+						      join_agent_record, session->joined, &damaged);
+	join_agent_report(session->joined, &session->report, complete, damaged);
+	session->report.ring_dropped = session->report.cupti_dropped = 0;
+	session->report.ranges_dropped = 0;
+}
+
+void agent_session_read(struct agent_session *session, bool probes_complete)
+{
+	read_records(session, probes_complete, false);
+}
+
+void agent_session_stop(struct agent_session *session)
+{
+	if (session->link)
+		agent_link_stop(session->link);
+}
+
+bool agent_session_close(struct agent_session *session, bool writers_gone)
+{
+	bool changed;
+
+	/* The drops in a report that was taken but not yet read would be lost with it. */
+	read_records(session, false, false);
+	changed = agent_session_mark(session);
+	read_records(session, true, writers_gone);
+	agent_link_close(session->link);
+	session->link = NULL;
+	return changed;
+}
+
+void agent_session_release(struct agent_session *session)
+{
+	struct agent_report *report = &session->report;
+
+	if (!session->link)
+		return;
+	agent_session_close(session, false);
+	/* No call may go on waiting for an agent that did not answer. */
+	if (report->state != AGENT_STOPPED)
+		report->trouble = TROUBLE_CHANNEL_CLOSED;
+	report->state = AGENT_STOPPED;
+	report->active_until_ns = report->active_until_ns ?: clock_now_ns();
+	report->taken_ns = TIME_NEVER;
+	join_agent_report(session->joined, report, true, 0);
+}
+
+struct agent_link *agent_session_link(const struct agent_session *session)
+{
+	return session->link;
+}
+
+const struct agent_report *agent_session_report(const struct agent_session *session)
+{
+	return &session->report;
+}
+
+bool agent_session_is(const struct agent_session *session, enum agent_state state)
+{
+	return session->link && session->report.state == state;
+}
+
+bool agent_session_is_absent(const struct agent_session *session)
+{
+	return session->link_error == -ENOENT;
+}
+
+bool agent_session_is_starting(const struct agent_session *session)
+{
+	return session->injection.running || session->lease_due_ns ||
+	       agent_session_is(session, AGENT_ASLEEP);
+}
+
+struct caveat_facts agent_session_facts(const struct agent_session *session)
+{
+	return (struct caveat_facts){
+		.agent_path = session->settings->path,
+		.started_with_agent = session->settings->started_with_agent,
+		.link_error = session->link_error,
+		.injecting = session->settings->inject,
+		.why_not_injected = session->injection.why_not,
+		.report = &session->report,
+	};
+}

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * One program's agent, from the tracer's side: loading it, taking its lease, passing what it sends
+ * to the join, and letting it go. The daemon has a session for each window with device times.
+ */
+#pragma once
+
+#include "capture/agents/agent_entry.h"
+#include "capture/agents/caveat.h"
+#include "capture/join/join.h"
+#include "capture/probes/probes.h"
+
+/* What all sessions of a trace share. */
+struct agent_settings {
+	enum attach_mode mode;
+	const char *path; /* NULL if it is not installed */
+	bool started_with_agent;
+	bool no_finalize;
+	bool inject;
+	int cupti_fd; /* to offer; negative if there is none */
+	bool cupti_preferred;
+	bool cupti_has_started; /* in some process */
+};
+
+struct agent_session;
+
+struct agent_session *agent_session_new(struct agent_settings *settings, uint32_t pid, int proc_fd,
+					struct join_process *joined);
+void agent_session_free(struct agent_session *session);
+
+/* Finds the agent and asks it to trace, unless that is done. Returns whether we have its lease. */
+bool agent_session_start(struct agent_session *session);
+/* For a process with a driver. Begins to load the agent, if that is allowed, needed and due. */
+void agent_session_inject(struct agent_session *session, bool newborn);
+void agent_session_note_call(struct agent_session *session);
+/* Returns whether to start it: an injection has ended, or the daemon is giving up its lease. */
+bool agent_session_is_due(struct agent_session *session);
+
+/* The probes' ring must be drained between these two. The first returns whether its state changed.
+ */
+bool agent_session_mark(struct agent_session *session);
+void agent_session_read(struct agent_session *session, bool probes_complete);
+
+/* Asks the agent to stop, if we have its lease. */
+void agent_session_stop(struct agent_session *session);
+/* Reads what it left, and ends the lease. Returns as agent_session_mark. */
+bool agent_session_close(struct agent_session *session, bool writers_gone);
+/* The same while the process goes on, and may have another session. */
+void agent_session_release(struct agent_session *session);
+
+/* NULL unless we have its lease. */
+struct agent_link *agent_session_link(const struct agent_session *session);
+const struct agent_report *agent_session_report(const struct agent_session *session);
+bool agent_session_is(const struct agent_session *session, enum agent_state state);
+bool agent_session_is_absent(const struct agent_session *session);
+bool agent_session_is_starting(const struct agent_session *session);
+/* With only what concerns the agent filled in. */
+struct caveat_facts agent_session_facts(const struct agent_session *session);

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/probes/gated_links.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "model/cuda_call.h"
+
+void gated_links_add_library(struct gated_links *gated, int fd, bool runtime)
+{
+	array_push(&gated->libraries, (struct gated_library){ .fd = fcntl(fd, F_DUPFD_CLOEXEC, 0),
+							      .runtime = runtime });
+}
+
+int gated_links_begin(struct gated_links *gated, struct probes *probes, uint32_t pid)
+{
+	gated->owner = (struct link_owner){ probes, pid, probes_add_gate(probes) };
+	gated->gate = gated->owner.gate ? probes_gate(probes, gated->owner.gate) : NULL;
+	return gated->gate ? 0 : -ENOSPC;
+}
+
+static int by_api(const void *a, const void *b)
+{
+	return ORDER_OF(((const struct probe_site *)a)->api, ((const struct probe_site *)b)->api);
+}
+
+static void prepare_driver(struct gated_links *gated, struct gated_library *library)
+{
+	struct probe_sites found = { 0 };
+
+	library->named = true;
+	if (probe_sites_find(library->fd, false, &found))
+		return;
+	/* Perf events are removed one by one, and the table begins with the launches. */
+	array_sort(&found.sites, by_api);
+	array_each(site, &found.sites)
+		array_push(&library->sites[cuda_call_watch_level(site->api)].sites, *site);
+	array_free(&found.sites);
+	if (!gated->names_shed)
+		links_add_names(gated->owner, library->fd, false, true, &gated->names);
+}
+
+/* libcudart would double each call's traps to lend it a name, so it only names kernels. */
+static int link_level(struct gated_links *gated, struct gated_library *library,
+		      enum watch_level level)
+{
+	if (!library->runtime)
+		return links_add_calls(gated->owner, library->fd, &library->sites[level],
+				       &gated->entries[level], &gated->returns[level]);
+	if (level == WATCH_ALL)
+		links_add_names(gated->owner, library->fd, true, true, &gated->stubs);
+	return 0;
+}
+
+static void set_gate(struct gated_links *gated, enum watch_level level)
+{
+	__atomic_store_n(&gated->gate->level, level, __ATOMIC_SEQ_CST);
+}
+
+static void lower(struct gated_links *gated, enum watch_level level)
+{
+	set_gate(gated, level);
+	probe_links_close(&gated->stubs);
+	for (int above = WATCH_ALL; above > (int)level; above--)
+		probe_links_close(&gated->entries[above]);
+	array_each(library, &gated->libraries)
+		library->linked = MIN(library->linked, level);
+}
+
+int gated_links_set_level(struct gated_links *gated, enum watch_level level)
+{
+	struct probe_links replaced = { 0 };
+	int error = 0;
+
+	if (level < gated->gate->level)
+		lower(gated, level);
+	/* Spare return probes go only once the new ones are there, so that no return is missed. */
+	for (enum watch_level above = gated->gate->level + 1; above <= level; above++) {
+		array_each(fd, &gated->returns[above].fds)
+			array_push(&replaced.fds, *fd);
+		array_free(&gated->returns[above].fds);
+	}
+	array_each(library, &gated->libraries) {
+		if (!library->runtime && !library->named)
+			prepare_driver(gated, library);
+		while (!error && library->linked < level)
+			error = link_level(gated, library, ++library->linked);
+	}
+	probe_links_close(&replaced);
+	if (!error)
+		set_gate(gated, level);
+	return error;
+}
+
+bool gated_links_has_spare_returns(const struct gated_links *gated, enum watch_level level)
+{
+	return gated->gate && level > gated->gate->level && gated->returns[level].fds.count;
+}
+
+void gated_links_drop_returns(struct gated_links *gated, enum watch_level level)
+{
+	probe_links_close(&gated->returns[level]);
+}
+
+void gated_links_shed_names(struct gated_links *gated)
+{
+	probe_links_close(&gated->names);
+	gated->names_shed = true;
+}
+
+void gated_links_end(struct gated_links *gated)
+{
+	if (gated->gate) {
+		lower(gated, WATCH_NOTHING);
+		probes_remove_gate(gated->owner.probes, gated->owner.gate);
+	}
+	probe_links_close(&gated->names);
+	for (int level = 0; level < WATCH_LEVELS; level++)
+		probe_links_close(&gated->returns[level]);
+	array_each(library, &gated->libraries) {
+		for (int level = 0; level < WATCH_LEVELS; level++)
+			array_free(&library->sites[level].sites);
+		close(library->fd);
+	}
+	array_free(&gated->libraries);
+	*gated = (struct gated_links){ 0 };
+}

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/probes/links.h"
+
+#include "base/log.h"
+#include "capture/probes/closer.h"
+#include "capture/probes/kernel_features.h"
+#include "capture/probes/perf_uprobe.h"
+#include "kernel_lookups.h"
+#include "model/cuda_call.h"
+
+static uint64_t cookie_for(struct link_owner owner, unsigned int number, enum watch_level level)
+{
+	return COOKIE(owner.pid, number) | (owner.gate ? COOKIE_GATED(owner.gate, level) : 0);
+}
+
+/* Fills in the rest of the request. */
+static int link_sites(struct link_owner owner, int library_fd, enum probe_program program,
+		      struct uprobe_multi_request request, struct probe_links *links)
+{
+	bool multi = !probes_options(owner.probes)->no_uprobe_multi;
+	uint32_t link_count = multi ? MIN(request.count, 1) : request.count;
+	char *path = alloc_printf("/proc/self/fd/%d", library_fd);
+	int fd = 0;
+
+	request.program_fd = probes_program_fd(owner.probes, program);
+	request.on_return = program == PROGRAM_RETURN || program == PROGRAM_LOOKUP_RETURN;
+	request.path = path;
+	request.pid = (int)owner.pid;
+	if (!multi && link_count)
+		closer_pause();
+	for (uint32_t i = 0; fd >= 0 && i < link_count; i++) {
+		fd = multi ? kernel_link_uprobe_multi(&request) : perf_uprobe_link(&request, i);
+		if (fd >= 0)
+			array_push(&links->fds, fd);
+	}
+	free(path);
+	return MIN(fd, 0);
+}
+
+/* A libcudart probe is of use only with its return, which tells that the call is over. */
+static void choose_probes(const struct probes *probes, unsigned int api, bool returns,
+			  bool *on_entry, bool *on_return)
+{
+	uint8_t traits = cuda_call_spec(api)->traits;
+
+	if (traits & TRAIT_RUNTIME) {
+		*on_entry = *on_return = returns && (!(traits & TRAIT_ONE_TRAP) ||
+						     probes_options(probes)->runtime_api);
+	} else {
+		*on_entry = true;
+		*on_return = returns && !(traits & TRAIT_ONE_TRAP);
+	}
+}
+
+int links_add_calls(struct link_owner owner, int library_fd, const struct probe_sites *found,
+		    struct probe_links *entries, struct probe_links *returns)
+{
+	uint64_t offsets[2 * API_ROWS_MAX], cookies[2 * API_ROWS_MAX];
+	int error = 0;
+
+	/* Returns first, so that no entry promises a return that cannot come. */
+	for (int for_return = returns != NULL; !error && for_return >= 0; for_return--) {
+		struct uprobe_multi_request request = { .offsets = offsets, .cookies = cookies };
+
+		array_each(site, &found->sites) {
+			bool on_entry, on_return;
+
+			choose_probes(owner.probes, site->api, returns, &on_entry, &on_return);
+			if (!(for_return ? on_return : on_entry))
+				continue;
+			offsets[request.count] = site->offset;
+			cookies[request.count++] =
+				cookie_for(owner, site->api, cuda_call_watch_level(site->api)) |
+				(on_return ? COOKIE_HAS_RETURN_PROBE : 0);
+		}
+		error = link_sites(owner, library_fd, for_return ? PROGRAM_RETURN : PROGRAM_ENTRY,
+				   request, for_return ? returns : entries);
+	}
+	return error;
+}
+
+/* The number is a launch's API, or an enum lookup_role. */
+static bool takes_site(enum probe_program program, unsigned int number)
+{
+	if (program == PROGRAM_RUNTIME_LAUNCH)
+		return cuda_call_spec(number)->kind == CALL_LAUNCH;
+	return program == PROGRAM_LOOKUP || number < LOOKUP_END_MODULE;
+}
+
+static int link_naming(struct link_owner owner, int library_fd, enum probe_program program,
+		       const struct probe_sites *found, struct probe_links *links)
+{
+	uint64_t offsets[2 * API_ROWS_MAX], cookies[2 * API_ROWS_MAX];
+	enum watch_level level = program == PROGRAM_RUNTIME_LAUNCH ? WATCH_ALL : WATCH_NOTHING;
+	struct uprobe_multi_request request = { .offsets = offsets, .cookies = cookies };
+
+	array_each(site, &found->sites) {
+		if (!takes_site(program, site->api))
+			continue;
+		offsets[request.count] = site->offset;
+		cookies[request.count++] = cookie_for(owner, site->api, level);
+	}
+	return link_sites(owner, library_fd, program, request, links);
+}
+
+void links_add_names(struct link_owner owner, int library_fd, bool runtime, bool returns,
+		     struct probe_links *links)
+{
+	struct probe_sites found = { 0 };
+	int error = 0;
+
+	if (runtime && !probes_options(owner.probes)->no_stacks &&
+	    !probe_sites_find(library_fd, true, &found))
+		error = link_naming(owner, library_fd, PROGRAM_RUNTIME_LAUNCH, &found, links);
+	/* Entries first, so that no handle is named whose end could go unseen. */
+	else if (!runtime && returns && !probe_sites_find_lookups(library_fd, &found))
+		error = link_naming(owner, library_fd, PROGRAM_LOOKUP, &found, links) ?:
+				link_naming(owner, library_fd, PROGRAM_LOOKUP_RETURN, &found,
+					    links);
+	if (error)
+		log_debug("process %u: no probes for kernels' names: %s", owner.pid,
+			  strerror(-error));
+	array_free(&found.sites);
+}
+
+int links_add_code_freed(struct link_owner owner, int binary_fd, uint64_t offset,
+			 struct probe_links *links)
+{
+	struct uprobe_multi_request request = {
+		.offsets = &offset,
+		.cookies = &(uint64_t){ cookie_for(owner, 0, WATCH_NOTHING) },
+		.count = 1,
+	};
+
+	return link_sites(owner, binary_fd, PROGRAM_CODE_FREED, request, links);
+}
+
+void probe_links_close(struct probe_links *links)
+{
+	close_in_background(links->fds.items, links->fds.count);
+	array_free(&links->fds);
+}
