@@ -109,7 +109,7 @@ def test_every_check_with_pytorch_passes(kit):
     times = kit.results["checks"]["profiler.times"]["figures"]
     assert set(times) == ROUTES
     assert times["triton"]["ours_ns"] == [2_000_000]
-    assert "it saw 0 kernels" in " ".join(kit.answers("profiler"))
+    assert re.search(r"during a trace, it saw [1-9]\d* kernels", " ".join(kit.answers("profiler")))
     assert len(kit.answers("cost")) == 3
 
 

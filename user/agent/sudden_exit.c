@@ -8,6 +8,7 @@
 #include <linux/futex.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -67,9 +68,10 @@ static void save_records(void)
 static void save_records_if_found(const char *path)
 {
 	int saved_errno = errno;
+	struct stat file;
 
 	if (records_are_at_stake() &&
-	    (!syscall(SYS_faccessat, AT_FDCWD, path, F_OK) || errno != ENOENT))
+	    (!syscall(SYS_newfstatat, AT_FDCWD, path, &file, 0) || errno != ENOENT))
 		save_records();
 	errno = saved_errno;
 }

@@ -2,6 +2,8 @@
 #include "base/elf_file.h"
 
 #define SYMBOL_TABLE_MAX (256 << 20)
+/* About 350,000 symbols, which are read in tens of milliseconds. */
+#define FULL_TABLE_MAX (8 << 20)
 
 Elf *elf_file_open(int fd)
 {
@@ -15,17 +17,27 @@ Elf *elf_file_open(int fd)
 	return NULL;
 }
 
-struct elf_exports elf_exports_of(Elf *elf)
+static struct elf_exports table_of(Elf *elf, uint32_t type, size_t size_max)
 {
 	GElf_Shdr header;
 
 	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
-		if (gelf_getshdr(section, &header) && header.sh_type == SHT_DYNSYM &&
-		    header.sh_size <= SYMBOL_TABLE_MAX)
+		if (gelf_getshdr(section, &header) && header.sh_type == type &&
+		    header.sh_size <= size_max)
 			return (struct elf_exports){ elf, elf_getdata(section, NULL),
 						     header.sh_link };
 	}
 	return (struct elf_exports){ 0 };
+}
+
+struct elf_exports elf_exports_of(Elf *elf)
+{
+	return table_of(elf, SHT_DYNSYM, SYMBOL_TABLE_MAX);
+}
+
+struct elf_exports elf_definitions_of(Elf *elf)
+{
+	return table_of(elf, SHT_SYMTAB, FULL_TABLE_MAX);
 }
 
 const char *elf_exports_next(struct elf_exports *exports, GElf_Sym *symbol)

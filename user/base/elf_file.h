@@ -18,7 +18,9 @@ struct elf_exports {
 
 /* Accepts NULL. */
 struct elf_exports elf_exports_of(Elf *elf);
-/* The name of the next dynamic symbol that the file defines, or NULL. */
+/* The same for its full symbol table, unless that is stripped or huge. */
+struct elf_exports elf_definitions_of(Elf *elf);
+/* The name of the next symbol that the file defines, or NULL. */
 const char *elf_exports_next(struct elf_exports *exports, GElf_Sym *symbol);
 
 /* Whether a mapping of code shows part of this segment; then sets what loading added to addresses.

@@ -140,10 +140,11 @@ def takes_the_records():
     profiler.measure()
 
 
-def brings_its_own_cupti(path):
+def brings_its_own_cupti(*paths):
     cuda.use_gpu()
     step()
-    ctypes.CDLL(path)
+    for path in paths:
+        ctypes.CDLL(path)
     repeat(step)
 
 

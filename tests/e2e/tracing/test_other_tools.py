@@ -4,6 +4,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -86,11 +87,30 @@ def test_a_tool_that_takes_the_records_unseen_is_reported_and_keeps_them(start, 
     assert job.finish()[0] == "ready\nprofiled 5 of 5\n"
 
 
-def test_a_second_copy_of_cupti_gets_a_warning(tmp_path, start):
-    copy = shutil.copy(BUILD / "sim/libcupti.so.13", tmp_path / "libown_profiler.so")
-    tracer = start([GPUTRACE, "--no-stacks", "--", *other_tool("brings_its_own_cupti", copy)])
-    tracer.expect("has a CUPTI of its own in libown_profiler.so", on="stderr")
+@pytest.mark.parametrize(
+    ("library", "names"),
+    [
+        ("libcupti.so.13", ["libown_profiler.so"]),
+        # A PyTorch for CUDA that imports nothing from libcupti has it built in.
+        ("libcublas-sim.so", ["libtorch_cpu.so", "libtorch_cuda.so"]),
+    ],
+)
+def test_a_library_with_a_cupti_of_its_own_gets_a_warning(tmp_path, start, library, names):
+    copies = [shutil.copy(BUILD / "sim" / library, tmp_path / name) for name in names]
+    tracer = start([GPUTRACE, "--no-stacks", "--", *other_tool("brings_its_own_cupti", *copies)])
+    tracer.expect(f"has a CUPTI of its own in {names[0]}", on="stderr")
     assert tracer.finish()[1].count("warning") == 1
+
+
+def test_a_program_with_a_static_cupti_gets_a_warning(tmp_path, start):
+    program = tmp_path / "profiles_itself"
+    source = "int cuInit(int), getchar(); int main() { return cuInit(0) || !getchar(); }"
+    cupti = (BUILD / "sim/obj/cupti12").glob("*.o")
+    command = ["gcc", "-o", program, *cupti, "-xc", "-", f"-L{BUILD}/sim", "-lcuda", "-ldl"]
+    subprocess.run([*command, "-pthread"], input=source, text=True, check=True)
+    tracer = start([GPUTRACE, "--", SIM_RUN, program], env={"GPUSIM_PRELOAD": 0})
+    tracer.expect("has a CUPTI of its own in its executable", on="stderr")
+    assert tracer.finish()[1].count("has a CUPTI") == 1
 
 
 @needs_x86

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "capture/agents/static_cupti.h"
 #include "capture/host/namespaces.h"
 #include "inject/memfd.h"
 #include "model/cuda_call.h"
@@ -33,6 +34,7 @@ struct agent_link {
 	int64_t clock_offset_ns;    /* of the process's time namespace */
 	bool background;
 	bool offering_cupti;
+	bool static_cupti;
 	int proc_fd, cupti_fd;
 };
 
@@ -112,9 +114,11 @@ int agent_link_open(int proc_fd, uint32_t inner_pid, bool background, struct age
 		error = try_descriptor(fd, entry->d_name, inner_pid, background, link);
 	if (directory)
 		closedir(directory);
-	if (!error)
-		(*link)->clock_offset_ns = namespaces_clock_offset_ns(proc_fd);
-	return error;
+	if (error)
+		return error;
+	(*link)->clock_offset_ns = namespaces_clock_offset_ns(proc_fd);
+	(*link)->static_cupti = static_cupti_is_in_program(proc_fd);
+	return 0;
 }
 
 /* 0 stands for no time. */
@@ -248,6 +252,7 @@ void agent_link_report(struct agent_link *link, struct agent_report *report)
 	report->trouble = LOAD(channel->trouble);
 	report->cupti_result = LOAD(channel->cupti_result);
 	report->cupti_version = LOAD(channel->cupti_version);
+	report->static_cupti = link->static_cupti;
 	report->cannot_intercept = LOAD(channel->cannot_intercept);
 	if (LOAD(channel->has_other_cupti))
 		memcpy(report->other_cupti, channel->other_cupti, sizeof(report->other_cupti) - 1);

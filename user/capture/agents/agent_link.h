@@ -11,6 +11,7 @@ struct agent_report {
 	uint32_t cupti_result;
 	uint32_t cupti_version;
 	bool cannot_intercept;
+	bool static_cupti; /* in the executable, where we look and the agent cannot */
 	char other_cupti[AGENT_FILE_NAME_SIZE]; /* "" for none */
 	bool held;
 	uint64_t active_from_ns;

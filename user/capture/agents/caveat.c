@@ -107,17 +107,18 @@ bool caveat_warn_if_in_the_way(uint32_t pid, const struct agent_report *report)
 {
 	static const char outcome[] =
 		"If the job starts a profiler of its own during this trace, that may see no GPU activity.";
+	const char *file = report->static_cupti ? "its executable" : report->other_cupti;
 
 	if (report->state != AGENT_ACTIVE)
 		return false;
-	if (report->other_cupti[0])
+	if (*file)
 		log_warning(
 			"process %u has a CUPTI of its own in %s, whose calls the agent cannot intercept. %s",
-			pid, report->other_cupti, outcome);
+			pid, file, outcome);
 	else if (report->cannot_intercept)
 		log_warning("process %u does not let the agent intercept its calls to CUPTI. %s",
 			    pid, outcome);
-	return report->other_cupti[0] || report->cannot_intercept;
+	return *file || report->cannot_intercept;
 }
 
 static void append(char **text, const char *lead, const char *sentence)

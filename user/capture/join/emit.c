@@ -128,6 +128,16 @@ static bool has_one_op(const struct queued_call *queued)
 	       (spec->kind == CALL_COPY && spec->direction != COPY_PEER && spec->size_arg);
 }
 
+/* The record kinds went off during such a call, so it may have only some records, or none. */
+static bool ran_as_agent_gave_way(const struct entry *entry)
+{
+	const struct agent_report *agent = &entry->process->agent;
+	const struct call *call = &entry->queued.call;
+
+	return agent->trouble == TROUBLE_GAVE_WAY &&
+	       ((call->flags & CALL_NO_END) || call->end_ns >= agent->active_until_ns);
+}
+
 /* Whether CUPTI has handed back every buffer that could hold a record of this call. */
 static bool is_delivered(const struct entry *entry)
 {
@@ -139,7 +149,8 @@ static bool is_delivered(const struct entry *entry)
 	    queued->call.end_ns < process->agent.forced_flush_ns)
 		return true;
 	if (process->agent.state == AGENT_STOPPED)
-		return !process->agent.trouble || process->agent.trouble == TROUBLE_GAVE_WAY;
+		return !process->agent.trouble || (process->agent.trouble == TROUBLE_GAVE_WAY &&
+						   !ran_as_agent_gave_way(entry));
 	for (uint32_t i = 0; i < queued->ops.count; i++)
 		end_ns = MAX(end_ns, queued->ops.items[i].end_ns);
 	return process->agent.delivered_until_ns > end_ns + DELIVERY_GRACE_NS;
@@ -182,7 +193,7 @@ static void count_missing(const struct entry *entry)
 	struct join_process *process = entry->process;
 	const struct call *call = &entry->queued.call;
 
-	if (!is_covered(entry) || (call->flags & CALL_UNFINISHED))
+	if (!is_covered(entry) || (call->flags & CALL_UNFINISHED) || ran_as_agent_gave_way(entry))
 		return;
 	if (process->drops_unmatched)
 		process->drops_unmatched -= !entry->queued.ops.count;

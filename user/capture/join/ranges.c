@@ -177,10 +177,10 @@ static void note_gap(struct ranges *ranges)
 {
 	struct range_gap gap = { ranges->known_until_ns,
 				 ranges->broken ? TIME_NEVER : clock_now_ns() };
-	struct range_gap *last = ranges->gaps.count ? array_last(&ranges->gaps) : NULL;
+	size_t count = ranges->gaps.count;
 
-	if (last && (last->until_ns >= gap.from_ns || ranges->gaps.count == GAPS_MAX))
-		last->until_ns = gap.until_ns;
+	if (count == GAPS_MAX || (count && array_last(&ranges->gaps)->until_ns >= gap.from_ns))
+		array_last(&ranges->gaps)->until_ns = gap.until_ns;
 	else
 		array_push(&ranges->gaps, gap);
 }
