@@ -22,22 +22,22 @@ static __always_inline bool is_autograd_thread(const char *name)
 __noinline int python_pass_frame(struct python_walk *walk)
 {
 	const struct python_layout *layout;
-	__u64 place;
+	__u64 offset;
 
 	if (!walk)
 		return false;
 	layout = &walk->process.layout;
-	if (place_of(walk, walk->frame) == NOT_COPIED)
+	if (offset_in_copy(walk, walk->frame) == NOT_COPIED)
 		python_copy_frames(walk);
-	place = place_of(walk, walk->frame);
-	pin(place);
-	if (place > WINDOW_SIZE + PYTHON_PAGE)
+	offset = offset_in_copy(walk, walk->frame);
+	pin(offset);
+	if (offset > WINDOW_SIZE + PYTHON_PAGE)
 		return false;
-	walk->in_backward = (word_at(walk->bytes + place, layout->frame_code) &
+	walk->in_backward = (word_at(walk->bytes + offset, layout->frame_code) &
 			     ~PYTHON_REFERENCE_TAGS) == walk->process.backward_code;
 	if (walk->in_backward)
 		return false;
-	walk->frame = word_at(walk->bytes + place, layout->frame_previous);
+	walk->frame = word_at(walk->bytes + offset, layout->frame_previous);
 	return walk->frame != 0;
 }
 

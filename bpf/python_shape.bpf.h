@@ -47,8 +47,8 @@ static __always_inline __u64 read_frame_size(const struct python_layout *layout,
 static __always_inline bool expect_frame(const struct python_walk *walk, struct python_shape *shape)
 {
 	const struct python_layout *layout = &walk->process.layout;
-	__u64 place = (shape->cursor - walk->windows[0].start) % SHAPE_COPY_MAX, size;
-	__u64 word = word_at(walk->bytes + place, layout->frame_code);
+	__u64 offset = (shape->cursor - walk->windows[0].start) % SHAPE_COPY_MAX, size;
+	__u64 word = word_at(walk->bytes + offset, layout->frame_code);
 	__u64 code = word & ~PYTHON_REFERENCE_TAGS;
 	__u64 *slot = &shape->sizes[(code * HASH_MULTIPLIER >> 32) % FRAME_SIZES];
 
@@ -91,7 +91,7 @@ static __always_inline void hash_expected_frames(const struct python_walk *walk,
 						 const int previous_at)
 {
 	const __u64 *expected = &shape->expected[shape->count % SHAPE_DEPTH_MAX];
-	__u64 place = shape->cursor - walk->windows[0].start, key = shape->key;
+	__u64 offset = shape->cursor - walk->windows[0].start, key = shape->key;
 	__u64 limit = walk->windows[0].frame_limit, i;
 	const __u8 *bytes = walk->bytes;
 
@@ -99,19 +99,19 @@ static __always_inline void hash_expected_frames(const struct python_walk *walk,
 	for (i = 0; i < FRAMES_AT_ONCE; i++) {
 		const __u8 *frame;
 
-		pin(place);
-		if (place >= limit)
+		pin(offset);
+		if (offset >= limit)
 			break;
-		frame = bytes + place % SHAPE_COPY_MAX;
+		frame = bytes + offset % SHAPE_COPY_MAX;
 		pin(frame);
 		if (word_at(frame, code_at) != expected[i] >> FRAME_SIZE_BITS)
 			break;
 		key += word_at(frame, PYTHON_FRAME_INSTRUCTION) * INSTRUCTION_MULTIPLIER +
 		       word_at(frame, previous_at);
 		key *= FRAME_MULTIPLIER;
-		place += *(const volatile __u16 *)&expected[i];
+		offset += *(const volatile __u16 *)&expected[i];
 	}
-	shape->cursor = walk->windows[0].start + place;
+	shape->cursor = walk->windows[0].start + offset;
 	shape->key = key;
 	shape->count += i;
 }

@@ -141,7 +141,7 @@ __noinline int python_survey(struct python_walk *walk)
 }
 
 /* Where walk->bytes holds the frame at this address, or NOT_COPIED. */
-static __always_inline __u64 place_of(const struct python_walk *walk, __u64 frame)
+static __always_inline __u64 offset_in_copy(const struct python_walk *walk, __u64 frame)
 {
 	__u64 offset = frame - walk->windows[0].start;
 
@@ -198,13 +198,13 @@ static __always_inline void take_copied_frames(struct python_walk *walk)
 	__u64 frame = walk->frame, key = walk->stack.key, count = walk->count;
 
 	for (int i = 0; i < FRAMES_AT_ONCE && count < PYTHON_DEPTH_MAX; i++) {
-		__u64 place = place_of(walk, frame), code, instruction;
+		__u64 offset = offset_in_copy(walk, frame), code, instruction;
 		const __u8 *bytes;
 
-		pin(place);
-		if (place > WINDOW_SIZE + PYTHON_PAGE)
+		pin(offset);
+		if (offset > WINDOW_SIZE + PYTHON_PAGE)
 			break;
-		bytes = walk->bytes + place;
+		bytes = walk->bytes + offset;
 		code = word_at(bytes, layout->frame_code) & ~PYTHON_REFERENCE_TAGS;
 		instruction = word_at(bytes, layout->frame_instruction) & walk->instruction_mask;
 		frame = word_at(bytes, layout->frame_previous);
@@ -227,7 +227,7 @@ __noinline int python_copy_frames(struct python_walk *walk)
 /* Returns whether there are more frames to take. */
 __noinline int python_take_frames(struct python_walk *walk)
 {
-	if (!walk || (place_of(walk, walk->frame) == NOT_COPIED && !python_copy_frames(walk)))
+	if (!walk || (offset_in_copy(walk, walk->frame) == NOT_COPIED && !python_copy_frames(walk)))
 		return false;
 	take_copied_frames(walk);
 	return walk->frame && walk->count < PYTHON_DEPTH_MAX;

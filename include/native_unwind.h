@@ -28,11 +28,11 @@ enum unwind_base {
 	UNWIND_CFA,
 };
 
-/* Each of three places is a base plus an offset. */
+/* Each of three locations is a base plus an offset. */
 struct unwind_rule {
 	__s32 cfa_offset, return_offset, fp_offset;
 	__u8 cfa_base, return_base, fp_base;
-	__u8 cfa_is_stored; /* at that place, as in a function that realigns its stack */
+	__u8 cfa_is_stored; /* at that location, as in a function that realigns its stack */
 };
 
 /* The check covers the rule too, so that one which is being overwritten is not found. */

@@ -114,13 +114,13 @@ static void look_at(struct binary *binary, uint64_t offset, const uint8_t *data,
 	uint64_t address = binary_address(binary, offset);
 	struct unwind_rule rule = binary_unwind_rule(binary, address);
 	struct unwinder unwinder = { .bytes = data, .size = size, .fp = 64 };
-	struct source_places places = { 0 };
+	struct source_locations locations = { 0 };
 
 	for (int depth = 0; depth < 4 && unwind_step(&unwinder, &rule);)
 		depth++;
-	binary_places(binary, address, &places);
-	require(places.list.count);
-	source_places_free(&places);
+	binary_locations(binary, address, &locations);
+	require(locations.list.count);
+	source_locations_free(&locations);
 	binary_tail_call_under(binary, address);
 }
 

@@ -214,16 +214,16 @@ static struct debug_info *debug_of(struct binary *binary)
 	return binary->debug;
 }
 
-void binary_places(struct binary *binary, uint64_t address, struct source_places *places)
+void binary_locations(struct binary *binary, uint64_t address, struct source_locations *locations)
 {
-	size_t before = places->list.count;
-	struct source_place *outermost;
+	size_t before = locations->list.count;
+	struct source_location *outermost;
 
 	if (debug_of(binary))
-		debug_info_places(binary->debug, address, places);
-	if (places->list.count == before)
-		array_push(&places->list, (struct source_place){ 0 });
-	outermost = array_last(&places->list);
+		debug_info_locations(binary->debug, address, locations);
+	if (locations->list.count == before)
+		array_push(&locations->list, (struct source_location){ 0 });
+	outermost = array_last(&locations->list);
 	outermost->function = outermost->function ?: binary_symbol(binary, address, NULL);
 }
 

@@ -29,8 +29,8 @@ bool binary_is(const struct binary *binary, const struct stat *file);
 uint64_t binary_address(struct binary *binary, uint64_t offset);
 
 struct unwind_rule binary_unwind_rule(struct binary *binary, uint64_t address);
-/* As debug_info_places, but always at least one, with the symbol table filling in. */
-void binary_places(struct binary *binary, uint64_t address, struct source_places *places);
+/* As debug_info_locations, but always at least one, with the symbol table filling in. */
+void binary_locations(struct binary *binary, uint64_t address, struct source_locations *locations);
 /* The symbol of the function that holds an address, as a new string, or NULL. start may be NULL. */
 char *binary_symbol(struct binary *binary, uint64_t address, uint64_t *start);
 

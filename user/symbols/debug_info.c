@@ -224,7 +224,7 @@ static char *whole_path(Dwarf_Die *unit, const char *path)
 	return alloc_printf("%s/%s", directory, path + (text_starts_with(path, "./") ? 2 : 0));
 }
 
-static struct source_place place_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
+static struct source_location location_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word file, line;
@@ -233,27 +233,28 @@ static struct source_place place_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
 	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) ||
 	    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) ||
 	    dwarf_getsrcfiles(unit, &files, NULL))
-		return (struct source_place){ 0 };
-	return (struct source_place){ NULL,
-				      whole_path(unit, dwarf_filesrc(files, file, NULL, NULL)),
-				      line };
+		return (struct source_location){ 0 };
+	return (struct source_location){ NULL,
+					 whole_path(unit, dwarf_filesrc(files, file, NULL, NULL)),
+					 line };
 }
 
-static struct source_place place_of_instruction(Dwarf_Die *unit, uint64_t address)
+static struct source_location location_of_instruction(Dwarf_Die *unit, uint64_t address)
 {
 	Dwarf_Line *row = dwarf_getsrc_die(unit, address);
 	int line;
 
 	if (!row || dwarf_lineno(row, &line) || line <= 0)
-		return (struct source_place){ 0 };
-	return (struct source_place){ NULL, whole_path(unit, dwarf_linesrc(row, NULL, NULL)),
-				      line };
+		return (struct source_location){ 0 };
+	return (struct source_location){ NULL, whole_path(unit, dwarf_linesrc(row, NULL, NULL)),
+					 line };
 }
 
-void debug_info_places(struct debug_info *info, uint64_t address, struct source_places *places)
+void debug_info_locations(struct debug_info *info, uint64_t address,
+			  struct source_locations *locations)
 {
 	struct scopes scopes = { address };
-	struct source_place place;
+	struct source_location location;
 	Dwarf_Die unit;
 
 	scopes.count = find_function(info, address, &unit, scopes.functions);
@@ -261,14 +262,14 @@ void debug_info_places(struct debug_info *info, uint64_t address, struct source_
 		return;
 	if (scopes.count)
 		walk(scopes.functions, collect_scope, &scopes);
-	place = place_of_instruction(&unit, address);
+	location = location_of_instruction(&unit, address);
 	for (; scopes.count > 1; scopes.count--) {
-		place.function = name_of(&scopes.functions[scopes.count - 1]);
-		array_push(&places->list, place);
-		place = place_of_call(&unit, &scopes.functions[scopes.count - 1]);
+		location.function = name_of(&scopes.functions[scopes.count - 1]);
+		array_push(&locations->list, location);
+		location = location_of_call(&unit, &scopes.functions[scopes.count - 1]);
 	}
-	place.function = scopes.count ? name_of(scopes.functions) : NULL;
-	array_push(&places->list, place);
+	location.function = scopes.count ? name_of(scopes.functions) : NULL;
+	array_push(&locations->list, location);
 }
 
 struct tail_calls {
@@ -311,11 +312,11 @@ uint64_t debug_info_only_tail_call(struct debug_info *info, uint64_t address)
 	return calls.count == 1 ? calls.address : 0;
 }
 
-void source_places_free(struct source_places *places)
+void source_locations_free(struct source_locations *locations)
 {
-	array_each(place, &places->list) {
-		free(place->function);
-		free(place->file);
+	array_each(location, &locations->list) {
+		free(location->function);
+		free(location->file);
 	}
-	array_free(&places->list);
+	array_free(&locations->list);
 }

@@ -7,14 +7,14 @@
 #include "base/array.h"
 
 /* Both texts are new strings, and either may be NULL. */
-struct source_place {
+struct source_location {
 	char *function; /* possibly mangled */
 	char *file;
 	uint32_t line;
 };
 
-struct source_places {
-	ARRAY(struct source_place) list;
+struct source_locations {
+	ARRAY(struct source_location) list;
 };
 
 struct debug_info;
@@ -23,11 +23,12 @@ struct debug_info;
 struct debug_info *debug_info_open(Elf *elf);
 void debug_info_close(struct debug_info *info);
 
-/* Adds the places that an instruction stands for: those inlined first, from the innermost. */
-void debug_info_places(struct debug_info *info, uint64_t address, struct source_places *places);
+/* Adds the locations that an instruction stands for: those inlined first, from the innermost. */
+void debug_info_locations(struct debug_info *info, uint64_t address,
+			  struct source_locations *locations);
 
 /* The instruction by which the function at an address jumps to another, if it has just one; or 0.
  */
 uint64_t debug_info_only_tail_call(struct debug_info *info, uint64_t address);
 
-void source_places_free(struct source_places *places);
+void source_locations_free(struct source_locations *locations);

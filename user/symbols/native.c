@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "symbols/native.h"
 
-#include "symbols/places.h"
+#include "symbols/locations.h"
 
 #define DEPTH_MAX 256
 /* Beyond this many, each cache starts afresh. */
@@ -30,7 +30,7 @@ struct known_stub {
 /* What one return address stands for. */
 struct known_address {
 	uint64_t pc;
-	struct place_list list;
+	struct location_list list;
 	uint64_t tail_call; /* stands for the jump that ends the function called here; or 0 */
 };
 
@@ -40,7 +40,7 @@ struct native {
 	struct taught_rules *taught;
 	uint32_t cached_version, taught_replacements;
 	struct map steps, addresses, stacks, stubs;
-	struct place_list stack;
+	struct location_list stack;
 };
 
 static void clear_caches(struct native *native)
@@ -48,7 +48,7 @@ static void clear_caches(struct native *native)
 	struct known_address *known;
 
 	map_each(known, &native->addresses)
-		array_free(&known->list.places);
+		array_free(&known->list.locations);
 	map_free(&native->addresses);
 	map_free(&native->steps);
 	map_free(&native->stacks);
@@ -134,36 +134,37 @@ static const struct known_address *address_at(struct native *native, uint64_t pc
 	struct known_address *known = map_obtain(&native->addresses, &pc, struct known_address);
 	const struct mapping *mapping;
 
-	if (known->list.places.count)
+	if (known->list.locations.count)
 		return known;
 	mapping = address_space_find(&native->space, pc - 1, 0);
 	if (mapping)
-		known->tail_call = places_describe(native->definer, mapping, pc, &known->list);
+		known->tail_call = locations_describe(native->definer, mapping, pc, &known->list);
 	return known;
 }
 
-static void add_places(struct place_list *stack, const struct place_list *added)
+static void add_locations(struct location_list *stack, const struct location_list *added)
 {
-	array_each(place, &added->places)
-		array_push(&stack->places, *place);
+	array_each(location, &added->locations)
+		array_push(&stack->locations, *location);
 }
 
-static void list_places(struct native *native, const uint64_t *pcs, size_t count)
+static void list_locations(struct native *native, const uint64_t *pcs, size_t count)
 {
-	struct place_list *stack = &native->stack;
+	struct location_list *stack = &native->stack;
 
-	stack->places.count = 0;
+	stack->locations.count = 0;
 	for (size_t i = 0; i < count; i++) {
 		const struct known_address *known = address_at(native, pcs[i]);
-		const struct place_list *jumper =
+		const struct location_list *jumper =
 			known->tail_call ? &address_at(native, known->tail_call)->list : NULL;
 
 		/* The function that was called has jumped only if it is no longer on the stack. */
-		if (jumper && jumper->places.count &&
-		    (!stack->places.count || array_last(&stack->places)->frame.function !=
-						     array_last(&jumper->places)->frame.function))
-			add_places(stack, jumper);
-		add_places(stack, &known->list);
+		if (jumper && jumper->locations.count &&
+		    (!stack->locations.count ||
+		     array_last(&stack->locations)->frame.function !=
+			     array_last(&jumper->locations)->frame.function))
+			add_locations(stack, jumper);
+		add_locations(stack, &known->list);
 	}
 }
 
@@ -223,10 +224,10 @@ struct resolved_stack native_resolve(struct native *native, const struct probe_s
 	hash = hash_of(pcs, count);
 	known = map_find(&native->stacks, &hash);
 	if (!known) {
-		list_places(native, pcs, count);
+		list_locations(native, pcs, count);
 		known = map_obtain(&native->stacks, &hash, struct known_stack);
 		known->lasting = is_lasting(native, pcs, count);
-		known->frames = places_define_frames(native->definer, &native->stack);
+		known->frames = locations_define_frames(native->definer, &native->stack);
 	}
 	return known->frames;
 }
@@ -284,6 +285,6 @@ void native_free(struct native *native)
 {
 	clear_caches(native);
 	address_space_free(&native->space);
-	array_free(&native->stack.places);
+	array_free(&native->stack.locations);
 	free(native);
 }

@@ -13,13 +13,13 @@
 #define REGISTER_SP 7
 #endif
 
-struct unwind_place {
+struct unwind_location {
 	int32_t offset;
 	uint8_t base;
 };
 
 /* Reads a register plus a constant. Returns how many operations that took, or 0. */
-static size_t parse_place(const Dwarf_Op *ops, size_t count, struct unwind_place *place)
+static size_t parse_location(const Dwarf_Op *ops, size_t count, struct unwind_location *location)
 {
 	uint64_t number, offset = 0;
 	size_t used = 1;
@@ -29,19 +29,19 @@ static size_t parse_place(const Dwarf_Op *ops, size_t count, struct unwind_place
 	if (ops->atom == DW_OP_call_frame_cfa) {
 		if (count > 1 && ops[1].atom == DW_OP_plus_uconst)
 			offset = ops[used++].number;
-		place->base = UNWIND_CFA;
+		location->base = UNWIND_CFA;
 	} else {
 		number = ops->atom == DW_OP_bregx ? ops->number : (uint64_t)ops->atom - DW_OP_breg0;
 		offset = ops->atom == DW_OP_bregx ? ops->number2 : ops->number;
 		if (number != REGISTER_SP && number != REGISTER_FP)
 			return 0;
-		place->base = number == REGISTER_SP ? UNWIND_SP : UNWIND_FP;
+		location->base = number == REGISTER_SP ? UNWIND_SP : UNWIND_FP;
 	}
-	place->offset = (int32_t)offset;
-	return (uint64_t)place->offset == offset ? used : 0;
+	location->offset = (int32_t)offset;
+	return (uint64_t)location->offset == offset ? used : 0;
 }
 
-static bool parse_register(Dwarf_Frame *frame, int number, struct unwind_place *place)
+static bool parse_register(Dwarf_Frame *frame, int number, struct unwind_location *location)
 {
 	Dwarf_Op room[3], *ops;
 	size_t count;
@@ -55,12 +55,12 @@ static bool parse_register(Dwarf_Frame *frame, int number, struct unwind_place *
 		ops++;
 		count--;
 	}
-	return parse_place(ops, count, place) == count;
+	return parse_location(ops, count, location) == count;
 }
 
 static struct unwind_rule parse_frame(Dwarf_Frame *frame)
 {
-	struct unwind_place cfa = { 0 }, return_address = { 0 }, fp = { 0 };
+	struct unwind_location cfa = { 0 }, return_address = { 0 }, fp = { 0 };
 	bool is_signal = false, is_stored;
 	int link = dwarf_frame_info(frame, NULL, NULL, &is_signal);
 	size_t count, used;
@@ -68,7 +68,7 @@ static struct unwind_rule parse_frame(Dwarf_Frame *frame)
 
 	if (link < 0 || is_signal || dwarf_frame_cfa(frame, &ops, &count))
 		return (struct unwind_rule){ 0 };
-	used = parse_place(ops, count, &cfa);
+	used = parse_location(ops, count, &cfa);
 	is_stored = used && used < count && ops[used].atom == DW_OP_deref;
 	if (!used || used + is_stored != count || cfa.base == UNWIND_CFA ||
 	    !parse_register(frame, link, &return_address) || !return_address.base ||

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "symbols/places.h"
+#include "symbols/locations.h"
 
 #include "base/text.h"
 #include "model/cuda_call.h"
@@ -25,7 +25,7 @@ static bool starts_with_any(const char *text, const char *const *prefixes, size_
 
 #define STARTS_WITH_ANY(text, prefixes) starts_with_any(text, prefixes, LENGTH_OF(prefixes))
 
-static enum place_role role_of(const char *function, bool has_line)
+static enum location_role role_of(const char *function, bool has_line)
 {
 	if (text_starts_with(function, STUB_PREFIX) || strstr(function, "::" STUB_PREFIX))
 		return ROLE_LAUNCH_STUB;
@@ -38,13 +38,13 @@ static enum place_role role_of(const char *function, bool has_line)
 }
 
 /* Without a line the binary stands for the file; without even a name, nothing does. */
-static struct place place_from(struct definer *definer, const struct source_place *source,
-			       const char *path, uint64_t address)
+static struct location location_from(struct definer *definer, const struct source_location *source,
+				     const char *path, uint64_t address)
 {
 	char *function = source->function ? kernel_name_demangle_plain(source->function) :
 					    alloc_printf("%s+0x%lx", text_file_name(path), address);
 	const char *file = source->file ?: source->function ? path : NULL;
-	struct place place = {
+	struct location location = {
 		.frame = { .kind = FRAME_NATIVE,
 			   .function = definer_string(definer, function),
 			   .file = file ? definer_string(definer, file) : 0,
@@ -53,75 +53,79 @@ static struct place place_from(struct definer *definer, const struct source_plac
 	};
 
 	free(function);
-	return place;
+	return location;
 }
 
 /* Without a file it can never be the site. */
-static void mark_as_system(struct place *place)
+static void mark_as_system(struct location *location)
 {
-	place->role = ROLE_STARTUP;
-	place->frame.file = place->frame.line = 0;
+	location->role = ROLE_STARTUP;
+	location->frame.file = location->frame.line = 0;
 }
 
-uint64_t places_describe(struct definer *definer, const struct mapping *mapping, uint64_t pc,
-			 struct place_list *list)
+uint64_t locations_describe(struct definer *definer, const struct mapping *mapping, uint64_t pc,
+			    struct location_list *list)
 {
 	const char *name = text_file_name(mapping->path);
 	uint64_t address = address_in(mapping, pc), jump;
-	struct source_places sources = { 0 };
+	struct source_locations sources = { 0 };
 
 	if (STARTS_WITH_ANY(name, cuda_libraries)) {
-		array_push(&list->places, (struct place){ .role = ROLE_CUDA });
+		array_push(&list->locations, (struct location){ .role = ROLE_CUDA });
 		return 0;
 	}
-	binary_places(mapping->binary, address, &sources);
+	binary_locations(mapping->binary, address, &sources);
 	array_each(source, &sources.list) {
-		array_push(&list->places, place_from(definer, source, mapping->path, address + 1));
+		array_push(&list->locations,
+			   location_from(definer, source, mapping->path, address + 1));
 		if (STARTS_WITH_ANY(name, system_libraries))
-			mark_as_system(array_last(&list->places));
+			mark_as_system(array_last(&list->locations));
 	}
-	source_places_free(&sources);
+	source_locations_free(&sources);
 	jump = binary_tail_call_under(mapping->binary, address + 1);
 	return jump ? pc + (jump - address) : 0;
 }
 
-/* Returns the index of the program's innermost place. */
-static size_t skip_cuda(struct definer *definer, const struct place_list *stack, uint32_t *kernel)
+/* Returns the index of the program's innermost location. */
+static size_t skip_cuda(struct definer *definer, const struct location_list *stack,
+			uint32_t *kernel)
 {
 	const struct string_pool *strings = &definer->strings;
-	const struct place *places = stack->places.items;
-	size_t count = stack->places.count, first = count;
+	const struct location *locations = stack->locations.items;
+	size_t count = stack->locations.count, first = count;
 	const char *mangled = NULL;
 
-	while (first && places[first - 1].role != ROLE_CUDA)
+	while (first && locations[first - 1].role != ROLE_CUDA)
 		first--;
 	for (; first < count &&
-	       (places[first].role == ROLE_GLUE || places[first].role == ROLE_LAUNCH_STUB);
+	       (locations[first].role == ROLE_GLUE || locations[first].role == ROLE_LAUNCH_STUB);
 	     first++) {
-		const char *function = string_pool_text(strings, places[first].frame.function);
+		const char *function = string_pool_text(strings, locations[first].frame.function);
 
-		if (places[first].role == ROLE_LAUNCH_STUB)
+		if (locations[first].role == ROLE_LAUNCH_STUB)
 			mangled = strstr(function, STUB_PREFIX) + strlen(STUB_PREFIX);
 	}
 	if (!mangled || !text_starts_with(mangled, "_Z"))
 		return first;
 	*kernel = definer_string(definer, mangled);
 	/* The stub's caller bears the kernel's own name and line. */
-	return first + (first < count &&
-			kernel_name_mentions(
-				mangled, string_pool_text(strings, places[first].frame.function)));
+	return first +
+	       (first < count &&
+		kernel_name_mentions(mangled,
+				     string_pool_text(strings, locations[first].frame.function)));
 }
 
-struct resolved_stack places_define_frames(struct definer *definer, const struct place_list *stack)
+struct resolved_stack locations_define_frames(struct definer *definer,
+					      const struct location_list *stack)
 {
-	const struct place *places = stack->places.items;
+	const struct location *locations = stack->locations.items;
 	struct resolved_stack frames = { 0 };
-	size_t first = skip_cuda(definer, stack, &frames.kernel), end = stack->places.count;
+	size_t first = skip_cuda(definer, stack, &frames.kernel), end = stack->locations.count;
 
-	while (end > first && places[end - 1].role == ROLE_STARTUP)
+	while (end > first && locations[end - 1].role == ROLE_STARTUP)
 		end--;
 	while (end-- > first) {
-		struct frame frame = places[end].frame;
+		struct frame frame = locations[end].frame;
 
 		frame.caller = frames.frame;
 		frames.frame = definer_frame(definer, frame);

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a native return address stands for, and which of a stack's places are the program's own. */
+/* The source locations of a native return address, and which of a stack's are the program's. */
 #pragma once
 
 #include "model/definer.h"
 #include "symbols/address_space.h"
 #include "symbols/resolved_stack.h"
 
-enum place_role {
+enum location_role {
 	ROLE_PROGRAM,
 	ROLE_CUDA,	  /* whatever lies under it is CUDA's doing too */
 	ROLE_GLUE,	  /* CUDA's if it leads straight there */
@@ -14,13 +14,13 @@ enum place_role {
 	ROLE_STARTUP,	  /* the C library's, if nothing else is further out */
 };
 
-struct place {
+struct location {
 	struct frame frame;
-	enum place_role role;
+	enum location_role role;
 };
 
-struct place_list {
-	ARRAY(struct place) places; /* innermost first */
+struct location_list {
+	ARRAY(struct location) locations; /* innermost first */
 };
 
 static inline uint64_t address_in(const struct mapping *mapping, uint64_t pc)
@@ -29,8 +29,9 @@ static inline uint64_t address_in(const struct mapping *mapping, uint64_t pc)
 	return binary_address(mapping->binary, pc - 1 - mapping->start + mapping->offset);
 }
 
-/* Adds its places to the list. Returns an address for the jump that ends its callee, or 0. */
-uint64_t places_describe(struct definer *definer, const struct mapping *mapping, uint64_t pc,
-			 struct place_list *list);
-/* Leaves out CUDA's places and those of the C library's start-up. */
-struct resolved_stack places_define_frames(struct definer *definer, const struct place_list *stack);
+/* Adds its locations to the list. Returns an address for the jump that ends its callee, or 0. */
+uint64_t locations_describe(struct definer *definer, const struct mapping *mapping, uint64_t pc,
+			    struct location_list *list);
+/* Leaves out CUDA's locations and those of the C library's start-up. */
+struct resolved_stack locations_define_frames(struct definer *definer,
+					      const struct location_list *stack);
