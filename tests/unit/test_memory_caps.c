@@ -248,25 +248,26 @@ static void gaps_that_a_long_wait_outlived_are_unexplained(void **state)
 {
 	const uint64_t spans = 3 << 19;
 	struct observer observer = { .gpu_span = ignore_span };
-	struct gpu_timeline timeline = { 0 };
+	struct gpu_timelines timelines = { 0 };
+	struct gpu_timeline *timeline = gpu_timeline_of(&timelines, 1);
 	struct piece_list early = { 0 }, late = { 0 };
 
 	for (uint64_t i = 1; i <= spans; i++) {
-		gpu_timeline_add(&timeline, 10 * i, 10 * i + 5, TIME_NEVER);
-		gpu_timeline_sweep(&timeline, &observer, 10 * i, 0, 0);
+		gpu_timeline_add(timeline, 10 * i, 10 * i + 5, TIME_NEVER);
+		gpu_timeline_sweep(timeline, &observer, 10 * i, 0, 0);
 	}
-	assert_in_range(timeline.busy.count, 1, (1 << 20) + 1);
-	gpu_timeline_resolve(&timeline, &(struct piece){ 10, 20, PART_QUEUED }, &early);
+	assert_in_range(timeline->busy.count, 1, (1 << 20) + 1);
+	gpu_timeline_split(timeline, &(struct piece){ 10, 20, PART_QUEUED }, &early);
 	assert_int_equal(early.pieces.count, 1);
 	assert_int_equal(early.pieces.items[0].part, PART_UNEXPLAINED);
-	gpu_timeline_resolve(&timeline, &(struct piece){ 10 * spans, 10 * spans + 9, PART_QUEUED },
-			     &late);
+	gpu_timeline_split(timeline, &(struct piece){ 10 * spans, 10 * spans + 9, PART_QUEUED },
+			   &late);
 	assert_int_equal(late.pieces.count, 2);
 	assert_int_equal(late.pieces.items[0].part, PART_OTHER_WORK);
 	assert_int_equal(late.pieces.items[1].part, PART_QUEUED);
 	array_free(&early.pieces);
 	array_free(&late.pieces);
-	gpu_timeline_free(&timeline);
+	gpu_timelines_free(&timelines);
 }
 
 #define ON_BENCH(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

@@ -433,7 +433,8 @@ static void a_delay_that_nothing_explains_fails_the_check(void **state)
 	release(run, &program);
 }
 
-static void a_kernel_that_another_stream_crowds_out_is_no_obstacle(void **state)
+/* It may have filled the GPU, or be ahead by a rule that the order lacks. */
+static void another_streams_work_excuses_no_delay(void **state)
 {
 	struct run *run = begin((struct selection){ .to_ns = TIME_NEVER });
 	struct program program = { 0 };
@@ -442,7 +443,8 @@ static void a_kernel_that_another_stream_crowds_out_is_no_obstacle(void **state)
 	add(&program, LAUNCH, FREE_1, .ns = 50 * MS);
 	add_steps(&program, 10, 10 * MS, 4 * MS);
 	conclude(run, run_program(run, &program, 0));
-	assert_near(saving_at(run, 1), 40 * MS, 200 * US);
+	assert_non_null(savings_check(run->savings, 1).obstacle);
+	assert_false(saving_at(run, 1).known);
 	release(run, &program);
 }
 
@@ -546,7 +548,7 @@ int main(void)
 		cmocka_unit_test(a_trace_of_many_tapes_loses_little),
 		cmocka_unit_test(places_beyond_the_limit_get_no_figure),
 		cmocka_unit_test(a_delay_that_nothing_explains_fails_the_check),
-		cmocka_unit_test(a_kernel_that_another_stream_crowds_out_is_no_obstacle),
+		cmocka_unit_test(another_streams_work_excuses_no_delay),
 		cmocka_unit_test(lost_calls_leave_no_figure),
 		cmocka_unit_test(a_sampled_process_gets_no_figure),
 		cmocka_unit_test(random_loops_gain_what_is_predicted),

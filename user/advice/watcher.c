@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "advice/watcher.h"
 
+#include "advice/legacy_stream.h"
 #include "advice/steps.h"
-#include "analysis/latency.h"
 #include "base/text.h"
 #include "model/cuda_call.h"
+#include "resolve/work.h"
 
 /* An eager framework takes 10 to 100 us from one launch to the next, and under a profiler more. */
 #define LAUNCHING_GAP_MAX_NS (200 * NS_PER_US)
@@ -13,13 +14,13 @@
 #define SET_UP_MIN_NS (20 * NS_PER_MS)
 
 struct watched_stream {
-	uint64_t until_ns, busy_ns;
-	bool waits_for_event, runs_host_function; /* before its next operation */
+	uint64_t busy_ns;
+	bool runs_host_function; /* before its next operation */
 };
 
+/* Of the last operation that the legacy stream ran on it. */
 struct watched_gpu {
-	uint64_t legacy_until_ns, blocking_until_ns;
-	uint32_t legacy_site, legacy_api;
+	uint32_t legacy_stack, legacy_api;
 };
 
 static struct watcher *watch_of(struct observer *observer)
@@ -71,25 +72,45 @@ static void note_copy(struct watched *process, const struct call *call, uint32_t
 }
 
 /* In C a copy and its sync have a line each. They count at the copy's, if that is pageable. */
-static void watch_ruling(struct observer *observer, const struct call *call,
-			 const struct ruling *ruling)
+static void join_copy_and_sync(struct watcher *watcher, struct watched *process,
+			       const struct resolved_call *sync)
 {
-	struct watcher *watcher = watch_of(observer);
-	const struct recent_copy *copy = ruling->copy;
+	const struct recent_copy *copy = sync->copy;
+	struct topic_key key = watcher_key_of_place(
+		&sync->place, catalog_site_of(watcher->catalog, sync->call->stack));
 	struct topic *at_sync, *at_copy;
-	struct watched *process;
-	struct topic_key key;
 
-	if (!copy)
-		return;
-	process = watcher_process(watcher, call->process);
-	key = watcher_key_of_place(ruling->place, catalog_site_of(watcher->catalog, call->stack));
 	at_sync = journal_topic(&process->journal, &key);
 	key.site = catalog_site_of(watcher->catalog, copy->stack);
 	at_copy = journal_topic(&process->journal, &key);
 	at_sync->copies = at_copy->copies =
 		topic_of_copy(process, key.site, copy->api, copy->direction);
 	at_sync->joined_to = at_copy->joined_to = copy->pageable ? at_copy : at_sync;
+}
+
+static void note_legacy_delay(struct watcher *watcher, struct watched *process, const struct op *op,
+			      uint64_t delay_ns)
+{
+	const struct watched_gpu *gpu = array_at(&watcher->gpus, op->gpu);
+	struct topic_key key = { catalog_site_of(watcher->catalog, gpu->legacy_stack),
+				 gpu->legacy_api, .kind = TOPIC_LEGACY };
+
+	if (view_length_ns(watcher->summary->view, op))
+		journal_add(&process->journal, journal_topic(&process->journal, &key), op->start_ns,
+			    &(struct tally){ 1, { delay_ns } });
+}
+
+static void watch_resolved(struct observer *observer, const struct resolved_call *resolved)
+{
+	struct watcher *watcher = watch_of(observer);
+	const struct call *call = resolved->call;
+	struct watched *process = watcher_process(watcher, call->process);
+	uint64_t delay_ns = legacy_stream_delay_ns(&process->finish_times, resolved);
+
+	if (delay_ns && view_shows_call(watcher->summary->view, call))
+		note_legacy_delay(watcher, process, call->ops, delay_ns);
+	if (resolved->copy)
+		join_copy_and_sync(watcher, process, resolved);
 }
 
 static void note_memory_call(struct watched *process, const struct call *call, uint32_t site)
@@ -162,9 +183,6 @@ static void watch_call(struct observer *observer, const struct call *call, uint6
 	case CALL_HOST_FUNCTION:
 		array_at(&watcher->streams, call->stream)->runs_host_function = true;
 		break;
-	case CALL_STREAM_WAIT:
-		array_at(&watcher->streams, call->stream)->waits_for_event = true;
-		break;
 	case CALL_CONTEXT_SYNC:
 		journal_topic(&process->journal,
 			      &(struct topic_key){ site, call->api, .kind = TOPIC_WAIT,
@@ -176,44 +194,15 @@ static void watch_call(struct observer *observer, const struct call *call, uint6
 	}
 }
 
-/* The legacy stream waits for the blocking streams' earlier work, and they wait for its. */
-static void note_legacy_order(struct watcher *watcher, struct watched *process,
-			      const struct watched_stream *stream, const struct op *op,
-			      const struct call *launch)
-{
-	uint32_t kind = catalog_stream(watcher->catalog, launch->stream)->kind;
-	struct watched_gpu *gpu = array_at(&watcher->gpus, op->gpu);
-	uint64_t ready_ns = MAX(launch->start_ns, stream->until_ns), barrier_ns;
-
-	if (kind == STREAM_LEGACY) {
-		barrier_ns = gpu->blocking_until_ns;
-		gpu->legacy_until_ns = MAX(gpu->legacy_until_ns, op->end_ns);
-		gpu->legacy_site = catalog_site_of(watcher->catalog, launch->stack);
-		gpu->legacy_api = launch->api;
-	} else if (kind == STREAM_BLOCKING) {
-		barrier_ns = gpu->legacy_until_ns;
-		gpu->blocking_until_ns = MAX(gpu->blocking_until_ns, op->end_ns);
-	} else {
-		return;
-	}
-	if (!stream->waits_for_event && barrier_ns > ready_ns + CLOCK_SKEW_NS &&
-	    op->start_ns + CLOCK_SKEW_NS >= barrier_ns) {
-		struct topic_key key = { gpu->legacy_site, gpu->legacy_api, .kind = TOPIC_LEGACY };
-
-		journal_add(&process->journal, journal_topic(&process->journal, &key), op->start_ns,
-			    &(struct tally){ 1, { barrier_ns - ready_ns } });
-	}
-}
-
 static void note_stream(struct watcher *watcher, struct watched *process, const struct op *op,
 			const struct call *launch)
 {
 	struct watched_stream *stream = array_at(&watcher->streams, launch->stream);
 
-	if (launch->op_count == 1)
-		note_legacy_order(watcher, process, stream, op, launch);
-	stream->waits_for_event = stream->runs_host_function = false;
-	stream->until_ns = MAX(stream->until_ns, op->end_ns);
+	if (catalog_stream(watcher->catalog, launch->stream)->kind == STREAM_LEGACY)
+		*array_at(&watcher->gpus, op->gpu) =
+			(struct watched_gpu){ launch->stack, launch->api };
+	stream->runs_host_function = false;
 	stream->busy_ns += op->end_ns - op->start_ns;
 	process->all_streams_ns += op->end_ns - op->start_ns;
 	process->busiest_stream_ns = MAX(process->busiest_stream_ns, stream->busy_ns);
@@ -236,60 +225,43 @@ static void watch_op(struct observer *observer, const struct activity *activity,
 			 (launch && launch->kind == CALL_GRAPH_LAUNCH ? TOPIC_IN_GRAPH : 0),
 	};
 	size_t known = process->journal.topics.count;
-
-	const struct view *view = watcher->summary->view;
-	struct pending_op pending = { journal_topic(&process->journal, &key),
-				      MAX(op->start_ns, view_from_ns(view)),
-				      MIN(op->end_ns, view_to_ns(view)),
-				      launch ? launch->end_ns : 0 };
+	struct topic *topic = journal_topic(&process->journal, &key);
+	struct timeline_op timed = {
+		topic, view_clip(watcher->summary->view, op->start_ns, op->end_ns),
+		launch ? launch->end_ns : TIME_NEVER,
+		launch && array_at(&watcher->streams, launch->stream)->runs_host_function
+	};
 
 	if (process->journal.topics.count > known)
-		pending.topic->is_collective =
+		topic->is_collective =
 			text_starts_with(catalog_op_label(watcher->catalog, op), "nccl");
-	pending.follows_host_function =
-		launch && array_at(&watcher->streams, launch->stream)->runs_host_function;
-	pending.topic->follows_host_function |= pending.follows_host_function;
-	if (op_queue_is_empty(&process->pending))
+	topic->follows_host_function |= timed.follows_host_function;
+	if (process_timeline_is_drained(&process->timeline))
 		array_push(&watcher->unsettled, process);
-	op_queue_push(&process->pending, &pending);
-	process->last_op_end_ns = MAX(process->last_op_end_ns, pending.end_ns);
+	process_timeline_add(&process->timeline, &timed);
+	process->last_op_end_ns = MAX(process->last_op_end_ns, timed.span.end_ns);
 	if (launch && launch->stream)
 		note_stream(watcher, process, op, launch);
 }
 
-/* How much an operation adds to a union of intervals that began no later than it. */
-static uint64_t extend(uint64_t *until_ns, const struct pending_op *op)
+/* Tallies the part of the gap before an operation that is not the host's, and returns the rest. */
+static uint64_t tally_held_time(struct watched *process, const struct timeline_share *share,
+				uint64_t *amounts)
 {
-	uint64_t added_ns = time_since(op->end_ns, MAX(*until_ns, op->start_ns));
+	uint64_t unexplained_ns = span_set_take(&process->unexplained, share->starved);
 
-	*until_ns = MAX(*until_ns, op->end_ns);
-	return added_ns;
+	amounts[WORK_GAP_NEIGHBOUR] = span_set_take(&process->behind_neighbour, share->held_up);
+	amounts[WORK_GAP_UNEXPLAINED] =
+		unexplained_ns + span_length_ns(share->held_up) - amounts[WORK_GAP_NEIGHBOUR];
+	return span_length_ns(share->starved) - unexplained_ns;
 }
 
-/* Tallies the part of the gap before an operation that is not the host's, and returns it. */
-static uint64_t tally_held_time(struct watched *process, const struct pending_op *op,
-				struct tally *tally)
+static void explain_gap(struct watched *process, const struct timeline_op *op,
+			const struct timeline_share *share, struct tally *tally)
 {
-	uint64_t from_ns = MIN(process->busy_until_ns, op->start_ns), *amounts = tally->amounts;
-	uint64_t ready_ns = op->launched_ns ? MAX(op->launched_ns, from_ns) : op->start_ns;
-	uint64_t held_ns = time_since(op->start_ns, ready_ns);
-
-	/* What a host function holds back is held by the host. */
-	if (op->follows_host_function)
-		return 0;
-	if (held_ns <= LAUNCH_LATENCY_MAX_NS)
-		held_ns = 0;
-	amounts[WORK_GAP_NEIGHBOUR] =
-		spans_take(&process->behind_neighbour, op->start_ns - held_ns, op->start_ns);
-	held_ns += spans_take(&process->unexplained, from_ns, op->start_ns - held_ns);
-	amounts[WORK_GAP_UNEXPLAINED] = held_ns - amounts[WORK_GAP_NEIGHBOUR];
-	return held_ns;
-}
-
-static void explain_gap(struct watched *process, const struct pending_op *op, struct tally *tally)
-{
-	uint64_t gap_ns = time_since(op->start_ns, process->busy_until_ns) -
-			  tally_held_time(process, op, tally);
+	uint64_t gap_ns = op->follows_host_function ?
+				  span_length_ns(share->starved) :
+				  tally_held_time(process, share, tally->amounts);
 
 	if (gap_ns <= LAUNCHING_GAP_MAX_NS) {
 		tally->amounts[WORK_GAP_LAUNCHING] = gap_ns;
@@ -306,21 +278,24 @@ static bool crosses_bus(const struct topic_key *key)
 	return key->detail == OP_COPY && key->direction != COPY_ON_DEVICE;
 }
 
-static void settle_op(struct watched *process, const struct pending_op *op)
+static void settle_op(struct watched *process, const struct timeline_op *op,
+		      const struct timeline_share *share)
 {
-	struct tally tally = { 1, { time_since(op->end_ns, op->start_ns) } };
-	struct topic *topic = op->topic;
+	struct tally tally = { 1, { span_length_ns(op->span), [WORK_BUSY] = share->busy_ns } };
+	uint64_t start_ns = op->span.start_ns;
+	struct topic *topic = op->subject;
 
-	note_activity(process, op->start_ns, topic->key.detail == OP_KERNEL);
-	if (process->active_from_ns != op->start_ns)
-		explain_gap(process, op, &tally);
-	tally.amounts[WORK_BUSY] = extend(&process->busy_until_ns, op);
+	note_activity(process, start_ns, topic->key.detail == OP_KERNEL);
+	if (process->active_from_ns != start_ns)
+		explain_gap(process, op, share, &tally);
 	if (!crosses_bus(&topic->key))
-		tally.amounts[WORK_NOT_COPYING] = extend(&process->not_copying_until_ns, op);
+		tally.amounts[WORK_NOT_COPYING] =
+			span_extend_union(&process->not_copying_until_ns, op->span);
 	if (!crosses_bus(&topic->key) && !topic->is_collective)
-		tally.amounts[WORK_COMPUTING] = extend(&process->computing_until_ns, op);
-	beat_add(&topic->beat, op->start_ns);
-	journal_add(&process->journal, topic, op->start_ns, &tally);
+		tally.amounts[WORK_COMPUTING] =
+			span_extend_union(&process->computing_until_ns, op->span);
+	beat_add(&topic->beat, start_ns);
+	journal_add(&process->journal, topic, start_ns, &tally);
 }
 
 static void watch_settled(struct observer *observer, uint64_t time_ns)
@@ -329,11 +304,12 @@ static void watch_settled(struct observer *observer, uint64_t time_ns)
 
 	for (size_t i = 0; i < watcher->unsettled.count; i++) {
 		struct watched *process = watcher->unsettled.items[i];
-		struct pending_op op;
+		struct timeline_share share;
+		struct timeline_op op;
 
-		while (op_queue_pop_until(&process->pending, time_ns, &op))
-			settle_op(process, &op);
-		if (op_queue_is_empty(&process->pending))
+		while (process_timeline_take(&process->timeline, time_ns, &op, &share))
+			settle_op(process, &op, &share);
+		if (process_timeline_is_drained(&process->timeline))
 			array_remove(&watcher->unsettled, i--, 1);
 	}
 }
@@ -354,27 +330,21 @@ static struct topic *topic_of_place(struct watcher *watcher, const struct wait_p
 	return topic->joined_to ?: topic;
 }
 
-static bool feeds_gpu(const struct watcher *watcher, const struct wait_place *place)
-{
-	const struct thread_total *thread =
-		map_find(&watcher->summary->processes.items[place->process]->threads, &place->tid);
-
-	return thread && thread->feeds_gpu;
-}
-
 static void note_reasons_for_gaps(struct watched *process, const struct wait *wait)
 {
 	for (size_t i = 0; i < wait->piece_count; i++) {
 		const struct piece *piece = &wait->pieces[i];
 
 		if (piece->part == PART_UNEXPLAINED && process->last_op_end_ns)
-			spans_add(&process->unexplained, piece->start_ns, piece->end_ns);
+			span_set_add(&process->unexplained,
+				     (struct span){ piece->start_ns, piece->end_ns });
 	}
 	for (size_t i = 0; i < wait->shared_count; i++) {
 		const struct shared_span *span = &wait->shared[i];
 
 		if (!span->overlaps_awaited && !span->uncertain)
-			spans_add(&process->behind_neighbour, span->start_ns, span->end_ns);
+			span_set_add(&process->behind_neighbour,
+				     (struct span){ span->start_ns, span->end_ns });
 	}
 }
 
@@ -388,7 +358,7 @@ static void watch_wait(struct observer *observer, const struct wait *wait)
 	};
 	struct topic *topic;
 
-	if (!feeds_gpu(watcher, place))
+	if (!wait->feeds_gpu)
 		return;
 	for (size_t i = 0; i < wait->neighbour_count; i++) {
 		if (wait->neighbours[i].uncertain)
@@ -431,7 +401,7 @@ void watcher_init(struct watcher *watcher, struct catalog *catalog, const struct
 						   .wait = watch_wait,
 						   .gpu_span = watch_gpu_span,
 						   .settled = watch_settled,
-						   .ruled = watch_ruling },
+						   .resolved = watch_resolved },
 				     .catalog = catalog,
 				     .summary = summary };
 }
@@ -441,9 +411,10 @@ void watcher_free(struct watcher *watcher)
 	array_each(process, &watcher->processes) {
 		if (!*process)
 			continue;
-		op_queue_free(&(*process)->pending);
-		spans_free(&(*process)->unexplained);
-		spans_free(&(*process)->behind_neighbour);
+		process_timeline_free(&(*process)->timeline);
+		finish_times_free(&(*process)->finish_times);
+		span_set_free(&(*process)->unexplained);
+		span_set_free(&(*process)->behind_neighbour);
 		journal_free(&(*process)->journal);
 		free(*process);
 	}

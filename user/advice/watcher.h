@@ -3,17 +3,19 @@
 #pragma once
 
 #include "advice/journal.h"
-#include "advice/op_queue.h"
-#include "advice/spans.h"
+#include "analysis/process_timeline.h"
+#include "analysis/span_set.h"
 #include "analysis/summary.h"
+#include "resolve/finish_times.h"
 
 struct watched {
 	uint32_t id;
 	struct journal journal;
-	struct op_queue pending; /* operations, until none can come that began earlier */
-	uint64_t busy_until_ns, not_copying_until_ns, computing_until_ns;
+	struct process_timeline timeline;
+	struct finish_times finish_times;
+	uint64_t not_copying_until_ns, computing_until_ns;
 	/* Of its waits, until the gaps before those operations have been explained. */
-	struct spans unexplained, behind_neighbour;
+	struct span_set unexplained, behind_neighbour;
 	uint64_t last_op_end_ns;
 	uint64_t set_up_ns; /* the end of a slow call of the kind that start-up is made of */
 	/* The first kernel after the last such call; with no kernels, the first operation. */
@@ -32,7 +34,6 @@ struct watcher {
 	ARRAY(struct watched_gpu) gpus;
 };
 
-/* The summary must be told of each call first. */
 void watcher_init(struct watcher *watcher, struct catalog *catalog, const struct summary *summary);
 struct watched *watcher_process(struct watcher *watcher, uint32_t id);
 void watcher_free(struct watcher *watcher);

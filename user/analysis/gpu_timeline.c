@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analysis/gpu_timeline.h"
 
-#include "analysis/latency.h"
+#include "analysis/timeline.h"
+#include "resolve/work.h"
 
 /* 24 MB. A wait that outlasts so many operations has its earlier gaps called unexplained. */
 #define BUSY_SPANS_MAX (1 << 20)
@@ -65,16 +66,16 @@ static size_t first_reaching_near(const struct gpu_timeline *timeline, size_t ne
 	return first_reaching(timeline, 0, time_ns);
 }
 
-void gpu_timeline_resolve(struct gpu_timeline *timeline, const struct piece *pending,
-			  struct piece_list *list)
+void gpu_timeline_split(struct gpu_timeline *timeline, const struct piece *pending,
+			struct piece_list *list)
 {
 	uint64_t end_ns = pending->end_ns;
 	uint64_t at_ns = MIN(MAX(pending->start_ns, timeline->forgotten_until_ns), end_ns);
 	uint32_t gpu = pending->activity.op.gpu;
 
 	piece_list_add_gap(list, PART_UNEXPLAINED, 0, pending->start_ns, at_ns);
-	timeline->resolved = first_reaching_near(timeline, timeline->resolved, at_ns);
-	for (size_t i = timeline->resolved; i < timeline->busy.count; i++) {
+	timeline->searched = first_reaching_near(timeline, timeline->searched, at_ns);
+	for (size_t i = timeline->searched; i < timeline->busy.count; i++) {
 		const struct busy_span *span = &timeline->busy.items[i];
 
 		if (span->start_ns >= end_ns)
@@ -90,9 +91,12 @@ void gpu_timeline_resolve(struct gpu_timeline *timeline, const struct piece *pen
 void gpu_timeline_note_drain(struct gpu_timeline *timeline, const struct wait_place *place,
 			     uint64_t time_ns)
 {
-	if (timeline->drains.count == DRAINS_MAX)
-		array_remove(&timeline->drains, 1, DRAINS_MAX / 2);
-	array_push(&timeline->drains, (struct drain){ time_ns, *place });
+	/* The oldest stays, since it is the one to blame for the gap that is open. */
+	if (fifo_length(&timeline->drains) == DRAINS_MAX) {
+		*fifo_at(&timeline->drains, DRAINS_MAX / 2) = *fifo_at(&timeline->drains, 0);
+		fifo_drop(&timeline->drains, DRAINS_MAX / 2);
+	}
+	fifo_push(&timeline->drains, (struct drain){ time_ns, *place });
 }
 
 /*
@@ -103,18 +107,15 @@ static void tell_gap(struct gpu_timeline *timeline, struct observer *observer,
 		     const struct busy_span *next, uint64_t unsure_until_ns)
 {
 	struct gpu_span gap = { timeline->told_until_ns, next->start_ns, timeline->gpu, GPU_IDLE };
-	bool held = time_since(next->start_ns, next->launched_ns) > LAUNCH_LATENCY_MAX_NS;
-	uint64_t fed_ns = held ? next->launched_ns : next->start_ns;
-	size_t used = 0;
+	uint64_t fed_ns = gap_starved_until_ns(next->launched_ns, next->start_ns);
+	const struct drain *drain;
 
 	if (gap.start_ns < unsure_until_ns)
 		gap.state = GPU_UNKNOWN;
-	for (; used < timeline->drains.count; used++) {
-		const struct drain *drain = &timeline->drains.items[used];
+	while ((drain = fifo_oldest(&timeline->drains)) && drain->time_ns < next->start_ns) {
 		uint64_t from_ns = MAX(gap.start_ns, drain->time_ns);
 
-		if (drain->time_ns >= next->start_ns)
-			break;
+		fifo_drop(&timeline->drains, 1);
 		if (!gap.after && gap.state == GPU_IDLE && from_ns < fed_ns &&
 		    drain->time_ns + CLOCK_SKEW_NS >= gap.start_ns) {
 			gap.after = &drain->place;
@@ -126,7 +127,6 @@ static void tell_gap(struct gpu_timeline *timeline, struct observer *observer,
 	if (gap.end_ns < next->start_ns)
 		observer->gpu_span(observer, &(struct gpu_span){ gap.end_ns, next->start_ns,
 								 timeline->gpu, GPU_IDLE });
-	array_remove(&timeline->drains, 0, used);
 }
 
 static void forget_before(struct gpu_timeline *timeline, uint64_t needed_from_ns)
@@ -161,17 +161,35 @@ void gpu_timeline_sweep(struct gpu_timeline *timeline, struct observer *observer
 	forget_before(timeline, needed_from_ns);
 }
 
-void gpu_timeline_finish(struct gpu_timeline *timeline, struct observer *observer,
-			 uint64_t unsure_until_ns)
+void gpu_timelines_begin(struct gpu_timelines *timelines, const struct gpu *gpu)
 {
+	gpu_timeline_of(timelines, gpu->id)->gpu = gpu->id;
+	array_push(&timelines->in_use, *gpu);
+}
+
+static void free_timeline(struct gpu_timeline *timeline)
+{
+	array_free(&timeline->busy);
+	fifo_free(&timeline->drains);
+}
+
+void gpu_timelines_end(struct gpu_timelines *timelines, uint32_t gpu, struct observer *observer,
+		       uint64_t unsure_until_ns)
+{
+	struct gpu_timeline *timeline = gpu_timeline_of(timelines, gpu);
+
 	if (timeline->told_until_ns && timeline->told_until_ns < unsure_until_ns)
 		tell_gap(timeline, observer,
 			 &(struct busy_span){ unsure_until_ns, unsure_until_ns, TIME_NEVER },
 			 unsure_until_ns);
+	free_timeline(timeline);
+	array_remove(&timelines->in_use, array_bisect(used, &timelines->in_use, used->id < gpu), 1);
 }
 
-void gpu_timeline_free(struct gpu_timeline *timeline)
+void gpu_timelines_free(struct gpu_timelines *timelines)
 {
-	array_free(&timeline->busy);
-	array_free(&timeline->drains);
+	array_each(timeline, &timelines->by_id)
+		free_timeline(timeline);
+	array_free(&timelines->by_id);
+	array_free(&timelines->in_use);
 }

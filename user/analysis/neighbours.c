@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analysis/neighbours.h"
 
+#include "analysis/timeline.h"
+
 void neighbours_find(struct gpu_timeline *theirs, const struct piece *piece, uint32_t process,
 		     bool uncertain, struct shared_span_list *list)
 {
 	struct piece pending = { piece->start_ns, piece->end_ns, PART_QUEUED };
-	struct piece_list resolved = { 0 };
+	struct piece_list split = { 0 };
 
-	gpu_timeline_resolve(theirs, &pending, &resolved);
-	array_each(busy, &resolved.pieces) {
+	gpu_timeline_split(theirs, &pending, &split);
+	array_each(busy, &split.pieces) {
 		if (busy->part == PART_OTHER_WORK)
 			array_push(&list->spans,
 				   (struct shared_span){ busy->start_ns, busy->end_ns, process,
 							 piece->part == PART_DEVICE_WORK,
 							 uncertain });
 	}
-	array_free(&resolved.pieces);
+	array_free(&split.pieces);
 }
 
 static int by_start(const void *a, const void *b)
@@ -54,18 +56,17 @@ void neighbours_add_up(struct wait *wait, struct neighbour_list *list)
 	list->totals.count = 0;
 	for (size_t i = 0; i < wait->shared_count; i++) {
 		const struct shared_span *span = &wait->shared[i];
-		uint64_t start_ns = MAX(span->start_ns, wait->start_ns);
-		uint64_t end_ns = MIN(span->end_ns, wait->end_ns);
+		struct span within = span_clip((struct span){ span->start_ns, span->end_ns },
+					       (struct span){ wait->start_ns, wait->end_ns });
 		struct neighbour share = { .uncertain = span->uncertain };
 
-		if (start_ns >= end_ns)
+		if (!span_length_ns(within))
 			continue;
 		if (span->overlaps_awaited) {
-			share.overlap_ns = end_ns - start_ns;
-			wait->overlap_ns += time_since(end_ns, MAX(start_ns, counted_until_ns));
-			counted_until_ns = MAX(counted_until_ns, end_ns);
+			share.overlap_ns = span_length_ns(within);
+			wait->overlap_ns += span_extend_union(&counted_until_ns, within);
 		} else {
-			share.other_work_ns = end_ns - start_ns;
+			share.other_work_ns = span_length_ns(within);
 		}
 		neighbour_merge(total_of(list, span->process), &share);
 	}

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the analysis tells the outputs. Pointers hold only until the callback returns. */
+/*
+ * What the analysis tells the outputs: calls and operations as they are read, then each wait, split
+ * into pieces that cover it exactly, and each GPU's busy and idle spans, which follow one another
+ * with no gap. Pointers hold only until the callback returns.
+ */
 #pragma once
 
 #include <stddef.h>
 
-#include "analysis/order_edge.h"
 #include "base/clock.h"
 #include "base/macros.h"
-#include "model/record.h"
+#include "resolve/resolved_call.h"
 
 /* Each nanosecond of a wait goes to the first of these that applies. */
 enum part {
@@ -18,38 +21,6 @@ enum part {
 	PART_DRIVER,	  /* no awaited work is left, and the call takes its usual time to return */
 	PART_COUNT,
 };
-
-enum wait_cause {
-	WAIT_SYNC,
-	WAIT_COPY,
-	WAIT_POLLING,
-	WAIT_QUEUE_FULL,
-	WAIT_BLOCKING_LAUNCH, /* the call outlasted its own work, as under CUDA_LAUNCH_BLOCKING */
-	WAIT_IMPLICIT,	      /* a free, allocation or load held up by running work */
-	WAIT_CAUSE_COUNT,
-};
-
-/* A device operation as the analysis knows it. */
-struct activity {
-	uint64_t serial; /* unique in the trace, from 1; 0 for a launch with no record */
-	uint32_t stack;	 /* of its launch */
-	uint32_t api;	 /* string: what launched it; 0 if no launch was seen */
-	struct op op;
-	uint32_t tid; /* of its launch */
-};
-
-static inline struct activity activity_of(const struct call *call, uint32_t op,
-					  uint64_t first_serial)
-{
-	return (struct activity){ first_serial + op, call->stack, call->api, call->ops[op],
-				  call->tid };
-}
-
-/* Otherwise only the API that launched it is known. */
-static inline bool activity_has_name(const struct activity *activity)
-{
-	return activity->serial || activity->op.name;
-}
 
 /* A stretch of a wait. A wait's pieces follow one another and cover it exactly. */
 struct piece {
@@ -82,19 +53,6 @@ struct neighbour {
 	uint64_t other_work_ns;
 };
 
-/* What waits are grouped by. It has no padding, so that it can be a map's key. */
-struct wait_place {
-	uint32_t process;
-	uint32_t tid;
-	uint32_t stack;
-	uint32_t api; /* string */
-	/* Where a copy is followed directly by a sync of its stream, both waits name both calls. */
-	uint32_t copy_api;
-	uint32_t sync_api;
-	uint16_t cause;
-	uint16_t direction; /* of that copy, or of a blocking one */
-};
-
 struct wait {
 	struct wait_place place;
 	uint64_t start_ns;
@@ -103,6 +61,7 @@ struct wait {
 	uint32_t correlation;
 	uint32_t calls;	     /* 1, or the polls of a loop */
 	uint16_t call_flags; /* enum call_flag */
+	bool feeds_gpu;	     /* as in its resolved call */
 	bool inferred;	     /* it rests on a deduced stream or event */
 	uint64_t part_ns[PART_COUNT];
 	const struct piece *pieces;
@@ -125,28 +84,6 @@ static inline uint64_t wait_late_ns(const struct wait *wait)
 		       time_since(wait->end_ns, MAX(wait->start_ns, wait->late_from_ns)) :
 		       0;
 }
-
-/* A copy, for as long as a sync of its stream may follow it as one wait. */
-struct recent_copy {
-	uint64_t pairs_until_ns;
-	uint32_t api; /* string; 0 if there is none */
-	uint32_t stack;
-	uint32_t stream;
-	uint16_t direction;
-	bool pageable;
-};
-
-/* What the analysis made of a call as it read it. */
-struct ruling {
-	const struct order_edge *edges; /* since its process's previous call, in order */
-	size_t edge_count;
-	const struct recent_copy *copy; /* of a sync: the copy that it is paired with, or NULL */
-	const struct wait_place *place; /* NULL unless it was a wait; a copy's is not yet paired */
-	uint64_t work_end_ns;		/* of the awaited operation that finished last; or 0 */
-	uint64_t late_ns;	/* it outlasted all known work by this much, which is unexplained */
-	bool ends_unexplained;	/* work with no device times may have held it after that */
-	bool follows_copy_wait; /* it is paired with a copy that was a wait too */
-};
 
 enum gpu_state {
 	GPU_BUSY,
@@ -182,26 +119,9 @@ struct observer {
 	/* Every call and wait that began before this time has been told. */
 	void (*settled)(struct observer *observer, uint64_t time_ns);
 	void (*range)(struct observer *observer, const struct range *range);
-	/* Follows each call at once. Calls that are implied, or before a selection, are told too.
-	 */
-	void (*ruled)(struct observer *observer, const struct call *call,
-		      const struct ruling *ruling);
+	/* Follows a call's operations. Calls that are implied, or before a selection, come too. */
+	void (*resolved)(struct observer *observer, const struct resolved_call *resolved);
 };
-
-static inline bool wait_place_is_paired(const struct wait_place *place)
-{
-	return place->sync_api != 0;
-}
-
-/* A copy and the sync that follows it read as one place. */
-static inline struct wait_place wait_place_merged(struct wait_place place)
-{
-	if (wait_place_is_paired(&place)) {
-		place.api = 0;
-		place.cause = WAIT_COPY;
-	}
-	return place;
-}
 
 /* The JSON keys less "_ns", and what people read. */
 extern const char *const part_keys[PART_COUNT];

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "analysis/piece_list.h"
-#include "analysis/work.h"
+#include "resolve/work.h"
 
 struct split {
 	struct piece_list timeline;

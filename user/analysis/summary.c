@@ -45,21 +45,22 @@ static void count_call(struct observer *observer, const struct call *call, uint6
 	process->calls += call->count;
 	process->failed_calls += call->result && call->result != CUDA_RESULT_NOT_READY;
 	map_obtain(&process->apis, &call->api, struct api_total)->count += call->count;
-	if (call_kind_runs_on_device(call->kind))
-		thread_of(process, call->tid)->feeds_gpu = true;
 }
 
-static void count_module_load(struct observer *observer, const struct call *call,
-			      const struct ruling *ruling)
+static void count_resolved(struct observer *observer, const struct resolved_call *resolved)
 {
 	struct summary *summary = summary_of(observer);
-	uint64_t ns;
+	const struct call *call = resolved->call;
+	struct process_total *process;
 
-	if (ruling->place || !(call->kind == CALL_LOAD || (call->flags & CALL_LOADED_MODULE)))
+	if (!view_shows_call(summary->view, call))
 		return;
-	ns = view_overlap_ns(summary->view, call->start_ns, call->end_ns);
-	if (ns)
-		process_of(summary, call->process)->module_loading_ns += ns;
+	process = process_of(summary, call->process);
+	if (resolved->feeds_gpu)
+		thread_of(process, call->tid)->feeds_gpu = true;
+	if (!resolved->is_wait && (call->kind == CALL_LOAD || (call->flags & CALL_LOADED_MODULE)))
+		process->module_loading_ns +=
+			span_length_ns(view_clip(summary->view, call->start_ns, call->end_ns));
 }
 
 static bool is_collective(const char *label)
@@ -179,15 +180,18 @@ static void count_gpu_span(struct observer *observer, const struct gpu_span *spa
 	struct gpu_total *gpu = map_obtain(&process->gpus, &device->ordinal, struct gpu_total);
 	const struct process *definition = catalog_process(catalog, process->id);
 	/* Work can outlast the trace. Such spans are told last, when the end is known. */
-	uint64_t end_ns = MIN(span->end_ns, definition->end_ns ?: catalog->end_ns ?: TIME_NEVER);
-	uint64_t ns = time_since(end_ns, MAX(span->start_ns, definition->start_ns));
+	struct span traced = view_clip(summary->view, definition->start_ns,
+				       definition->end_ns      ?:
+					       catalog->end_ns ?:
+								 TIME_NEVER);
+	uint64_t ns =
+		span_length_ns(span_clip((struct span){ span->start_ns, span->end_ns }, traced));
 
 	/* Work from before an attach leaves no record. */
 	if (!gpu->seen && catalog->trace.source == SOURCE_LIVE &&
 	    (definition->flags & PROCESS_JOINED_LATE))
 		gpu->unknown_ns =
-			time_since(MIN(span->start_ns, end_ns),
-				   MAX(definition->start_ns, view_from_ns(summary->view)));
+			span_length_ns(span_clip((struct span){ 0, span->start_ns }, traced));
 	gpu->seen = true;
 	gpu->uuid = device->uuid;
 	if (span->state == GPU_BUSY)
@@ -213,7 +217,7 @@ void summary_init(struct summary *summary, struct catalog *catalog, const struct
 {
 	*summary = (struct summary){
 		.observer = { count_call, count_op, count_wait, count_gpu_span, count_loss,
-			      .ruled = count_module_load },
+			      .resolved = count_resolved },
 		.catalog = catalog,
 		.view = view,
 	};
@@ -298,7 +302,7 @@ void summary_finish(struct summary *summary)
 	array_each(entry, &summary->processes) {
 		struct process_total *process = *entry;
 		const struct process *definition;
-		uint64_t end_ns;
+		struct span shown;
 
 		if (process && !process->calls) {
 			process_total_free(process);
@@ -307,9 +311,10 @@ void summary_finish(struct summary *summary)
 		if (!process)
 			continue;
 		definition = catalog_process(summary->catalog, process->id);
-		end_ns = definition->end_ns ?: summary->catalog->end_ns;
-		process->start_ns = MAX(definition->start_ns, view_from_ns(summary->view));
-		process->end_ns = MAX(process->start_ns, MIN(end_ns, view_to_ns(summary->view)));
+		shown = view_clip(summary->view, definition->start_ns,
+				  definition->end_ns ?: summary->catalog->end_ns);
+		process->start_ns = shown.start_ns;
+		process->end_ns = shown.start_ns + span_length_ns(shown);
 		if (definition->flags & PROCESS_SAMPLED)
 			assume_feeders(process);
 		fold_feeding_threads(process);

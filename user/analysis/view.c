@@ -9,7 +9,7 @@
 	apply(loss);         \
 	apply(settled);      \
 	apply(range);        \
-	apply(ruled)
+	apply(resolved)
 
 #define TELL(view, callback, ...)                                                                  \
 	do {                                                                                       \
@@ -59,16 +59,17 @@ static inline bool shows(const struct view *view, uint32_t process, uint64_t sta
 		shows_process(view, process));
 }
 
-static bool shows_call(const struct view *view, const struct call *call)
+bool view_shows_call(const struct view *view, const struct call *call)
 {
-	return shows(view, call->process, call->start_ns, call->end_ns);
+	return !(call->flags & CALL_IMPLIED) &&
+	       shows(view, call->process, call->start_ns, call->end_ns);
 }
 
 static void view_call(struct observer *observer, const struct call *call, uint64_t first_serial)
 {
 	struct view *view = view_of(observer);
 
-	if (shows_call(view, call))
+	if (view_shows_call(view, call))
 		TELL(view, call, call, first_serial);
 }
 
@@ -79,7 +80,7 @@ static void view_op(struct observer *observer, const struct activity *activity,
 	const struct op *op = &activity->op;
 
 	if (shows(view, catalog_gpu(view->catalog, op->gpu)->process, op->start_ns, op->end_ns))
-		TELL(view, op, activity, launch && shows_call(view, launch) ? launch : NULL);
+		TELL(view, op, activity, launch && view_shows_call(view, launch) ? launch : NULL);
 }
 
 static int by_serial(const void *a, const void *b)
@@ -116,13 +117,15 @@ static void add_up(struct view *view, struct wait *wait)
 
 static void clip(struct view *view, struct wait *wait)
 {
-	wait->start_ns = MAX(wait->start_ns, view_from_ns(view));
-	wait->end_ns = MIN(wait->end_ns, view_to_ns(view));
+	struct span shown = view_clip(view, wait->start_ns, wait->end_ns);
+
+	wait->start_ns = shown.start_ns;
+	wait->end_ns = shown.end_ns;
 	view->clipped.pieces.count = 0;
-	for (size_t i = 0; i < wait->piece_count; i++)
-		piece_list_add(&view->clipped, &wait->pieces[i],
-			       MAX(wait->pieces[i].start_ns, wait->start_ns),
-			       MIN(wait->pieces[i].end_ns, wait->end_ns));
+	for (size_t i = 0; i < wait->piece_count; i++) {
+		shown = view_clip(view, wait->pieces[i].start_ns, wait->pieces[i].end_ns);
+		piece_list_add(&view->clipped, &wait->pieces[i], shown.start_ns, shown.end_ns);
+	}
 	wait->pieces = view->clipped.pieces.items;
 	wait->piece_count = view->clipped.pieces.count;
 }
@@ -143,13 +146,14 @@ static void view_wait(struct observer *observer, const struct wait *whole)
 
 static void tell_part_of_span(struct view *view, const struct gpu_span *whole)
 {
+	struct span shown = view_clip(view, whole->start_ns, whole->end_ns);
 	struct gpu_span span = *whole;
 	uint64_t returned_ns = span.end_ns - span.after_ns;
 
 	if (!shows(view, catalog_gpu(view->catalog, span.gpu)->process, span.start_ns, span.end_ns))
 		return;
-	span.start_ns = MAX(span.start_ns, view_from_ns(view));
-	span.end_ns = MIN(span.end_ns, view_to_ns(view));
+	span.start_ns = shown.start_ns;
+	span.end_ns = shown.end_ns;
 	span.after_ns = time_since(span.end_ns, returned_ns);
 	if (returned_ns <= view_from_ns(view) || !span.after_ns) {
 		span.after = NULL;
@@ -185,33 +189,34 @@ static void view_settled(struct observer *observer, uint64_t time_ns)
 static void view_range(struct observer *observer, const struct range *whole)
 {
 	struct view *view = view_of(observer);
+	struct span shown = view_clip(view, whole->start_ns, whole->end_ns);
 	struct range range = *whole;
 
 	if (!shows(view, range.process, range.start_ns, range.end_ns))
 		return;
 	/* Those cut to one start may not come outermost first. */
 	range.flags |= range.start_ns < view_from_ns(view) ? RANGE_OVERLAPS : 0;
-	range.start_ns = MAX(range.start_ns, view_from_ns(view));
-	range.end_ns = MIN(range.end_ns, view_to_ns(view));
+	range.start_ns = shown.start_ns;
+	range.end_ns = shown.end_ns;
 	TELL(view, range, &range);
 }
 
 /* What was queued before a selection shapes it, so those calls are passed on too. */
-static void view_ruled(struct observer *observer, const struct call *call,
-		       const struct ruling *ruling)
+static void view_resolved(struct observer *observer, const struct resolved_call *resolved)
 {
 	struct view *view = view_of(observer);
+	const struct call *call = resolved->call;
 
 	if (view->shows_all ||
 	    (call->start_ns < view_to_ns(view) && shows_process(view, call->process)))
-		TELL(view, ruled, call, ruling);
+		TELL(view, resolved, resolved);
 }
 
 void view_init(struct view *view, const struct catalog *catalog, const struct selection *selection)
 {
 	*view = (struct view){
 		.observer = { view_call, view_op, view_wait, view_gpu_span, view_loss, view_settled,
-			      view_range, view_ruled },
+			      view_range, view_resolved },
 		.catalog = catalog,
 		.selection = *selection,
 		.shows_all =

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "analysis/neighbours.h"
+#include "analysis/timeline.h"
 #include "model/catalog.h"
 #include "model/cut.h"
 
@@ -22,7 +23,7 @@ struct view {
 	bool outputs_changed; /* since takers was made */
 	struct output_list all;
 	struct {
-		struct output_list call, op, wait, gpu_span, loss, settled, range, ruled;
+		struct output_list call, op, wait, gpu_span, loss, settled, range, resolved;
 	} takers; /* of each callback */
 	struct piece_list clipped;
 	struct neighbour_list neighbours;
@@ -49,15 +50,19 @@ static inline uint64_t view_to_ns(const struct view *view)
 		       view->catalog->trace.start_ns + view->selection.to_ns;
 }
 
-static inline uint64_t view_overlap_ns(const struct view *view, uint64_t start_ns, uint64_t end_ns)
+static inline struct span view_clip(const struct view *view, uint64_t start_ns, uint64_t end_ns)
 {
-	return time_since(MIN(end_ns, view_to_ns(view)), MAX(start_ns, view_from_ns(view)));
+	return span_clip((struct span){ start_ns, end_ns },
+			 (struct span){ view_from_ns(view), view_to_ns(view) });
 }
 
 /* How much of an operation lies in that span. */
 static inline uint64_t view_length_ns(const struct view *view, const struct op *op)
 {
-	return view_overlap_ns(view, op->start_ns, op->end_ns);
+	return span_length_ns(view_clip(view, op->start_ns, op->end_ns));
 }
+
+/* Whether it was told to call(): those told to resolved() need not have been. */
+bool view_shows_call(const struct view *view, const struct call *call);
 
 void view_free(struct view *view);

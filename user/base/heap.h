@@ -20,11 +20,18 @@ void heap_push(struct heap *heap, uint64_t time_ns, void *item);
 /* Removes and returns the earliest item. There must be one. */
 void *heap_pop(struct heap *heap);
 
-/* The same if there is one, and its time is at most until_ns; else NULL. */
+/* The earliest item, if there is one and its time is at most until_ns; else NULL. */
+static inline void *heap_peek_until(const struct heap *heap, uint64_t until_ns)
+{
+	return heap->entries.count && heap->entries.items[0].time_ns <= until_ns ?
+		       heap->entries.items[0].item :
+		       NULL;
+}
+
+/* The same, and removes it. */
 static inline void *heap_pop_until(struct heap *heap, uint64_t until_ns)
 {
-	return heap->entries.count && heap->entries.items[0].time_ns <= until_ns ? heap_pop(heap) :
-										   NULL;
+	return heap_peek_until(heap, until_ns) ? heap_pop(heap) : NULL;
 }
 
 void heap_free(struct heap *heap);

@@ -29,7 +29,7 @@ static uint32_t likely_stream(struct inference *inference, const struct table_ca
 
 static int64_t done_ns_of(struct inference *inference, uint32_t stream)
 {
-	return queues_get(&inference->queues, stream)->done_ns;
+	return queues_done_ns(&inference->queues, stream);
 }
 
 /* As generous as the analysis is: clock error must not pass for a refutation. */
@@ -224,6 +224,7 @@ static void note_event_record(struct inference *inference, struct table_call *ca
 		call->flags |= CALL_UNRESOLVED;
 	if (!call->stream || !call->event)
 		return;
+	queues_add_event_call(&inference->queues, call);
 	event = map_obtain(&inference->events, &call->event, struct recorded_event);
 	event->point = (struct point){ done_ns_of(inference, call->stream),
 				       table_call_number(inference->table, call) };
@@ -238,10 +239,8 @@ static void note_stream_wait(struct inference *inference, struct table_call *cal
 	struct queues *queues = &inference->queues;
 
 	if (event && call->stream) {
-		struct queue *queue = queues_get(queues, call->stream);
-
 		queues_set_source(queues, call, event->point.call);
-		queue->done_ns = MAX(queue->done_ns, event->point.done_ns);
+		queues_add_event_call(queues, call);
 		return;
 	}
 	call->flags |= CALL_UNRESOLVED;

@@ -22,7 +22,7 @@ static bool find_object(struct inference *inference, const struct table_call *po
 	const struct recorded_event *event = map_find(&inference->events, &poll->event);
 
 	if (poll->kind == CALL_STREAM_POLL && poll->stream)
-		*point = (struct point){ queues_get(&inference->queues, poll->stream)->done_ns };
+		*point = (struct point){ queues_done_ns(&inference->queues, poll->stream) };
 	else if (poll->kind == CALL_EVENT_POLL && event)
 		*point = event->point;
 	else

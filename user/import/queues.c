@@ -8,9 +8,18 @@
 /* Some files round device times to microseconds. */
 #define ROUNDING_NS ((int64_t)NS_PER_US)
 
+static void take_edge(struct order *order, const struct order_edge *edge)
+{
+	struct queues *queues = container_of(order, struct queues, order);
+
+	finish_times_apply(&queues->finish_times, edge, queues->launch_end_ns - LONG_AGO_NS);
+}
+
 void queues_init(struct queues *queues, struct table *table)
 {
-	*queues = (struct queues){ .table = table };
+	*queues = (struct queues){
+		table, { take_edge }, .launch_end_ns = LONG_AGO_NS, .all_done_ns = LONG_AGO_NS
+	};
 	array_each(call, &table->calls)
 		queues->has_records |= call->kind == CALL_EVENT_RECORD;
 }
@@ -22,13 +31,52 @@ void queues_free(struct queues *queues)
 	array_free(&queues->streams);
 	array_free(&queues->unmarked);
 	array_free(&queues->recent);
+	order_free(&queues->order);
+	finish_times_free(&queues->finish_times);
 }
 
 struct queue *queues_get(struct queues *queues, uint32_t stream)
 {
-	while (queues->streams.count <= MAX(stream, queues->table->streams.count))
-		array_push(&queues->streams, (struct queue){ .done_ns = LONG_AGO_NS });
+	while (queues->streams.count <= queues->table->streams.count) {
+		uint32_t id = queues->streams.count;
+		const struct table_stream *known = id ? table_stream(queues->table, id) : NULL;
+
+		if (known)
+			order_define_stream(&queues->order,
+					    &(struct stream){ id, .context = known->context,
+							      .kind = known->kind });
+		array_push(&queues->streams,
+			   (struct queue){ order_stream_point(&queues->order, id) });
+	}
 	return &queues->streams.items[stream];
+}
+
+static int64_t done_ns_of(struct queues *queues, uint32_t point)
+{
+	return LONG_AGO_NS + (int64_t)finish_time_of(&queues->finish_times, point).ns;
+}
+
+int64_t queues_done_ns(struct queues *queues, uint32_t stream)
+{
+	return done_ns_of(queues, queues_get(queues, stream)->point);
+}
+
+static struct call begin_call(struct queues *queues, const struct table_call *from)
+{
+	struct call call = { .object = from->op_count ? 0 : from->event,
+			     .stream = from->stream,
+			     .kind = from->kind };
+
+	queues_get(queues, from->stream);
+	order_begin_call(&queues->order, &call);
+	return call;
+}
+
+void queues_add_event_call(struct queues *queues, const struct table_call *from)
+{
+	struct call call = begin_call(queues, from);
+
+	order_end_call(&queues->order, &call);
 }
 
 bool queues_op_times(const struct table *table, const struct table_call *call, int64_t *start_ns,
@@ -47,17 +95,20 @@ bool queues_op_times(const struct table *table, const struct table_call *call, i
 	return *start_ns != INT64_MAX;
 }
 
-static void mark_tail(struct queue *queue)
+static void mark_tail(struct queues *queues, uint32_t stream)
 {
+	struct queue *queue = queues_get(queues, stream);
+
 	if (!queue->tail_is_point)
-		array_push(&queue->points, (struct point){ queue->done_ns, queue->tail });
+		array_push(&queue->points,
+			   (struct point){ queues_done_ns(queues, stream), queue->tail });
 	queue->tail_is_point = true;
 }
 
 void queues_mark(struct queues *queues)
 {
 	array_each(stream, &queues->unmarked)
-		mark_tail(queues_get(queues, *stream));
+		mark_tail(queues, *stream);
 	queues->unmarked.count = 0;
 }
 
@@ -94,7 +145,7 @@ uint32_t queues_find_drained(struct queues *queues, int64_t from_ns, int64_t to_
 	uint32_t best = 0;
 
 	array_each(stream, &queues->recent) {
-		int64_t done_ns = queues_get(queues, *stream)->done_ns;
+		int64_t done_ns = queues_done_ns(queues, *stream);
 
 		if (done_ns > from_ns && done_ns <= to_ns) {
 			from_ns = done_ns;
@@ -106,13 +157,8 @@ uint32_t queues_find_drained(struct queues *queues, int64_t from_ns, int64_t to_
 
 int64_t queues_context_done(struct queues *queues, uint32_t context)
 {
-	int64_t done_ns = LONG_AGO_NS;
-
-	array_each(stream, &queues->recent) {
-		if (!context || table_stream(queues->table, *stream)->context == context)
-			done_ns = MAX(done_ns, queues_get(queues, *stream)->done_ns);
-	}
-	return done_ns;
+	return context ? done_ns_of(queues, order_context_point(&queues->order, context)) :
+			 queues->all_done_ns;
 }
 
 void queues_set_source(struct queues *queues, struct table_call *call, uint32_t source)
@@ -130,9 +176,9 @@ static void find_holder(struct queues *queues, struct table_call *call, int64_t 
 {
 	const struct queue *queue = queues_get(queues, call->stream);
 	uint32_t wait = MAX(queue->last_wait, queues->last_wait);
+	int64_t done_ns = queues_done_ns(queues, call->stream);
 	/* A blocking call returns only after its work, so its return says nothing. */
-	int64_t free_ns =
-		MAX(queue->done_ns, call->end_ns < start_ns ? call->end_ns : call->start_ns);
+	int64_t free_ns = MAX(done_ns, call->end_ns < start_ns ? call->end_ns : call->start_ns);
 	int64_t delay_ns = start_ns - free_ns;
 	struct point point;
 
@@ -165,6 +211,7 @@ void queues_launch(struct queues *queues, struct table_call *call)
 {
 	struct queue *queue = queues_get(queues, call->stream);
 	int64_t start_ns, end_ns;
+	struct call launch;
 
 	if (!queues_op_times(queues->table, call, &start_ns, &end_ns))
 		return;
@@ -172,11 +219,14 @@ void queues_launch(struct queues *queues, struct table_call *call)
 	if (!queues->has_records && queues->recent.count &&
 	    queues->recent.items[0] != call->stream && !(call->flags & CALL_IMPLIED))
 		queues_mark(queues);
+	launch = begin_call(queues, call);
 	find_holder(queues, call, start_ns);
 	if (!queue->tail || queue->tail_is_point)
 		array_push(&queues->unmarked, call->stream);
 	queue->tail = table_call_number(queues->table, call);
 	queue->tail_is_point = false;
-	queue->done_ns = MAX(queue->done_ns, end_ns);
+	queues->launch_end_ns = end_ns;
+	order_end_call(&queues->order, &launch);
+	queues->all_done_ns = MAX(queues->all_done_ns, end_ns);
 	note_recent(queues, call->stream);
 }

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The state of a process's streams as its calls are replayed in order, and the evidence that the
- * device's times give about what a call or an operation waited for.
+ * device's times give about what a call or an operation waited for. What comes after what is the
+ * order's to say (resolve/order.h): it is given each call as soon as that has been filled in.
  */
 #pragma once
 
 #include "import/table.h"
+#include "resolve/finish_times.h"
+#include "resolve/order.h"
 
 /* How far a device's clock may be from the host's, and how late a woken thread may return. */
 #define EVIDENCE_SKEW_NS ((int64_t)(20 * NS_PER_US))
@@ -19,7 +22,7 @@ struct point {
 };
 
 struct queue {
-	int64_t done_ns;    /* when all that was queued so far had run, as far as is known */
+	uint32_t point;	    /* in the order */
 	uint32_t tail;	    /* the last launch with device times */
 	uint32_t last_wait; /* the last call that made it wait for an event of unknown origin */
 	bool tail_is_point;
@@ -28,6 +31,10 @@ struct queue {
 
 struct queues {
 	struct table *table;
+	struct order order;
+	struct finish_times finish_times; /* from LONG_AGO_NS */
+	int64_t launch_end_ns;		  /* of the work that is being queued */
+	int64_t all_done_ns;
 	bool has_records;	     /* older profilers leave out cudaEventRecord */
 	uint32_t last_wait;	     /* as in struct queue, for waits on an unknown stream */
 	ARRAY(struct queue) streams; /* by stream */
@@ -39,12 +46,17 @@ void queues_init(struct queues *queues, struct table *table);
 void queues_free(struct queues *queues);
 struct queue *queues_get(struct queues *queues, uint32_t stream);
 
+/* When all that a stream has been given so far had run, as far as is known. */
+int64_t queues_done_ns(struct queues *queues, uint32_t stream);
+
 /* The first start and the last end of a call's operations. False if none has times. */
 bool queues_op_times(const struct table *table, const struct table_call *call, int64_t *start_ns,
 		     int64_t *end_ns);
 
 /* Queues a launch, and gives it a source if another stream's work is seen to have held it. */
 void queues_launch(struct queues *queues, struct table_call *call);
+/* Queues an event record or a stream wait, whose stream and event the file gives. */
+void queues_add_event_call(struct queues *queues, const struct table_call *call);
 /* An event may have been recorded now, on any stream. */
 void queues_mark(struct queues *queues);
 

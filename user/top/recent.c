@@ -2,7 +2,6 @@
 #include "top/recent.h"
 
 #include "base/clock.h"
-#include "model/cuda_call.h"
 #include "model/loss.h"
 
 /* Beyond the span, for a process whose device records come late. */
@@ -94,15 +93,18 @@ static uint64_t sum(const struct counter *counter, uint64_t from_s, uint64_t unt
 	return total;
 }
 
-static void count_call(struct observer *observer, const struct call *call, uint64_t first_serial)
+static void count_call(struct observer *observer, const struct resolved_call *resolved)
 {
-	struct recent_process *process =
-		process_at(recent_of(observer), call->process, call->start_ns);
+	const struct call *call = resolved->call;
 	uint64_t second = call->start_ns / NS_PER_S;
+	struct recent_process *process;
 	struct counter *thread;
 
+	if (call->flags & CALL_IMPLIED)
+		return;
+	process = process_at(recent_of(observer), call->process, call->start_ns);
 	process->latest_ns = MAX(process->latest_ns, call->end_ns);
-	if (!call_kind_runs_on_device(call->kind))
+	if (!resolved->feeds_gpu)
 		return;
 	thread = thread_of(process, call->tid);
 	thread->feeds_gpu = true;
@@ -170,7 +172,7 @@ static void count_loss(struct observer *observer, const struct loss *loss)
 void recent_init(struct recent *recent, struct catalog *catalog)
 {
 	*recent = (struct recent){
-		.observer = { .call = count_call, .wait = count_wait, .loss = count_loss },
+		.observer = { .resolved = count_call, .wait = count_wait, .loss = count_loss },
 		.catalog = catalog,
 	};
 }

@@ -57,7 +57,7 @@ static struct process_savings *obtain_process(struct savings *savings, uint32_t 
 
 	if (!*process) {
 		*process = alloc_new(struct process_savings);
-		tape_writer_init(&(*process)->writer, savings->catalog, id,
+		tape_writer_init(&(*process)->writer, savings->catalog,
 				 call_ns ?: catalog_process(savings->catalog, id)->start_ns);
 		array_push(&savings->running, id);
 	}
@@ -94,12 +94,11 @@ static bool handles_memory(const struct catalog *catalog, const struct call *cal
 	return !strstr(api, "Ctx") && !strstr(api, "Device");
 }
 
-static bool can_be_removed(const struct catalog *catalog, const struct call *call,
-			   const struct wait_place *place)
+static bool can_be_removed(const struct catalog *catalog, const struct resolved_call *resolved)
 {
-	if (!place || place->cause == WAIT_IMPLICIT)
-		return handles_memory(catalog, call);
-	return place->cause != WAIT_QUEUE_FULL;
+	if (!resolved->is_wait || resolved->place.cause == WAIT_IMPLICIT)
+		return handles_memory(catalog, resolved->call);
+	return resolved->place.cause != WAIT_QUEUE_FULL;
 }
 
 static struct wait_place row_key(struct wait_place place)
@@ -108,7 +107,8 @@ static struct wait_place row_key(struct wait_place place)
 	return wait_place_merged(place);
 }
 
-static void pair_with_copy(struct process_savings *process, struct row *row, uint32_t tid)
+/* Moves the copy's wait, which is its thread's last, to the row that it shares with its sync. */
+static void move_copy_to_row(struct process_savings *process, struct row *row, uint32_t tid)
 {
 	for (size_t back = 1; back <= MIN(process->waits.count, COPY_SEARCH_MAX); back++) {
 		struct taped_wait *copy = &process->waits.items[process->waits.count - back];
@@ -116,6 +116,7 @@ static void pair_with_copy(struct process_savings *process, struct row *row, uin
 
 		if (copy->tid != tid)
 			continue;
+		/* The copy may lie outside a selection. */
 		if (copy->row->kind != CALL_COPY || copy->row->place.api != key.copy_api)
 			return;
 		key.stack = copy->row->place.stack;
@@ -126,31 +127,37 @@ static void pair_with_copy(struct process_savings *process, struct row *row, uin
 	}
 }
 
-static void note_wait(struct savings *savings, struct process_savings *process,
-		      const struct call *call, const struct ruling *ruling)
+static bool follows_copy_wait(const struct resolved_call *resolved)
 {
-	struct wait_place key = ruling->place ? row_key(*ruling->place) :
-						(struct wait_place){ .process = call->process,
-								     .api = call->api,
-								     .cause = WAIT_IMPLICIT };
+	return resolved->copy && resolved->copy->was_wait;
+}
+
+static void note_wait(struct savings *savings, struct process_savings *process,
+		      const struct resolved_call *resolved)
+{
+	const struct call *call = resolved->call;
+	struct wait_place key = resolved->is_wait ? row_key(resolved->place) :
+						    (struct wait_place){ .process = call->process,
+									 .api = call->api,
+									 .cause = WAIT_IMPLICIT };
 	struct taped_wait wait = { .step = process->writer.last_wait,
 				   .ns = call->end_ns - call->start_ns,
 				   .tid = call->tid,
-				   .blocked = ruling->place };
+				   .blocked = resolved->is_wait };
 	bool failed = call->result && call->result != CUDA_RESULT_NOT_READY;
 
 	key.stack = catalog_site_of(savings->catalog, call->stack);
 	wait.row = scenarios_row(&process->scenarios, &key, call->kind);
 	wait.doubtful = wait.step &&
-			(ruling->ends_unexplained || failed || (call->flags & CALL_UNRESOLVED));
-	if (ruling->follows_copy_wait)
-		pair_with_copy(process, wait.row, call->tid);
+			(resolved->ending.unexplained || failed || (call->flags & CALL_UNRESOLVED));
+	if (follows_copy_wait(resolved))
+		move_copy_to_row(process, wait.row, call->tid);
 	array_push(&process->waits, wait);
 }
 
-static void take_call(struct observer *observer, const struct call *call,
-		      const struct ruling *ruling)
+static void take_call(struct observer *observer, const struct resolved_call *resolved)
 {
+	const struct call *call = resolved->call;
 	struct savings *savings = savings_of(observer);
 	struct process_savings *process = obtain_process(savings, call->process, call->start_ns);
 	bool selected = call->start_ns >= view_from_ns(savings->view) &&
@@ -161,32 +168,15 @@ static void take_call(struct observer *observer, const struct call *call,
 		return;
 	length = MAX(process->writer.tape.steps.count, process->waits.count);
 	if (length >=
-	    (ruling->place && !ruling->follows_copy_wait ? TAPE_STEPS_USUAL : TAPE_STEPS_MAX))
+	    (resolved->is_wait && !follows_copy_wait(resolved) ? TAPE_STEPS_USUAL : TAPE_STEPS_MAX))
 		play_tape(process);
-	tape_write_call(&process->writer, call, ruling);
+	tape_write_call(&process->writer, resolved);
 	/* A wait at either edge of what was seen is left alone, and not held against its place. */
 	if (!selected || (call->flags & CALL_UNFINISHED) ||
-	    (ruling->ends_unexplained && !process->writer.timed_launches))
+	    (resolved->ending.unexplained && !process->writer.timed_launches))
 		return;
-	if (can_be_removed(savings->catalog, call, ruling->place))
-		note_wait(savings, process, call, ruling);
-}
-
-static void take_op(struct observer *observer, const struct activity *activity,
-		    const struct call *launch)
-{
-	struct savings *savings = savings_of(observer);
-	const struct op *op = &activity->op;
-	struct process_savings *process;
-
-	if (launch || !op->stream || !(op->flags & OP_BEFORE_TRACE))
-		return;
-	process = obtain_process(savings, catalog_gpu(savings->catalog, op->gpu)->process, 0);
-	if (!process)
-		return;
-	if (process->writer.tape.steps.count >= TAPE_STEPS_MAX)
-		play_tape(process);
-	tape_write_backlog(&process->writer, op);
+	if (can_be_removed(savings->catalog, resolved))
+		note_wait(savings, process, resolved);
 }
 
 static void take_loss(struct observer *observer, const struct loss *loss)
@@ -226,7 +216,7 @@ static const char *find_obstacle(const struct savings *savings, uint32_t id)
 	if (untimed * UNTIMED_RARITY > writer->timed_launches)
 		return "too many device times are missing";
 	if (check->replayed_ns > check->recorded_ns + allowed_ns ||
-	    check->replayed_ns + whole_ns(writer->crowded_ns) + allowed_ns < check->recorded_ns)
+	    check->replayed_ns + allowed_ns < check->recorded_ns)
 		return "what the trace shows does not account for the length of the run";
 	return NULL;
 }
@@ -272,9 +262,9 @@ struct savings *savings_new(const struct catalog *catalog, const struct view *vi
 {
 	struct savings *savings = alloc_new(struct savings);
 
-	savings->observer = (struct observer){
-		.op = take_op, .loss = take_loss, .settled = finish_ended, .ruled = take_call
-	};
+	savings->observer = (struct observer){ .loss = take_loss,
+					       .settled = finish_ended,
+					       .resolved = take_call };
 	savings->catalog = catalog;
 	savings->view = view;
 	return savings;

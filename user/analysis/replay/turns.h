@@ -14,6 +14,7 @@ struct turn_thread {
 	uint32_t tid;
 	uint32_t mark;	      /* the return of its last call */
 	uint32_t last_stream; /* that it queued an operation on */
+	uint32_t last_point;  /* of that stream */
 	bool minor;	      /* it does little, beside a thread that does much */
 	bool found_busy;      /* since its last launch, its last poll found work unfinished */
 	uint64_t polled;      /* the event or the stream of that poll */

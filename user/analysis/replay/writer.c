@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analysis/replay/writer.h"
 
-#include "analysis/latency.h"
 #include "model/cuda_call.h"
+#include "resolve/latency.h"
 
 /* What it costs a thread to queue an operation, and how soon after that an idle GPU starts it. */
 #define ENQUEUE_NS 5000.0
@@ -19,7 +19,8 @@
 struct entry {
 	struct tape_writer *writer;
 	const struct call *call;
-	const struct ruling *ruling;
+	const struct resolved_call *resolved;
+	const struct wait_place *place; /* NULL unless it was a wait */
 	struct turn_thread *thread;
 	struct replay_stream *stream;
 	double start_ns, end_ns;
@@ -33,14 +34,13 @@ static double relative(const struct tape_writer *writer, uint64_t time_ns)
 	return (double)((int64_t)time_ns - (int64_t)writer->origin_ns);
 }
 
-void tape_writer_init(struct tape_writer *writer, const struct catalog *catalog, uint32_t process,
-		      uint64_t origin_ns)
+void tape_writer_init(struct tape_writer *writer, const struct catalog *catalog, uint64_t origin_ns)
 {
-	*writer = (struct tape_writer){ .origin_ns = origin_ns, .usual_gap_ns = FIRST_GAP_NS };
+	*writer = (struct tape_writer){ .catalog = catalog,
+					.origin_ns = origin_ns,
+					.usual_gap_ns = FIRST_GAP_NS };
 	tape_init(&writer->tape);
 	writer->queues.tape = &writer->tape;
-	writer->queues.catalog = catalog;
-	writer->queues.blind = catalog_process(catalog, process)->flags & PROCESS_JOINED_LATE;
 }
 
 static void survey_ops(struct entry *entry)
@@ -74,18 +74,11 @@ static struct step *add_step(struct entry *entry, enum step_action action, doubl
 	return step;
 }
 
-static bool others_ran_until(const struct entry *entry, double time_ns)
-{
-	const struct replay_context *context = entry->stream->context;
-	const struct tape *tape = &entry->writer->tape;
-
-	return MAX(tape_time(tape, context->blocking), tape_time(tape, context->others)) >= time_ns;
-}
-
 /*
  * An operation starts after its launch and after the one before it. The recording shows the
  * latency of whichever came last; the other is given the usual one. A delay that is too long for
- * latency is left out, so that the replay with nothing removed shows the gap in what we know.
+ * latency is left out, so that the replay with nothing removed shows the gap in what we know. That
+ * holds beside other streams' work too: a full GPU and a missing rule look alike.
  */
 static void set_latencies(struct entry *entry, struct step *step, double start_ns, double end_ns)
 {
@@ -100,8 +93,6 @@ static void set_latencies(struct entry *entry, struct step *step, double start_n
 		if (before->unsure || begin_ns <= entry->end_ns ||
 		    entry->call->kind == CALL_GRAPH_LAUNCH)
 			step->length_ns += begin_ns - free_ns - LAUNCH_LATENCY_NS;
-		else if (others_ran_until(entry, begin_ns - LAUNCH_LATENCY_MAX_NS))
-			writer->crowded_ns += begin_ns - free_ns;
 		begin_ns = free_ns + LAUNCH_LATENCY_NS;
 	}
 	if (begin_ns - issued_ns > PROMPT_NS && before->recorded_ns > issued_ns) {
@@ -131,6 +122,7 @@ static void count_launch(struct entry *entry)
 	entry->thread->launches++;
 	entry->thread->device_ns += entry->op_end_ns - entry->op_start_ns;
 	entry->thread->last_stream = entry->stream->id;
+	entry->thread->last_point = entry->stream->point;
 }
 
 static void add_launch(struct entry *entry, double start_ns, double end_ns)
@@ -138,7 +130,7 @@ static void add_launch(struct entry *entry, double start_ns, double end_ns)
 	struct replay_queues *queues = &entry->writer->queues;
 	struct tape *tape = &entry->writer->tape;
 	const struct call *call = entry->call;
-	uint32_t mark = entry->stream->mark, cover = replay_cover(entry->stream);
+	uint32_t mark = entry->stream->mark, cover = replay_cover(queues, entry->stream);
 	uint32_t room = replay_room(queues, entry->stream, start_ns);
 	struct step *step;
 
@@ -166,29 +158,17 @@ static void add_launch(struct entry *entry, double start_ns, double end_ns)
 /* The last end of awaited work that the attribution found, which knows nothing of this model. */
 static double work_end_of(const struct entry *entry)
 {
-	uint64_t end_ns = entry->ruling->work_end_ns;
+	uint64_t end_ns = entry->resolved->ending.work_end_ns;
 
 	return end_ns ? MAX(relative(entry->writer, end_ns), entry->start_ns) : entry->start_ns;
 }
 
 static uint32_t awaited_by(struct entry *entry)
 {
-	struct replay_queues *queues = &entry->writer->queues;
-	const struct call *call = entry->call;
-	const struct wait_place *place = entry->ruling->place;
-	double limit_ns = MAX(entry->end_ns, work_end_of(entry)) + CLOCK_ERROR_NS;
-
-	if (call->result || (call->flags & (CALL_UNRESOLVED | CALL_UNFINISHED)))
+	if (entry->call->result || (entry->call->flags & CALL_UNFINISHED))
 		return MARK_ORIGIN;
-	if (call->kind == CALL_EVENT_SYNC || call->kind == CALL_EVENT_POLL)
-		return replay_event_work(queues, call->object, limit_ns);
-	/* A free that found the GPU idle will wait once the sync before it is gone. */
-	if (call->kind == CALL_CONTEXT_SYNC || (place && place->cause == WAIT_IMPLICIT) ||
-	    (call->kind == CALL_FREE && call->object))
-		return replay_context_work(queues, call, limit_ns);
-	if (place || call->kind == CALL_STREAM_POLL)
-		return replay_stream_work(queues, call->stream, limit_ns);
-	return MARK_ORIGIN;
+	return replay_awaited(&entry->writer->queues, entry->resolved,
+			      MAX(entry->end_ns, work_end_of(entry)) + CLOCK_ERROR_NS);
 }
 
 /* The stream in which work with no record would have held a wait for this mark; or NULL. */
@@ -198,8 +178,8 @@ static struct replay_stream *stream_behind(struct entry *entry, uint32_t mark)
 	const struct tape *tape = &entry->writer->tape;
 	struct replay_stream *stream;
 
-	if (entry->call->stream)
-		return replay_stream(queues, entry->call->stream);
+	if (entry->resolved->stream_point)
+		return replay_stream(queues, entry->resolved);
 	map_each(stream, &queues->streams) {
 		if (tape_time(tape, stream->mark) == tape_time(tape, mark))
 			return stream;
@@ -220,7 +200,7 @@ static void keep_late_time_in_stream(struct entry *entry, uint32_t mark)
 
 	if (!stream || tape_time(tape, stream->mark) > work_end_of(entry) + CLOCK_ERROR_NS)
 		return;
-	cover = replay_cover(stream);
+	cover = replay_cover(&entry->writer->queues, stream);
 	step = add_step(entry, STEP_LAUNCH, entry->start_ns, entry->start_ns);
 	step->mark = stream->mark;
 	step->other = cover;
@@ -229,33 +209,40 @@ static void keep_late_time_in_stream(struct entry *entry, uint32_t mark)
 	tape_reach(tape, cover, entry->end_ns);
 }
 
+/* A narrowed device sync awaits the stream that its thread last used, if that is still there. */
+static uint32_t narrowed(const struct entry *entry, uint32_t mark)
+{
+	const struct tape_writer *writer = entry->writer;
+	const struct replay_stream *last;
+
+	if (entry->call->kind != CALL_CONTEXT_SYNC)
+		return mark;
+	last = map_find(&writer->queues.streams, &entry->thread->last_point);
+	if (!last || last->id != entry->thread->last_stream ||
+	    catalog_stream(writer->catalog, last->id)->context != entry->call->context)
+		return mark;
+	return last->mark;
+}
+
 static void add_wait(struct entry *entry, uint32_t mark)
 {
 	struct tape_writer *writer = entry->writer;
 	double duration_ns = entry->end_ns - entry->start_ns;
 	double work_end_ns = work_end_of(entry);
-	uint32_t narrow = mark;
 	struct step *step;
 
-	if (!entry->ruling->place)
+	if (!entry->place)
 		work_end_ns = MAX(work_end_ns, tape_time(&writer->tape, mark));
 	/* Where that time has gone into the awaited mark, the wait must not add it again. */
-	if (entry->ruling->late_ns) {
+	if (entry->resolved->ending.late_ns) {
 		keep_late_time_in_stream(entry, mark);
 		work_end_ns = MAX(work_end_ns, MIN(tape_time(&writer->tape, mark), entry->end_ns));
 	}
-	if (entry->call->kind == CALL_CONTEXT_SYNC) {
-		const struct replay_stream *last =
-			map_find(&writer->queues.streams, &entry->thread->last_stream);
-
-		if (last && last->context->id == entry->call->context)
-			narrow = last->mark;
-	}
 	step = add_step(entry, STEP_WAIT, entry->start_ns, entry->end_ns);
 	step->mark = mark;
-	step->other = narrow;
+	step->other = narrowed(entry, mark);
 	step->ready_ns = call_kind_enqueues(entry->call->kind) ? MIN(duration_ns, ENQUEUE_NS) : 0;
-	step->ready_ns = MAX(step->ready_ns, (float)entry->ruling->late_ns);
+	step->ready_ns = MAX(step->ready_ns, (float)entry->resolved->ending.late_ns);
 	if (mark) {
 		step->length_ns = entry->end_ns - work_end_ns;
 		step->own_ns = MAX(step->length_ns, step->ready_ns);
@@ -279,14 +266,14 @@ static bool is_staged_upload(const struct entry *entry)
 {
 	const struct call *call = entry->call;
 
-	return entry->ruling->place->direction == COPY_TO_DEVICE && (call->flags & CALL_ASYNC) &&
+	return entry->place->direction == COPY_TO_DEVICE && (call->flags & CALL_ASYNC) &&
 	       call->op_count && call->ops[0].bytes <= STAGED_BYTES_MAX &&
 	       tape_time(&entry->writer->tape, entry->stream->mark) <= entry->start_ns;
 }
 
 static void add_enqueue(struct entry *entry)
 {
-	const struct wait_place *place = entry->ruling->place;
+	const struct wait_place *place = entry->place;
 	bool staged = place && is_staged_upload(entry);
 
 	if (!place) {
@@ -304,18 +291,12 @@ static void add_enqueue(struct entry *entry)
 	}
 }
 
-static void add_backlog(struct tape_writer *writer, struct replay_stream *stream, double end_ns)
+static void add_backlog(struct entry *entry)
 {
-	uint32_t cover = replay_cover(stream);
+	struct tape_writer *writer = entry->writer;
 
-	tape_pin(&writer->tape, stream->mark, end_ns);
-	tape_pin(&writer->tape, cover, end_ns);
-}
-
-void tape_write_backlog(struct tape_writer *writer, const struct op *op)
-{
-	add_backlog(writer, replay_stream(&writer->queues, op->stream),
-		    relative(writer, op->end_ns));
+	tape_pin(&writer->tape, entry->stream->mark, entry->op_end_ns);
+	tape_pin(&writer->tape, replay_cover(&writer->queues, entry->stream), entry->op_end_ns);
 }
 
 /* A launch that the source lacks goes at the pace of the thread that leads. */
@@ -327,7 +308,7 @@ static void add_implied_launch(struct entry *entry)
 	if (!entry->timed)
 		return;
 	if (!turns->count || (entry->call->ops[0].flags & OP_BEFORE_TRACE)) {
-		add_backlog(writer, entry->stream, entry->op_end_ns);
+		add_backlog(entry);
 		return;
 	}
 	entry->thread = turns->threads[turns->lead];
@@ -335,13 +316,6 @@ static void add_implied_launch(struct entry *entry)
 		MAX(writer->tape.now_ns, tape_time(&writer->tape, entry->thread->mark));
 	writer->tape.marks.items[entry->stream->mark].unsure = true;
 	add_launch(entry, entry->start_ns, entry->end_ns);
-}
-
-static bool queues_work(const struct call *call)
-{
-	return call_kind_enqueues(call->kind) && call->kind != CALL_EVENT_RECORD &&
-	       call->kind != CALL_STREAM_WAIT && call->stream && !call->result &&
-	       !(call->flags & (CALL_CAPTURED | CALL_UNRESOLVED));
 }
 
 /* Polls too far apart to count as a wait still hold the thread until the work is done. */
@@ -370,7 +344,7 @@ static void set_thread(struct entry *entry, struct turn_thread *thread)
 static void add_other_call(struct entry *entry)
 {
 	struct tape_writer *writer = entry->writer;
-	const struct wait_place *place = entry->ruling->place;
+	const struct wait_place *place = entry->place;
 	const struct call *call = entry->call;
 	bool waits = place || call->kind == CALL_ALLOC || call->kind == CALL_FREE;
 	struct turn_thread *thread;
@@ -383,8 +357,8 @@ static void add_other_call(struct entry *entry)
 	if (!thread || !waits)
 		return;
 	set_thread(entry, thread);
-	if (place && place->cause == WAIT_QUEUE_FULL && call->stream) {
-		entry->stream = replay_stream(&writer->queues, call->stream);
+	if (place && place->cause == WAIT_QUEUE_FULL && entry->resolved->stream_point) {
+		entry->stream = replay_stream(&writer->queues, entry->resolved);
 		add_full_queue(entry);
 	} else {
 		add_wait(entry, awaited_by(entry));
@@ -397,7 +371,7 @@ static void add_work(struct entry *entry)
 	const struct call *call = entry->call;
 
 	survey_ops(entry);
-	entry->stream = replay_stream(&writer->queues, call->stream);
+	entry->stream = replay_stream(&writer->queues, entry->resolved);
 	if (call->flags & CALL_IMPLIED) {
 		add_implied_launch(entry);
 	} else {
@@ -406,19 +380,21 @@ static void add_work(struct entry *entry)
 	}
 }
 
-void tape_write_call(struct tape_writer *writer, const struct call *call,
-		     const struct ruling *ruling)
+void tape_write_call(struct tape_writer *writer, const struct resolved_call *resolved)
 {
-	struct entry entry = { writer, call, ruling };
+	struct entry entry = { writer, resolved->call, resolved,
+			       resolved->is_wait ? &resolved->place : NULL };
 
-	writer->tape.now_ns = MAX(writer->tape.now_ns, relative(writer, call->start_ns));
+	writer->tape.now_ns = MAX(writer->tape.now_ns, relative(writer, entry.call->start_ns));
 	writer->last_wait = 0;
-	replay_order(&writer->queues, ruling, false);
-	if (queues_work(call))
-		add_work(&entry);
-	else
+	for (size_t i = 0; i < resolved->edge_count; i++) {
+		if (resolved->edges[i].kind == EDGE_WORK)
+			add_work(&entry);
+		else
+			replay_apply(&writer->queues, &resolved->edges[i]);
+	}
+	if (!entry.stream)
 		add_other_call(&entry);
-	replay_order(&writer->queues, ruling, true);
 }
 
 void tape_writer_free(struct tape_writer *writer)

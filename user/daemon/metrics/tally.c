@@ -89,11 +89,12 @@ static void count_launch(struct tally *tally, struct workload *workload, const s
 		    tally->metrics->options.top);
 }
 
-static void on_call(struct observer *observer, const struct call *call, uint64_t first_serial)
+static void on_call(struct observer *observer, const struct resolved_call *resolved)
 {
+	const struct call *call = resolved->call;
 	struct tally *tally;
 
-	if (!call_kind_runs_on_device(call->kind) || call->result)
+	if (!resolved->feeds_gpu || call->result)
 		return;
 	tally = lock(observer);
 	thread_of(tally, call->process, call->tid)->feeds_gpu = true;
@@ -222,7 +223,7 @@ static void on_loss(struct observer *observer, const struct loss *loss)
 void tally_begin(struct tally *tally, struct metrics *metrics, struct catalog *catalog)
 {
 	*tally = (struct tally){
-		.observer = { .call = on_call,
+		.observer = { .resolved = on_call,
 			      .wait = on_wait,
 			      .gpu_span = on_gpu_span,
 			      .loss = on_loss },

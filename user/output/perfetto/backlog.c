@@ -31,12 +31,10 @@ struct held_op {
 
 static struct call_key key_of(const struct backlog *backlog, const struct call *call)
 {
-	return (struct call_key){ MAX(call->start_ns, view_from_ns(backlog->view)),
-				  MIN(call->end_ns, view_to_ns(backlog->view)),
-				  call->process,
-				  call->tid,
-				  call->api,
-				  call->correlation };
+	struct span shown = view_clip(backlog->view, call->start_ns, call->end_ns);
+
+	return (struct call_key){ shown.start_ns, shown.end_ns, call->process,
+				  call->tid,	  call->api,	call->correlation };
 }
 
 static void hold(struct backlog *backlog, struct held *held, struct lane *lane, uint64_t after_ns)

@@ -101,10 +101,10 @@ static void add_loss(struct observer *observer, const struct loss *loss)
 {
 	struct perfetto *perfetto = perfetto_of(observer);
 	const struct view *view = perfetto->context.view;
-	uint64_t from_ns = MAX(view_from_ns(view), view->catalog->trace.start_ns);
+	struct span shown = view_clip(view, view->catalog->trace.start_ns, TIME_NEVER);
 
 	slices_write_loss(&perfetto->slices, tracks_losses(&perfetto->tracks), loss,
-			  MIN(MAX(loss->time_ns, from_ns), view_to_ns(view)));
+			  MIN(MAX(loss->time_ns, shown.start_ns), shown.end_ns));
 }
 
 static void write_settled(struct observer *observer, uint64_t time_ns)
@@ -123,14 +123,14 @@ static void write_caveats(struct perfetto *perfetto)
 	for (uint32_t id = 1; id < perfetto->extents.count; id++) {
 		const struct process *process = catalog_process(view->catalog, id);
 		const struct extent *extent = &perfetto->extents.items[id];
+		struct span shown = view_clip(view, extent->start_ns, extent->end_ns);
 
 		if (!extent->has_calls ||
 		    (!process->caveat && (process->flags & PROCESS_DEVICE_TIMES)))
 			continue;
 		slices_write_caveat(&perfetto->slices,
 				    tracks_add(&perfetto->tracks, id, "Device times missing"),
-				    process, MAX(extent->start_ns, view_from_ns(view)),
-				    MIN(extent->end_ns, view_to_ns(view)));
+				    process, shown.start_ns, shown.end_ns);
 	}
 }
 
@@ -141,16 +141,16 @@ static void write_open_waits(struct perfetto *perfetto)
 
 	array_each(wait, &catalog->evidence) {
 		const struct extent *extent = array_at(&perfetto->extents, wait->process);
-		uint64_t start_ns = MAX(MAX(wait->start_ns, view_from_ns(view)),
-					catalog_process(catalog, wait->process)->start_ns);
-		uint64_t end_ns =
-			MIN(MIN(wait->start_ns + wait->age_ns, view_to_ns(view)), catalog->end_ns);
+		struct span traced = view_clip(
+			view, catalog_process(catalog, wait->process)->start_ns, catalog->end_ns);
+		struct span shown = span_clip(
+			(struct span){ wait->start_ns, wait->start_ns + wait->age_ns }, traced);
 
-		if (wait->kind == EVIDENCE_OPEN_WAIT && extent->has_calls && start_ns < end_ns)
+		if (wait->kind == EVIDENCE_OPEN_WAIT && extent->has_calls && span_length_ns(shown))
 			slices_write_open_wait(
 				&perfetto->slices,
 				tracks_add(&perfetto->tracks, wait->process, "Still waiting"),
-				wait - catalog->evidence.items, start_ns, end_ns);
+				wait - catalog->evidence.items, shown.start_ns, shown.end_ns);
 	}
 }
 

@@ -167,7 +167,7 @@ static void write_header(struct pprof *pprof)
 {
 	const struct catalog *catalog = pprof->context.catalog;
 	const struct view *view = pprof->context.view;
-	uint64_t from_ns = MAX(view_from_ns(view), catalog->trace.start_ns);
+	struct span shown = view_clip(view, catalog->trace.start_ns, catalog->end_ns);
 	Pprof__Profile profile = PPROF__PROFILE__INIT;
 
 	WRITE_ONE(pprof, string_table, "");
@@ -180,9 +180,10 @@ static void write_header(struct pprof *pprof)
 	}
 	profile.has_default_sample_type = profile.has_duration_nanos = true;
 	profile.default_sample_type = string_of(pprof, sample_types[pprof->context.weight]);
-	profile.duration_nanos = time_since(MIN(catalog->end_ns, view_to_ns(view)), from_ns);
+	profile.duration_nanos = span_length_ns(shown);
 	profile.has_time_nanos = catalog->trace.start_unix_ns != 0;
-	profile.time_nanos = catalog->trace.start_unix_ns + (from_ns - catalog->trace.start_ns);
+	profile.time_nanos =
+		catalog->trace.start_unix_ns + (shown.start_ns - catalog->trace.start_ns);
 	pprof__profile__pack_to_buffer(&profile, &pprof->buffer);
 }
 

@@ -22,10 +22,11 @@ static struct timeline *timeline_of(struct observer *observer)
 static struct grid *grid_of(struct timeline *timeline, uint32_t process)
 {
 	struct grid *grid = map_obtain(&timeline->grids, &process, struct grid);
+	struct span shown = view_clip(timeline->context.view,
+				      timeline->context.catalog->trace.start_ns, TIME_NEVER);
 
-	grid->from_ns = MAX(view_from_ns(timeline->context.view),
-			    timeline->context.catalog->trace.start_ns);
-	grid->to_ns = MAX(view_to_ns(timeline->context.view), grid->from_ns + 1);
+	grid->from_ns = shown.start_ns;
+	grid->to_ns = MAX(shown.end_ns, shown.start_ns + 1);
 	grid->columns = drawing_columns(&timeline->page);
 	return grid;
 }

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "analysis/piece_list.h"
 #include "base/clock.h"
+#include "resolve/resolved_call.h"
 
 /* An idle GPU starts work that is ready within a few microseconds. */
 #define LAUNCH_LATENCY_MAX_NS (100 * NS_PER_US)
@@ -23,6 +23,3 @@
 uint64_t latency_of_return(const struct call *call, enum wait_cause cause, bool launches_graphs);
 /* The same before its own operation begins. */
 uint64_t latency_of_start(const struct call *call);
-
-/* Calls unexplained each queued piece that is too long. The call's own work began at own_ns. */
-void latency_doubt_queued(struct piece_list *list, uint64_t own_ns, uint64_t own_latency_ns);

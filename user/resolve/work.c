@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analysis/work.h"
+#include "resolve/work.h"
 
 static inline void push(struct work_graph *graph, struct work *work)
 {
@@ -145,6 +145,19 @@ void work_join(struct work_graph *graph, struct work **tail, struct work *other,
 void work_finished_by(struct work_graph *graph, struct work *work, uint64_t time_ns)
 {
 	bound(graph, work, time_ns, true);
+}
+
+void work_add_doubt(struct work_graph *graph, struct work **tail, uint64_t until_ns)
+{
+	struct work *doubt = NULL;
+
+	if (until_ns <= graph->now_ns)
+		return;
+	/* Beside the tail, not after it: it may be in another stream, and running already. */
+	work_append(graph, &doubt, WORK_UNSEEN, NULL);
+	work_finished_by(graph, doubt, until_ns);
+	work_join(graph, tail, doubt, false);
+	work_assign(graph, &doubt, NULL);
 }
 
 static int by_position(const void *a, const void *b)

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analysis/latency.h"
+#include "resolve/latency.h"
+
+#include "base/macros.h"
 
 /* The driver copies pageable memory through a buffer of its own; with page faults, this slowly. */
 #define STAGING_NS_PER_BYTE 2
@@ -31,14 +33,4 @@ uint64_t latency_of_start(const struct call *call)
 	bool downloads = call->op_count && call->ops[0].direction == COPY_TO_HOST;
 
 	return LAUNCH_LATENCY_MAX_NS + (downloads ? 0 : staging_ns(call));
-}
-
-void latency_doubt_queued(struct piece_list *list, uint64_t own_ns, uint64_t own_latency_ns)
-{
-	array_each(piece, &list->pieces) {
-		if (piece->part == PART_QUEUED &&
-		    piece->end_ns - piece->start_ns >
-			    (piece->end_ns >= own_ns ? own_latency_ns : LAUNCH_LATENCY_MAX_NS))
-			*piece = (struct piece){ piece->start_ns, piece->end_ns, PART_UNEXPLAINED };
-	}
 }

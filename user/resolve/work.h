@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "analysis/observer.h"
 #include "base/clock.h"
 #include "base/heap.h"
+#include "resolve/resolved_call.h"
 
 /* How far a device's clock may be from the host's. */
 #define CLOCK_SKEW_NS (10 * NS_PER_US)
@@ -65,6 +65,8 @@ struct work *work_append(struct work_graph *graph, struct work **tail, enum work
 			 const struct activity *activity);
 /* Makes *tail come after other too. Either may be NULL. */
 void work_join(struct work_graph *graph, struct work **tail, struct work *other, bool inferred);
+/* Something that we cannot name may hold *tail up, but not beyond until_ns. */
+void work_add_doubt(struct work_graph *graph, struct work **tail, uint64_t until_ns);
 /* For a node that has lost its last reference. */
 void work_recycle(struct work_graph *graph, struct work *work);
 

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analysis/hold.h"
+#include "resolve/blocking.h"
 
-#include "analysis/latency.h"
 #include "model/cuda_call.h"
+#include "resolve/latency.h"
 
 /* A launch takes about 8 us; below this there is no room for a wait inside it. */
-#define HELD_MIN_NS (30 * NS_PER_US)
+#define BLOCKED_MIN_NS (30 * NS_PER_US)
 /* With no device times only a call's length can show that it blocked. */
-#define HELD_UNTIMED_MIN_NS (200 * NS_PER_US)
+#define BLOCKED_UNTIMED_MIN_NS (200 * NS_PER_US)
 /* Launching a graph takes the host up to 3 us for each node, however empty the queue. */
 #define GRAPH_NODE_NS (4 * NS_PER_US)
 /* Releasing memory is slow work of its own, so the device need explain only this share of a free.
@@ -20,11 +20,9 @@
 #define EARLY_RETURN_RARITY 10
 
 struct examination {
-	struct hold *hold;
-	struct hold_history *history;
-	struct order *order;
+	struct blocking *blocking;
 	const struct call *call;
-	uint64_t first_serial;
+	uint32_t stream_point;
 	uint64_t duration_ns;
 };
 
@@ -34,79 +32,81 @@ static uint64_t latest_plausible_end(const struct examination *exam)
 	return exam->call->end_ns + MAX(2 * CLOCK_SKEW_NS, exam->duration_ns / 50);
 }
 
-static void add_root(struct examination *exam, struct work *work)
+/* It takes a reference, since the call's own edges may drop the last other one. */
+static void add_root(struct blocking *blocking, struct work *work)
 {
-	/* Applying the call may drop the order's own reference. */
-	array_push(&exam->hold->roots.nodes, NULL);
-	work_assign(&exam->order->graph, array_last(&exam->hold->roots.nodes), work);
+	array_push(&blocking->roots.nodes, NULL);
+	work_assign(&blocking->pending->graph, array_last(&blocking->roots.nodes), work);
 }
 
-static void drop_roots(struct hold *hold, struct order *order)
+static void drop_roots(struct blocking *blocking)
 {
-	array_each(root, &hold->roots.nodes)
-		work_assign(&order->graph, root, NULL);
-	hold->roots.nodes.count = 0;
-	hold->drained = 0;
+	array_each(root, &blocking->roots.nodes)
+		work_assign(&blocking->pending->graph, root, NULL);
+	blocking->roots.nodes.count = 0;
+	blocking->drained = 0;
 }
 
-/* Takes the candidates that CUDA's rules say the call waits for. */
-static void take_all(struct examination *exam)
+static void take_all(struct blocking *blocking, uint32_t point)
 {
-	array_each(candidate, &exam->hold->candidates.nodes)
-		add_root(exam, *candidate);
-	exam->hold->candidates.nodes.count = 0;
-	exam->hold->drained = exam->hold->roots.nodes.count;
+	pending_list(blocking->pending, point, &blocking->candidates);
+	array_each(candidate, &blocking->candidates.nodes)
+		add_root(blocking, *candidate);
+	blocking->candidates.nodes.count = 0;
 }
 
 /* Takes the candidates that did not outlast the call. Returns the last of their known ends. */
 static uint64_t take_plausible(struct examination *exam)
 {
+	struct blocking *blocking = exam->blocking;
 	uint64_t last_ns = 0;
 
-	array_each(candidate, &exam->hold->candidates.nodes) {
-		uint64_t end_ns = work_known_end(&exam->order->graph, *candidate);
+	array_each(candidate, &blocking->candidates.nodes) {
+		uint64_t end_ns = work_known_end(&blocking->pending->graph, *candidate);
 
 		if (end_ns <= latest_plausible_end(exam) || (exam->call->flags & CALL_UNFINISHED)) {
-			add_root(exam, *candidate);
+			add_root(blocking, *candidate);
 			last_ns = MAX(last_ns, end_ns);
 		}
 	}
-	exam->hold->candidates.nodes.count = 0;
+	blocking->candidates.nodes.count = 0;
 	return last_ns;
 }
 
-static void apply(struct examination *exam)
+/* Such work must not be blamed, but the time in which it may have run is unexplained. */
+static void take_as_doubt(struct blocking *blocking, uint32_t point)
 {
-	order_apply(exam->order, exam->call, exam->first_serial);
+	pending_list(blocking->pending, point, &blocking->candidates);
+	array_each(candidate, &blocking->candidates.nodes) {
+		add_root(blocking, NULL);
+		work_add_doubt(&blocking->pending->graph, array_last(&blocking->roots.nodes),
+			       (*candidate)->done_ns);
+	}
+	blocking->candidates.nodes.count = 0;
 }
 
 static void await_object(struct examination *exam)
 {
-	struct work_list *candidates = &exam->hold->candidates;
-	const struct call *call = exam->call;
+	struct blocking *blocking = exam->blocking;
 
-	if (call->kind == CALL_CONTEXT_SYNC)
-		order_context_work(exam->order, call->context, candidates);
-	else if (call->kind == CALL_EVENT_SYNC || call->kind == CALL_EVENT_POLL)
-		order_event_work(exam->order, call->object, candidates);
-	else
-		order_stream_work(exam->order, call->stream, candidates);
-	take_all(exam);
-	/* NVIDIA does not promise that a sync of the legacy stream waits for the blocking ones. */
-	if (order_is_legacy(exam->order, call->stream)) {
-		order_legacy_work(exam->order, call->stream, candidates);
-		if (call->result)
-			take_all(exam);
-		else
+	order_await_object(blocking->order, exam->call);
+	array_each(awaited, &blocking->order->awaited) {
+		if (awaited->kind == AWAIT_IF_BLOCKING) {
+			take_as_doubt(blocking, awaited->point);
+		} else if (awaited->kind == AWAIT_ALWAYS || exam->call->result) {
+			take_all(blocking, awaited->point);
+			blocking->drained = blocking->roots.nodes.count;
+		} else {
+			pending_list(blocking->pending, awaited->point, &blocking->candidates);
 			take_plausible(exam);
+		}
 	}
 }
 
-static void await_own_work(struct examination *exam)
+static void await_own_work(struct examination *exam, enum own_work own_work)
 {
-	apply(exam);
-	order_stream_work(exam->order, exam->call->stream, &exam->hold->candidates);
-	take_all(exam);
+	order_await_object(exam->blocking->order, exam->call);
+	exam->blocking->own_work = own_work;
 }
 
 static const struct op *last_timed_op(const struct call *call)
@@ -149,59 +149,72 @@ static bool explains_free(const struct examination *exam, uint64_t work_end_ns)
 	    work_end_ns >= exam->call->start_ns + exam->duration_ns / FREE_SHARE)
 		return true;
 	/* cudaFree(0) frees nothing, and takes seconds where it starts a library. */
-	return exam->call->object && exam->duration_ns >= HELD_UNTIMED_MIN_NS &&
-	       has_outstanding_launch(&exam->hold->roots);
+	return exam->call->object && exam->duration_ns >= BLOCKED_UNTIMED_MIN_NS &&
+	       has_outstanding_launch(&exam->blocking->roots);
 }
 
 /* A free, an allocation or a load may wait for the whole context. It did if all of that ended. */
-static bool is_held_by_context(struct examination *exam)
+static bool is_blocked_by_context(struct examination *exam)
 {
-	struct hold *hold = exam->hold;
+	struct blocking *blocking = exam->blocking;
 	size_t pending;
 	uint64_t end_ns;
 
-	order_context_work(exam->order, order_context_of(exam->order, exam->call),
-			   &hold->candidates);
-	pending = hold->candidates.nodes.count;
+	order_await_context(blocking->order, exam->call);
+	array_each(awaited, &blocking->order->awaited)
+		pending_list(blocking->pending, awaited->point, &blocking->candidates);
+	pending = blocking->candidates.nodes.count;
 	end_ns = take_plausible(exam);
-	hold->cause = WAIT_IMPLICIT;
-	if (hold->roots.nodes.count == pending &&
+	blocking->cause = WAIT_IMPLICIT;
+	if (blocking->roots.nodes.count == pending &&
 	    (exam->call->kind == CALL_FREE ? explains_free(exam, end_ns) :
 					     explains_call(exam, end_ns)))
 		return true;
-	drop_roots(hold, exam->order);
+	drop_roots(blocking);
+	blocking->order->awaited.count = 0;
 	return false;
 }
 
-static bool is_held_by_full_queue(struct examination *exam)
+static bool examine_memory_call(struct examination *exam)
+{
+	if (exam->duration_ns >= BLOCKED_MIN_NS && is_blocked_by_context(exam))
+		return true;
+	/* A free that found the GPU idle would wait, if the sync before it were gone. */
+	if (exam->call->kind == CALL_FREE && exam->call->object)
+		order_await_context(exam->blocking->order, exam->call);
+	return false;
+}
+
+static bool is_blocked_by_full_queue(struct examination *exam)
 {
 	const struct call *call = exam->call;
-	struct launch_queue *queue = &exam->history->queue;
-	struct slow_launch launch = { order_stream_depth(exam->order, call->stream) };
+	struct launch_queue *queue = &exam->blocking->queue;
+	struct slow_launch launch = { pending_depth(exam->blocking->pending, exam->stream_point) };
 	uint64_t room_ns;
 
 	if (exam->duration_ns <
-	    HELD_MIN_NS + (call->kind == CALL_GRAPH_LAUNCH ? call->op_count * GRAPH_NODE_NS : 0)) {
+	    BLOCKED_MIN_NS +
+		    (call->kind == CALL_GRAPH_LAUNCH ? call->op_count * GRAPH_NODE_NS : 0)) {
 		/* Other calls may need no room, and a graph's nodes take less than launches do. */
-		if (call->kind == CALL_LAUNCH && call->start_ns >= exam->history->graphs_until_ns)
+		if (call->kind == CALL_LAUNCH && call->start_ns >= exam->blocking->graphs_until_ns)
 			launch_queue_note_quick(queue, launch.depth);
 		return false;
 	}
-	launch.ended = order_queue_head(exam->order, call->stream, call->end_ns + CLOCK_SKEW_NS,
-					&exam->hold->candidates);
+	launch.ended = pending_list_head(exam->blocking->pending, exam->stream_point,
+					 call->end_ns + CLOCK_SKEW_NS, &exam->blocking->candidates);
 	room_ns = take_plausible(exam);
 	launch.prompt = room_ns + SLEEPER_WAKE_UP_MAX_NS >= call->end_ns;
-	exam->hold->cause = WAIT_QUEUE_FULL;
+	exam->blocking->cause = WAIT_QUEUE_FULL;
 	if (explains_call(exam, room_ns) && launch_queue_was_full(queue, launch))
 		return true;
-	drop_roots(exam->hold, exam->order);
+	drop_roots(exam->blocking);
 	return false;
 }
 
 /* Only a kernel's first launch loads it. Any later one that is slow has another cause. */
 static bool may_load_kernel(struct examination *exam)
 {
-	struct map *kernels = &exam->history->kernels;
+	struct map *kernels = &exam->blocking->kernels;
 	size_t known = map_count(kernels);
 
 	if (exam->call->kind != CALL_LAUNCH || !exam->call->op_count)
@@ -220,13 +233,12 @@ static bool only_enqueues(const struct call *call, const struct op *own)
 /* Whether most of the call went by with nothing ahead of its work, and that work not begun. */
 static bool was_slow_to_launch(struct examination *exam, uint64_t own_start_ns)
 {
-	struct work_list *ahead = &exam->hold->candidates;
+	struct work_list *ahead = &exam->blocking->candidates;
 	uint64_t ready_ns = exam->call->start_ns, idle_ns;
 
-	order_stream_work(exam->order, exam->call->stream, ahead);
-	order_legacy_work(exam->order, exam->call->stream, ahead);
+	pending_list(exam->blocking->pending, exam->stream_point, ahead);
 	array_each(work, &ahead->nodes)
-		ready_ns = MAX(ready_ns, work_known_end(&exam->order->graph, *work));
+		ready_ns = MAX(ready_ns, work_known_end(&exam->blocking->pending->graph, *work));
 	ahead->nodes.count = 0;
 	idle_ns = time_since(own_start_ns, ready_ns);
 	return idle_ns > latency_of_start(exam->call) && idle_ns > exam->duration_ns / 2;
@@ -246,7 +258,7 @@ static uint64_t first_start_of(const struct call *call)
 static bool outlasted_own_work(struct examination *exam)
 {
 	const struct op *own = last_timed_op(exam->call);
-	struct hold_history *history = exam->history;
+	struct blocking *blocking = exam->blocking;
 	bool outlasted;
 
 	if (!own)
@@ -254,59 +266,53 @@ static bool outlasted_own_work(struct examination *exam)
 	outlasted = own->end_ns <= exam->call->end_ns + CLOCK_SKEW_NS / 2 &&
 		    own->start_ns < exam->call->end_ns;
 	if (exam->call->kind == CALL_LAUNCH) {
-		history->launches++;
-		history->early_returns += own->end_ns > latest_plausible_end(exam);
-		history->blocking_launches = outlasted ? history->blocking_launches + 1 : 0;
+		blocking->launches++;
+		blocking->early_returns += own->end_ns > latest_plausible_end(exam);
+		blocking->blocking_launches = outlasted ? blocking->blocking_launches + 1 : 0;
 	}
 	if (!outlasted || was_slow_to_launch(exam, first_start_of(exam->call)))
 		return false;
-	if (exam->call->kind == CALL_LAUNCH && history->blocking_launches >= BLOCKING_LAUNCH_RUN &&
-	    history->early_returns * EARLY_RETURN_RARITY < history->launches)
+	if (exam->call->kind == CALL_LAUNCH && blocking->blocking_launches >= BLOCKING_LAUNCH_RUN &&
+	    blocking->early_returns * EARLY_RETURN_RARITY < blocking->launches)
 		return true;
 	/* A thread that loses its core inside a launch outlasts the kernel too. */
-	if (history->early_returns && only_enqueues(exam->call, own))
+	if (blocking->early_returns && only_enqueues(exam->call, own))
 		return false;
 	/* Else a slow launch of a tiny kernel, on an idle GPU, would pass for a wait. */
-	return own->end_ns - own->start_ns >= HELD_MIN_NS && explains_call(exam, own->end_ns);
+	return own->end_ns - own->start_ns >= BLOCKED_MIN_NS && explains_call(exam, own->end_ns);
 }
 
 static bool examine_enqueue(struct examination *exam)
 {
-	bool loads = may_load_kernel(exam) || (exam->call->flags & CALL_LOADED_MODULE), held;
+	bool loads = may_load_kernel(exam) || (exam->call->flags & CALL_LOADED_MODULE);
 
 	if (outlasted_own_work(exam)) {
-		exam->hold->cause = WAIT_BLOCKING_LAUNCH;
-		await_own_work(exam);
+		exam->blocking->cause = WAIT_BLOCKING_LAUNCH;
+		await_own_work(exam, OWN_DONE);
 		return true;
 	}
 	if (exam->call->kind == CALL_GRAPH_LAUNCH && last_timed_op(exam->call))
-		exam->history->graphs_until_ns =
-			MAX(exam->history->graphs_until_ns, last_timed_op(exam->call)->end_ns);
-	held = is_held_by_full_queue(exam);
-	if (!held && loads && exam->duration_ns >= HELD_UNTIMED_MIN_NS)
-		held = is_held_by_context(exam);
-	apply(exam);
-	return held;
+		exam->blocking->graphs_until_ns =
+			MAX(exam->blocking->graphs_until_ns, last_timed_op(exam->call)->end_ns);
+	return is_blocked_by_full_queue(exam) ||
+	       (loads && exam->duration_ns >= BLOCKED_UNTIMED_MIN_NS &&
+		is_blocked_by_context(exam));
 }
 
 /* An upload from pageable memory returns once it is staged, and may or may not drain first. */
 static void await_upload(struct examination *exam, const struct op *own)
 {
-	struct hold *hold = exam->hold;
+	struct blocking *blocking = exam->blocking;
 	bool began_inside =
 		!own || own->start_ns < exam->call->end_ns || (exam->call->flags & CALL_UNFINISHED);
 
-	order_stream_work(exam->order, exam->call->stream, &hold->candidates);
-	order_legacy_work(exam->order, exam->call->stream, &hold->candidates);
-	if (exam->call->flags & CALL_ASYNC)
+	await_own_work(exam, began_inside ? OWN_BEGUN : OWN_NOT_AWAITED);
+	if (exam->call->flags & CALL_ASYNC) {
+		pending_list(blocking->pending, exam->stream_point, &blocking->candidates);
 		take_plausible(exam);
-	else
-		take_all(exam);
-	apply(exam);
-	if (began_inside) {
-		order_stream_work(exam->order, exam->call->stream, &hold->candidates);
-		array_each(tail, &hold->candidates.nodes)
-			add_root(exam, *tail);
+	} else {
+		take_all(blocking, exam->stream_point);
+		blocking->drained = blocking->roots.nodes.count;
 	}
 }
 
@@ -319,9 +325,9 @@ static bool examine_copy(struct examination *exam)
 	bool blocks = pageable || !(call->flags & CALL_ASYNC);
 	bool to_host = direction == COPY_TO_HOST || direction == COPY_ON_HOST;
 
-	exam->hold->cause = WAIT_COPY;
+	exam->blocking->cause = WAIT_COPY;
 	if (blocks && (to_host || (direction == COPY_TO_DEVICE && record && !pageable))) {
-		await_own_work(exam);
+		await_own_work(exam, OWN_DONE);
 		return true;
 	}
 	if (blocks && direction == COPY_TO_DEVICE) {
@@ -330,43 +336,44 @@ static bool examine_copy(struct examination *exam)
 	}
 	/* Only the record tells pageable from pinned, and without it only the length can. */
 	if (!record && direction != COPY_ON_DEVICE && direction != COPY_PEER &&
-	    (call->flags & CALL_OPS_MISSING) && exam->duration_ns >= HELD_UNTIMED_MIN_NS) {
+	    (call->flags & CALL_OPS_MISSING) && exam->duration_ns >= BLOCKED_UNTIMED_MIN_NS) {
 		await_upload(exam, NULL);
-		exam->hold->drained = 0;
+		exam->blocking->drained = 0;
 		return true;
 	}
 	if (!examine_enqueue(exam))
 		return false;
-	if (exam->hold->cause == WAIT_BLOCKING_LAUNCH)
-		exam->hold->cause = WAIT_COPY;
+	if (exam->blocking->cause == WAIT_BLOCKING_LAUNCH)
+		exam->blocking->cause = WAIT_COPY;
 	return true;
 }
 
 /* Such a sync drains nothing, so a run of them would each go through all the same work. */
 static bool was_refused(const struct examination *exam)
 {
-	return exam->call->result && exam->duration_ns < HELD_MIN_NS;
+	return exam->call->result && exam->duration_ns < BLOCKED_MIN_NS;
 }
 
 static bool examine(struct examination *exam)
 {
 	const struct call *call = exam->call;
-	struct hold *hold = exam->hold;
+	struct blocking *blocking = exam->blocking;
 	bool loop = call->flags & CALL_POLL_LOOP;
 
 	if (call_kind_is_sync(call->kind) || call_kind_is_poll(call->kind)) {
-		hold->cause = call_kind_is_sync(call->kind) ? WAIT_SYNC : WAIT_POLLING;
+		blocking->cause = call_kind_is_sync(call->kind) ? WAIT_SYNC : WAIT_POLLING;
 		if (call->flags & CALL_UNRESOLVED)
-			hold->opaque = !call->result;
-		else if (loop || !call->result || (hold->cause == WAIT_SYNC && !was_refused(exam)))
+			blocking->opaque = !call->result;
+		else if (loop || !call->result ||
+			 (blocking->cause == WAIT_SYNC && !was_refused(exam)))
 			await_object(exam);
-		return hold->cause == WAIT_SYNC || loop;
+		return blocking->cause == WAIT_SYNC || loop;
 	}
 	if (call->flags & CALL_UNRESOLVED) {
-		hold->cause = WAIT_COPY;
-		hold->opaque = true;
+		blocking->cause = WAIT_COPY;
+		blocking->opaque = true;
 		return call->kind == CALL_COPY && !call->result &&
-		       exam->duration_ns >= HELD_UNTIMED_MIN_NS;
+		       exam->duration_ns >= BLOCKED_UNTIMED_MIN_NS;
 	}
 	if (call->result)
 		return false;
@@ -375,45 +382,43 @@ static bool examine(struct examination *exam)
 	if (call_kind_enqueues(call->kind))
 		return examine_enqueue(exam);
 	if (call->kind == CALL_FREE || call->kind == CALL_ALLOC || call->kind == CALL_LOAD)
-		return exam->duration_ns >= HELD_MIN_NS && is_held_by_context(exam);
-	apply(exam);
+		return examine_memory_call(exam);
 	return false;
 }
 
-bool hold_examine(struct hold *hold, struct hold_history *history, struct order *order,
-		  const struct call *call, uint64_t first_serial, bool device_times)
+bool blocking_examine(struct blocking *blocking, const struct call *call, uint32_t stream_point)
 {
-	struct examination exam = { hold, history,	order,
-				    call, first_serial, call->end_ns - call->start_ns };
+	struct examination exam = { blocking, call, stream_point, call->end_ns - call->start_ns };
 
-	hold->candidates.nodes.count = 0;
+	blocking->own_work = OWN_NOT_AWAITED;
 	/* Without an agent a thread's context is a guess, and so is "nothing was pending". */
-	hold->opaque = !device_times && exam.duration_ns >= HELD_UNTIMED_MIN_NS;
-	if (call->flags & (CALL_NO_END | CALL_CAPTURED)) {
-		apply(&exam);
-		return false;
-	}
-	return examine(&exam);
+	blocking->opaque = !blocking->device_times && exam.duration_ns >= BLOCKED_UNTIMED_MIN_NS;
+	return !(call->flags & (CALL_NO_END | CALL_CAPTURED)) && examine(&exam);
 }
 
-void hold_conclude(struct hold *hold, struct order *order, const struct call *call)
+void blocking_add_own_work(struct blocking *blocking, uint32_t stream_point)
+{
+	if (blocking->own_work != OWN_NOT_AWAITED)
+		take_all(blocking, stream_point);
+	if (blocking->own_work == OWN_DONE)
+		blocking->drained = blocking->roots.nodes.count;
+}
+
+void blocking_conclude(struct blocking *blocking, const struct call *call)
 {
 	if (!call->result && !(call->flags & (CALL_UNFINISHED | CALL_NO_END | CALL_UNRESOLVED))) {
-		for (size_t i = 0; i < hold->drained; i++)
-			work_finished_by(&order->graph, hold->roots.nodes.items[i], call->end_ns);
+		for (size_t i = 0; i < blocking->drained; i++)
+			work_finished_by(&blocking->pending->graph, blocking->roots.nodes.items[i],
+					 call->end_ns);
 		if (call->kind == CALL_CONTEXT_SYNC)
-			order_context_drained(order, call->context, call->end_ns);
+			order_context_drained(blocking->order, call->context, call->end_ns);
 	}
-	drop_roots(hold, order);
+	drop_roots(blocking);
 }
 
-void hold_history_free(struct hold_history *history)
+void blocking_free(struct blocking *blocking)
 {
-	map_free(&history->kernels);
-}
-
-void hold_free(struct hold *hold)
-{
-	array_free(&hold->roots.nodes);
-	array_free(&hold->candidates.nodes);
+	map_free(&blocking->kernels);
+	array_free(&blocking->roots.nodes);
+	array_free(&blocking->candidates.nodes);
 }

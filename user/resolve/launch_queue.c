@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analysis/launch_queue.h"
+#include "resolve/launch_queue.h"
 
 #include "base/macros.h"
 
