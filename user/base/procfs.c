@@ -234,10 +234,15 @@ bool procfs_is_exiting(int dir_fd)
 	return !procfs_stat_field(dir_fd, FLAGS_FIELD, &flags) || (flags & PF_EXITING);
 }
 
-uint64_t procfs_start_boot_ns(int dir_fd)
+uint64_t procfs_start_ticks(int dir_fd)
 {
 	uint64_t ticks;
 
 	procfs_stat_field(dir_fd, START_TIME_FIELD, &ticks);
-	return ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
+	return ticks;
+}
+
+uint64_t procfs_start_boot_ns(int dir_fd)
+{
+	return procfs_start_ticks(dir_fd) * (NS_PER_S / sysconf(_SC_CLK_TCK));
 }

@@ -61,6 +61,7 @@ bool procfs_is_fork(int dir_fd);
 bool procfs_is_exiting(int dir_fd);
 /* When it began, on CLOCK_BOOTTIME and to a clock tick; 0 if unknown. */
 uint64_t procfs_start_boot_ns(int dir_fd);
+uint64_t procfs_start_ticks(int dir_fd);
 
 /* One row of a limits file. Unlike prlimit(2), reading another user's needs no capability. */
 bool procfs_limit(const char *limits, int resource, struct rlimit *limit);

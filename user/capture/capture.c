@@ -2,11 +2,11 @@
 #include "capture/capture.h"
 
 #include <errno.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/open_files.h"
 #include "base/map.h"
 #include "base/procfs.h"
 #include "capture/host/discovery.h"
@@ -112,17 +112,6 @@ static bool read_thread(void *probes, uint32_t kernel_tid, struct thread_state *
 	return probes && probes_read_thread(probes, kernel_tid, state);
 }
 
-/* Without uprobe_multi each process takes hundreds of descriptors. */
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 static int open_cupti(const char *given)
 {
 	char *path = given ? alloc_string(given) : host_cupti_find();
@@ -179,7 +168,8 @@ void capture_estimate_cost(struct capture *capture)
 
 void capture_start(struct capture *capture, struct sink *sink)
 {
-	raise_descriptor_limit();
+	/* Without uprobe_multi each process takes hundreds of descriptors. */
+	open_files_raise_limit();
 	capture->start_ns = clock_now_ns();
 	capture->context.source_lines = source_lines_new(sink);
 	capture->context.join = join_new(source_lines_sink(capture->context.source_lines),

@@ -1,15 +1,22 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/identity.h"
 
+#include "base/procfs.h"
 #include "capture/host/container.h"
 #include "capture/host/program.h"
 #include "capture/host/rank.h"
+#include "capture/host/this_host.h"
 
 #define RANK_PERIOD_MIN_NS (10 * NS_PER_MS)
 #define RANK_PERIOD_MAX_NS NS_PER_S
 
 struct program_identity program_identity_new(struct join_process *joined, int proc_fd)
 {
+	if (joined) {
+		struct this_host host = this_host_read();
+
+		join_set_host(joined, host.name, host.boot_id, procfs_start_ticks(proc_fd));
+	}
 	return (struct program_identity){
 		.rank = RANK_NONE, .joined = joined, .proc_fd = proc_fd, .rank_due_ns = TIME_NEVER
 	};

@@ -23,10 +23,10 @@ const char *argp_program_version = "gputrace-bpf " GPUTRACE_VERSION;
 			"Keep the string literals in source lines. They may be secrets, so share such outputs with care" \
 	}
 
-#define INPUT_KINDS                                                                            \
-	"FILE is a recording, a PyTorch profiler trace or an Nsight Systems SQLite export, "   \
-	"plain or compressed; - is standard input. Several of the last two, or a folder or a " \
-	"zip or tar archive of them, are the ranks of one job."
+#define INPUT_KINDS                                                                          \
+	"FILE is a recording, a PyTorch profiler trace or an Nsight Systems SQLite export, " \
+	"plain or compressed; - is standard input. Several, or a folder or a zip or tar "    \
+	"archive of them, are one job: its ranks, its hosts, or the periods of one process."
 
 const struct argp_option help_trace_options[] = {
 	{ .doc = "What to trace:" },

@@ -3,7 +3,6 @@
  * Sends the tables as one stream of records. An event is named by the call after which it was
  * recorded. Where that is a launch, the record, the wait for it and its end are implied calls.
  */
-#include "base/heap.h"
 #include "base/text.h"
 #include "import/stages.h"
 #include "model/cuda_call.h"
@@ -13,9 +12,12 @@ struct emitter {
 	struct definer *definer;
 	ARRAY(uint32_t) strings; /* the records' ids by the profile's */
 	ARRAY(struct op) ops;
+	struct cursor *cursors; /* one for each table */
 };
 
 struct cursor {
+	struct merge_source source;
+	struct emitter *emitter;
 	struct table *table;
 	int64_t shift_ns;
 	struct process process;
@@ -173,11 +175,12 @@ static void open_process(struct emitter *emitter, struct cursor *cursor)
 
 	*process = (struct process){
 		.pid = table->pid,
-		.flags = table->flags,
+		.flags = table->flags | (table->host ? PROCESS_HAS_HOST : 0),
 		.rank = table->rank,
 		.name = string_of(emitter, table->name) ?:
 				definer_string(definer, text_file_name(table->path)),
 		.start_ns = table->start_ns + cursor->shift_ns,
+		.host = string_of(emitter, table->host),
 	};
 	if (!lacks_device_times(table))
 		process->flags |= PROCESS_DEVICE_TIMES;
@@ -240,30 +243,43 @@ static void close_process(struct emitter *emitter, struct cursor *cursor)
 	definer_process(emitter->definer, process);
 }
 
-void emit_tables(const struct profile *profile, const int64_t *shift_ns, struct definer *definer)
+static uint64_t advance(struct merge_source *source)
 {
-	struct cursor *cursors = alloc_zeroed(profile->tables.count * sizeof(*cursors)), *cursor;
-	struct emitter emitter = { profile, definer };
-	struct heap waiting = { 0 };
+	struct cursor *cursor = container_of(source, struct cursor, source);
+	const struct table_call *call = &cursor->table->calls.items[cursor->next_call++];
 
-	for (size_t i = 0; i < profile->tables.count; i++) {
-		cursors[i] = (struct cursor){ profile->tables.items[i], shift_ns[i] };
-		open_process(&emitter, &cursors[i]);
-		heap_push(&waiting, cursors[i].table->calls.items->start_ns + shift_ns[i],
-			  &cursors[i]);
-	}
-	while ((cursor = heap_pop_until(&waiting, TIME_NEVER))) {
-		const struct table_call *call = &cursor->table->calls.items[cursor->next_call++];
+	if (!(call->marks & MARK_DROPPED))
+		emit_call(cursor->emitter, cursor, call);
+	if (cursor->next_call < cursor->table->calls.count)
+		return call[1].start_ns + cursor->shift_ns;
+	close_process(cursor->emitter, cursor);
+	return TIME_NEVER;
+}
 
-		if (!(call->marks & MARK_DROPPED))
-			emit_call(&emitter, cursor, call);
-		if (cursor->next_call < cursor->table->calls.count)
-			heap_push(&waiting, call[1].start_ns + cursor->shift_ns, cursor);
-		else
-			close_process(&emitter, cursor);
-	}
-	heap_free(&waiting);
-	array_free(&emitter.strings);
-	array_free(&emitter.ops);
-	free(cursors);
+struct emitter *emitter_new(const struct profile *profile, struct definer *definer)
+{
+	struct emitter *emitter = alloc_new(struct emitter);
+
+	*emitter = (struct emitter){ profile, definer };
+	emitter->cursors = alloc_resize(NULL, profile->tables.count + 1, sizeof(struct cursor));
+	return emitter;
+}
+
+void emitter_add_table(struct emitter *emitter, size_t index, int64_t shift_ns, struct merge *merge)
+{
+	struct cursor *cursor = &emitter->cursors[index];
+
+	*cursor = (struct cursor){
+		{ advance }, emitter, emitter->profile->tables.items[index], shift_ns
+	};
+	open_process(emitter, cursor);
+	merge_add(merge, &cursor->source, cursor->table->calls.items->start_ns + shift_ns);
+}
+
+void emitter_free(struct emitter *emitter)
+{
+	array_free(&emitter->strings);
+	array_free(&emitter->ops);
+	free(emitter->cursors);
+	free(emitter);
 }

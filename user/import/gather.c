@@ -5,12 +5,11 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/open_files.h"
 #include "base/text.h"
 #include "import/readers.h"
 #include "import/recognise.h"
 #include "import/unpack.h"
-
-#define ONLY_BY_ITSELF "is a recording, and can only be read by itself"
 
 static const char *keep_path(struct gathering *gathering, const char *path)
 {
@@ -104,33 +103,32 @@ static int gather_tables(struct gathering *gathering, struct input *input, bool 
 	return 0;
 }
 
-/* Whether it stands alone shows only once all the files are seen, so the first is put aside. */
 static int gather_recording(struct gathering *gathering, struct input *input, bool found)
 {
 	uint64_t size;
+	int fd;
+	FILE *file;
 
-	if (!gathering->recordings) {
-		int fd = input_keep(input, &size);
-
-		if (fd < 0)
-			return omit(gathering, OMISSION_UNREADABLE, input, input->why);
-		gathering->recording = fdopen(fd, "r");
-		if (!gathering->recording)
-			close(fd);
-	} else {
-		omit(gathering, OMISSION_OF_NO_USE, input, ONLY_BY_ITSELF);
+	/* Each stays open, and a folder of dumps may hold thousands. */
+	if (gathering->recordings.count == 1)
+		open_files_raise_limit();
+	fd = input_keep(input, &size);
+	if (fd < 0)
+		return omit(gathering, OMISSION_UNREADABLE, input, input->why);
+	file = fdopen(fd, "r");
+	if (!file) {
+		close(fd);
+		return omit(gathering, OMISSION_UNREADABLE, input, "cannot be read: out of memory");
 	}
-	if (!gathering->recordings++)
-		gathering->recording_path = keep_path(gathering, input->path);
-	gathering->recording_was_named |= !found;
+	array_push(&gathering->recordings,
+		   (struct found_recording){ file, keep_path(gathering, input->path), !found });
 	return 0;
 }
 
-static void drop_recording(struct gathering *gathering)
+static void keep_first_recordings(struct gathering *gathering, size_t count)
 {
-	if (gathering->recording)
-		fclose(gathering->recording);
-	gathering->recording = NULL;
+	while (gathering->recordings.count > count)
+		fclose(gathering->recordings.items[--gathering->recordings.count].file);
 }
 
 static int gather_input(struct gathering *gathering, struct input *input, bool found);
@@ -174,9 +172,7 @@ static int gather_archive(struct gathering *gathering, struct input *archive,
 	if (archive->fault == FAULT_UNREADABLE) {
 		profile_keep_first_tables(&gathering->profile, before.profile.tables.count);
 		omissions_keep_first(&gathering->omissions, before.omissions.list.count);
-		gathering->recordings = before.recordings;
-		if (!before.recordings)
-			drop_recording(gathering);
+		keep_first_recordings(gathering, before.recordings.count);
 		return omit(gathering, OMISSION_UNREADABLE, archive, archive->why);
 	}
 	if (unpacker_fault(unpacker))
@@ -187,7 +183,7 @@ static int gather_archive(struct gathering *gathering, struct input *archive,
 				"is damaged, so any later files in it are missing; copy it again from its source");
 	if (gathering->profile.tables.count == before.profile.tables.count &&
 	    gathering->omissions.list.count == before.omissions.list.count &&
-	    gathering->recordings == before.recordings)
+	    gathering->recordings.count == before.recordings.count)
 		return omit(gathering, OMISSION_OF_NO_USE, archive,
 			    "holds no files but hidden ones; pack the traces by themselves");
 	return 0;
@@ -243,23 +239,22 @@ static int gather_file(struct gathering *gathering, const struct import_file *fi
 	return error;
 }
 
-/* A recording is a whole job. Beside ranks, it was most likely exported from them. */
-static int settle_recording(struct gathering *gathering)
+/* A recording that merely lies beside a profiler's files was most likely exported from them. */
+static void leave_out_exports(struct gathering *gathering)
 {
-	bool has_ranks = gathering->profile.tables.count;
+	size_t kept = 0;
 
-	if (!has_ranks && gathering->recordings == 1)
-		return 0;
-	drop_recording(gathering);
-	if (gathering->recording_was_named || (!has_ranks && gathering->recordings > 1)) {
-		log_error("%s " ONLY_BY_ITSELF
-			  "; name it alone, or to see a host's ranks together, trace them into one",
-			  gathering->recording_path);
-		return -EINVAL;
+	array_each(recording, &gathering->recordings) {
+		if (recording->named) {
+			gathering->recordings.items[kept++] = *recording;
+			continue;
+		}
+		omissions_add(
+			&gathering->omissions, OMISSION_OF_NO_USE, recording->path,
+			"is a recording among a profiler's files, and may have been made from them; name it to have it read");
+		fclose(recording->file);
 	}
-	omissions_add(&gathering->omissions, OMISSION_OF_NO_USE, gathering->recording_path,
-		      ONLY_BY_ITSELF);
-	return 0;
+	gathering->recordings.count = kept;
 }
 
 int gather_files(struct gathering *gathering, const struct import_list *list)
@@ -271,22 +266,21 @@ int gather_files(struct gathering *gathering, const struct import_list *list)
 			log_status("Reading file %zu of %zu", i + 1, list->files.count);
 		error = gather_file(gathering, &list->files.items[i]);
 	}
-	if (!error && gathering->recordings)
-		error = settle_recording(gathering);
 	if (error)
 		return error;
-	if (!gathering->recording && !gathering->profile.tables.count) {
+	if (gathering->profile.tables.count) {
+		leave_out_exports(gathering);
+	} else if (!gathering->recordings.count) {
 		omissions_explain_failure(&gathering->omissions);
 		return -ENODATA;
 	}
-	if (!gathering->quiet)
-		omissions_warn(&gathering->omissions);
 	return 0;
 }
 
 void gathering_free(struct gathering *gathering)
 {
-	drop_recording(gathering);
+	keep_first_recordings(gathering, 0);
+	array_free(&gathering->recordings);
 	profile_free(&gathering->profile);
 	omissions_free(&gathering->omissions);
 	array_each(path, &gathering->paths)

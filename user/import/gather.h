@@ -6,16 +6,19 @@
 #include "import/omissions.h"
 #include "import/table.h"
 
-/* It ends with tables or with a recording, never with both. */
+struct found_recording {
+	FILE *file; /* at its start */
+	const char *path;
+	bool named; /* on the command line, and not found in a folder or an archive */
+};
+
 struct gathering {
 	bool quiet; /* give no warnings */
 	struct profile profile;
-	FILE *recording;
-	const char *recording_path;
+	ARRAY(struct found_recording) recordings;
 	struct omissions omissions;
-	size_t files, recordings;
-	bool recording_was_named;
-	ARRAY(char *) paths; /* which the tables borrow */
+	size_t files;
+	ARRAY(char *) paths; /* which the tables and recordings borrow */
 };
 
 /* Logs and returns a negative errno if there is nothing to report on. Free it either way. */

@@ -4,6 +4,7 @@
 
 #include "import/table.h"
 #include "model/definer.h"
+#include "model/merge.h"
 
 /*
  * Sorts the calls, gives each its operations and whatever stream and event the file records for
@@ -17,5 +18,9 @@ void stacks_assign(const struct profile *profile, struct table *table, struct de
 /* Deduces the streams, contexts and events that the file leaves out, and folds the polls. */
 void infer_table(struct table *table);
 
-/* Adds shift_ns[i] to the times of table i, and sends all but TRACE and END in one time order. */
-void emit_tables(const struct profile *profile, const int64_t *shift_ns, struct definer *definer);
+/* Turns the tables into records. It must outlast the merge's run. */
+struct emitter *emitter_new(const struct profile *profile, struct definer *definer);
+/* Defines a table's process, whose calls the merge then takes, with shift_ns added to all times. */
+void emitter_add_table(struct emitter *emitter, size_t index, int64_t shift_ns,
+		       struct merge *merge);
+void emitter_free(struct emitter *emitter);

@@ -121,7 +121,7 @@ struct table_cut {
 
 struct table {
 	const char *path;
-	uint32_t pid, rank, name;
+	uint32_t pid, rank, name, host;
 	int64_t clock_base_ns; /* Unix time at the clock's zero; 0 if unknown */
 	int64_t start_ns, end_ns;
 	const char *why_no_ops; /* should there be none: the cause and the remedy */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/catalog.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "model/kernel_name.h"
 
@@ -22,6 +23,15 @@ struct known_thread {
 		uint32_t process, tid;
 	} key;
 	uint32_t name;
+};
+
+struct known_gap {
+	uint64_t start_ns, end_ns;
+	uint64_t earlier_ns; /* in the gaps before it */
+};
+
+struct process_gaps {
+	ARRAY(struct known_gap) sorted; /* they do not overlap */
 };
 
 static const char *const copy_names[COPY_DIRECTION_COUNT][2] = {
@@ -50,6 +60,26 @@ static void add_source(struct catalog *catalog, const struct source_line *source
 	free(text);
 }
 
+static void add_gap(struct catalog *catalog, const struct gap *gap)
+{
+	struct process_gaps *gaps = array_at(&catalog->gaps, gap->process);
+	struct known_gap last =
+		gaps->sorted.count ? *array_last(&gaps->sorted) : (struct known_gap){ 0 };
+
+	if (gap->end_ns > last.end_ns)
+		array_push(&gaps->sorted,
+			   (struct known_gap){ MAX(gap->start_ns, last.end_ns), gap->end_ns,
+					       last.earlier_ns + last.end_ns - last.start_ns });
+}
+
+static void add_process(struct catalog *catalog, const struct process *process)
+{
+	*array_at(&catalog->processes, process->id - 1) = *process;
+	catalog->has_several_hosts |=
+		process->host && catalog->host && process->host != catalog->host;
+	catalog->host = process->host ?: catalog->host;
+}
+
 void catalog_put(struct catalog *catalog, const struct record *record)
 {
 	struct thread_key key;
@@ -70,7 +100,10 @@ void catalog_put(struct catalog *catalog, const struct record *record)
 		add_source(catalog, &record->source_line);
 		break;
 	case RECORD_PROCESS:
-		*array_at(&catalog->processes, record->process.id - 1) = record->process;
+		add_process(catalog, &record->process);
+		break;
+	case RECORD_GAP:
+		add_gap(catalog, &record->gap);
 		break;
 	case RECORD_THREAD:
 		key = (struct thread_key){ record->thread.process, record->thread.tid };
@@ -112,6 +145,9 @@ void catalog_free(struct catalog *catalog)
 	array_free(&catalog->streams);
 	array_free(&catalog->sites);
 	array_free(&catalog->evidence);
+	array_each(gaps, &catalog->gaps)
+		array_free(&gaps->sorted);
+	array_free(&catalog->gaps);
 	site_chooser_free(&catalog->chooser);
 	map_free(&catalog->threads);
 	string_pool_free(&catalog->labels);
@@ -133,6 +169,31 @@ const char *catalog_thread_name(const struct catalog *catalog, uint32_t process,
 	const struct known_thread *thread = map_find(&catalog->threads, &key);
 
 	return thread && thread->name ? catalog_text(catalog, thread->name) : NULL;
+}
+
+size_t catalog_gaps_before(const struct catalog *catalog, uint32_t process, uint64_t time_ns)
+{
+	if (process >= catalog->gaps.count)
+		return 0;
+	return array_bisect(gap, &catalog->gaps.items[process].sorted, gap->start_ns < time_ns);
+}
+
+static uint64_t unrecorded_before(const struct catalog *catalog, uint32_t process, uint64_t time_ns)
+{
+	size_t count = catalog_gaps_before(catalog, process, time_ns);
+	const struct known_gap *last;
+
+	if (!count)
+		return 0;
+	last = &catalog->gaps.items[process].sorted.items[count - 1];
+	return last->earlier_ns + MIN(last->end_ns, time_ns) - last->start_ns;
+}
+
+uint64_t catalog_unrecorded_ns(const struct catalog *catalog, uint32_t process, uint64_t start_ns,
+			       uint64_t end_ns)
+{
+	return time_since(unrecorded_before(catalog, process, end_ns),
+			  unrecorded_before(catalog, process, start_ns));
 }
 
 const char *catalog_source(const struct catalog *catalog, const struct site *site)

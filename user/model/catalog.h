@@ -22,6 +22,9 @@ struct catalog {
 	ARRAY(struct stream) streams;
 	ARRAY(struct site) sites;
 	ARRAY(struct evidence) evidence;
+	ARRAY(struct process_gaps) gaps; /* by process id */
+	uint32_t host;			 /* string: of the latest process that has one */
+	bool has_several_hosts;
 	struct site_chooser chooser;
 	struct map sources;
 	struct map threads;
@@ -36,6 +39,12 @@ const char *catalog_text(const struct catalog *catalog, uint32_t string);
 const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id);
 /* NULL if the thread has no known name. */
 const char *catalog_thread_name(const struct catalog *catalog, uint32_t process, uint32_t tid);
+
+/* How much of a span lies in a process's gaps, and so counts towards nothing. */
+uint64_t catalog_unrecorded_ns(const struct catalog *catalog, uint32_t process, uint64_t start_ns,
+			       uint64_t end_ns);
+/* How many of its gaps have come so far and began before this time. */
+size_t catalog_gaps_before(const struct catalog *catalog, uint32_t process, uint64_t time_ns);
 
 /* The text of a site's line, if the trace holds it; else NULL. It holds until the next record. */
 const char *catalog_source(const struct catalog *catalog, const struct site *site);

@@ -7,6 +7,10 @@
 
 #include "probe_events.h"
 
+/* CU_STREAM_LEGACY and CU_STREAM_PER_THREAD. */
+#define STREAM_HANDLE_LEGACY 1
+#define STREAM_HANDLE_PER_THREAD 2
+
 struct cuda_call {
 	const char *symbol;
 	struct call_spec spec;

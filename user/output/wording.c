@@ -49,9 +49,11 @@ char *wording_process(const struct catalog *catalog, uint32_t id)
 	char *rank = process->rank == RANK_NONE ? alloc_string("") :
 						  alloc_printf(", rank %u", process->rank);
 	const char *container = catalog_text(catalog, process->container);
+	uint32_t host = catalog->has_several_hosts ? process->host : 0;
 	char *text =
-		alloc_printf("%s (pid %u%s%s%.*s%s%s)", catalog_text(catalog, process->name),
-			     process->pid, rank, process->container ? ", container " : "",
+		alloc_printf("%s (pid %u%s%s%s%s%.*s%s%s)", catalog_text(catalog, process->name),
+			     process->pid, host ? " on " : "", catalog_text(catalog, host), rank,
+			     process->container ? ", container " : "",
 			     (int)text_prefix_length(container, SHORT_ID_WIDTH), container,
 			     process->pod ? ", pod " : "", catalog_text(catalog, process->pod));
 

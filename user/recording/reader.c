@@ -8,9 +8,17 @@
 #include "model/validator.h"
 #include "recording/chunk.h"
 
-struct reader {
+struct recording_reader {
 	FILE *file;
-	struct sink *sink;
+	const char *path;
+	bool quiet;
+	enum read_result result; /* so far */
+	enum {
+		READING,
+		OWES_END,
+		FINISHED
+	} state;
+	struct record record;
 	struct codec codec;
 	struct validator validator;
 	struct chunk_packer packer;
@@ -22,11 +30,9 @@ bool recording_recognise(const void *start, size_t size)
 	return size && !memcmp(start, RECORDING_MAGIC, MIN(size, sizeof(RECORDING_MAGIC)));
 }
 
-static enum read_result read_chunk(struct reader *reader)
+static enum read_result read_chunk(struct recording_reader *reader)
 {
-	struct codec *codec = &reader->codec;
 	struct chunk_header header;
-	struct record record;
 
 	if (fread(&header, sizeof(header), 1, reader->file) != 1)
 		return READ_CUT_SHORT;
@@ -37,16 +43,9 @@ static enum read_result read_chunk(struct reader *reader)
 	array_reserve(&reader->packed, header.packed_size);
 	if (fread(reader->packed.items, header.packed_size, 1, reader->file) != 1)
 		return READ_CUT_SHORT;
-	if (!chunk_unpack(&reader->packer, &header, reader->packed.items, codec))
-		return READ_DAMAGED;
-	while (codec->shape.read < codec->shape.bytes.count && !reader->validator.ended) {
-		if (codec_skip_optional(codec))
-			continue;
-		if (!codec_decode(codec, &record) || !validator_accept(&reader->validator, &record))
-			return READ_DAMAGED;
-		reader->sink->put(reader->sink, &record);
-	}
-	return READ_WHOLE;
+	return chunk_unpack(&reader->packer, &header, reader->packed.items, &reader->codec) ?
+		       READ_WHOLE :
+		       READ_DAMAGED;
 }
 
 static enum read_result read_header(FILE *file, const char *path)
@@ -71,52 +70,106 @@ static enum read_result read_header(FILE *file, const char *path)
 	return READ_WHOLE;
 }
 
-static enum read_result conclude(struct reader *reader, const char *path, enum read_result result,
-				 bool quiet)
+static void tell_of_fault(const struct recording_reader *reader)
 {
 	const struct validator *seen = &reader->validator;
 	struct unit_text span = units_duration(seen->latest_ns - seen->start_ns);
+	bool damaged = reader->result == READ_DAMAGED;
 
-	if (result == READ_WHOLE || result == READ_FAILED)
-		return result;
-	if (!seen->started) {
+	if (!seen->started)
 		log_error(
 			"%s is %s before its first whole chunk; copy it again from its source, or trace again",
-			path, result == READ_DAMAGED ? "damaged" : "cut short");
-		return READ_FAILED;
-	}
-	if (!quiet && result == READ_DAMAGED)
+			reader->path, damaged ? "damaged" : "cut short");
+	else if (!reader->quiet && damaged)
 		log_error(
 			"%s is damaged, so only its first %s were read; copy it again from its source",
-			path, span.text);
-	else if (!quiet)
+			reader->path, span.text);
+	else if (!reader->quiet)
 		log_warning(
 			"%s is cut short (a killed tracer, a full disk or an unfinished copy); read its first %s, up to the last whole chunk",
-			path, span.text);
-	sink_put(reader->sink, LOSS, .loss = { seen->latest_ns, 1, LOSS_INPUT_CUT_SHORT });
-	sink_put(reader->sink, END, .time_ns = seen->latest_ns);
+			reader->path, span.text);
+}
+
+/* What follows the last record that was read: nothing if that was END, and else a loss and END. */
+static const struct record *next_after_last(struct recording_reader *reader)
+{
+	uint64_t end_ns = reader->validator.latest_ns;
+	bool first_time = reader->state == READING, owed_end = reader->state == OWES_END;
+
+	reader->state = FINISHED;
+	reader->record = (struct record){ RECORD_END, .time_ns = end_ns };
+	if (!first_time)
+		return owed_end ? &reader->record : NULL;
+	if (reader->result == READ_WHOLE && !reader->quiet && getc(reader->file) != EOF)
+		log_warning(
+			"%s goes on after its end, and that part is left out; give recordings as separate files, and do not join them",
+			reader->path);
+	if (ferror(reader->file)) {
+		log_error("cannot read %s: %s", reader->path, strerror(errno));
+		reader->result = READ_DAMAGED;
+	}
+	if (reader->result == READ_FAILED || reader->validator.ended)
+		return NULL;
+	tell_of_fault(reader);
+	if (!reader->validator.started) {
+		reader->result = READ_FAILED;
+		return NULL;
+	}
+	reader->state = OWES_END;
+	reader->record =
+		(struct record){ RECORD_LOSS, .loss = { end_ns, 1, LOSS_INPUT_CUT_SHORT } };
+	return &reader->record;
+}
+
+static inline __attribute__((always_inline)) const struct record *
+next_record(struct recording_reader *reader)
+{
+	struct codec *codec = &reader->codec;
+
+	while (likely(reader->result == READ_WHOLE && !reader->validator.ended)) {
+		if (unlikely(codec->shape.read >= codec->shape.bytes.count)) {
+			reader->result = read_chunk(reader);
+		} else if (!codec_skip_optional(codec)) {
+			if (codec_decode(codec, &reader->record) &&
+			    validator_accept(&reader->validator, &reader->record))
+				return &reader->record;
+			reader->result = READ_DAMAGED;
+		}
+	}
+	return next_after_last(reader);
+}
+
+struct recording_reader *recording_open(FILE *file, const char *path, bool quiet)
+{
+	struct recording_reader *reader = alloc_new(struct recording_reader);
+
+	*reader = (struct recording_reader){ file, path, quiet, read_header(file, path) };
+	return reader;
+}
+
+const struct record *recording_next(struct recording_reader *reader)
+{
+	return next_record(reader);
+}
+
+enum read_result recording_close(struct recording_reader *reader)
+{
+	enum read_result result = reader->result;
+
+	chunk_packer_free(&reader->packer);
+	codec_free(&reader->codec);
+	validator_free(&reader->validator);
+	array_free(&reader->packed);
+	free(reader);
 	return result;
 }
 
 enum read_result recording_read(FILE *file, const char *path, struct sink *sink, bool quiet)
 {
-	struct reader reader = { .file = file, .sink = sink };
-	enum read_result result = read_header(file, path);
+	struct recording_reader *reader = recording_open(file, path, quiet);
+	const struct record *record;
 
-	while (result == READ_WHOLE && !reader.validator.ended)
-		result = read_chunk(&reader);
-	if (result == READ_WHOLE && !quiet && getc(file) != EOF)
-		log_warning(
-			"%s goes on after its end, and that part is left out; recordings cannot be joined, so read each by itself",
-			path);
-	if (ferror(file)) {
-		log_error("cannot read %s: %s", path, strerror(errno));
-		result = READ_DAMAGED;
-	}
-	result = conclude(&reader, path, result, quiet);
-	chunk_packer_free(&reader.packer);
-	codec_free(&reader.codec);
-	validator_free(&reader.validator);
-	array_free(&reader.packed);
-	return result;
+	while ((record = next_record(reader)))
+		sink->put(sink, record);
+	return recording_close(reader);
 }

@@ -6,6 +6,7 @@
 
 #include "model/record.h"
 
+/* From the best to the worst. */
 enum read_result {
 	READ_WHOLE,
 	READ_CUT_SHORT, /* all that is there was read */
@@ -18,3 +19,9 @@ bool recording_recognise(const void *start, size_t size);
 
 /* Logs what is wrong unless quiet. A sink that gets any record also gets END. */
 enum read_result recording_read(FILE *file, const char *path, struct sink *sink, bool quiet);
+
+/* The same, a record at a time. The file and the path are borrowed. */
+struct recording_reader *recording_open(FILE *file, const char *path, bool quiet);
+/* NULL after END, or at once if the read has failed. The record holds until the next call. */
+const struct record *recording_next(struct recording_reader *reader);
+enum read_result recording_close(struct recording_reader *reader);

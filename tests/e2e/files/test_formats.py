@@ -152,4 +152,4 @@ def test_what_follows_the_end_is_not_dropped_in_silence(tmp_path):
     (tmp_path / "joined").write_bytes(SAMPLE.read_bytes() * 2)
     done, alone = gputrace("report", tmp_path / "joined"), gputrace("report", SAMPLE)
     assert (done.stdout, alone.stderr) == (alone.stdout, "")
-    assert "read each by itself" in done.stderr
+    assert "as separate files" in done.stderr

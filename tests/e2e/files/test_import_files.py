@@ -271,5 +271,5 @@ def test_no_output_replaces_a_file_of_an_input_directory(tmp_path):
 def test_only_like_traces_are_ranks(tmp_path):
     path, recording = simple().write(tmp_path / "a.json"), tmp_path / "a.gtrace"
     gputrace("export", path, "-o", recording)
-    assert "only be read by itself" in refusal(recording, path)
+    assert waits(recording, path) == waits(path)
     assert "different profilers" in refusal(path, simple_export(tmp_path / "b").close())

@@ -218,9 +218,9 @@ def test_an_encrypted_file_says_so(tmp_path):
     assert "is encrypted" in refusal(saved(tmp_path, flipped(zipped({"rank0.json": TRACE}), 6)))
 
 
-def test_a_folder_of_several_recordings_is_refused(tmp_path, kinds):
+def test_a_folder_of_copies_of_a_recording_reads_like_one(tmp_path, kinds):
     folder_of(tmp_path, {"a.gtrace": kinds["run.gtrace"], "b.gtrace": kinds["run.gtrace"]})
-    assert "name it alone" in refusal(tmp_path)
+    assert report_of(tmp_path) == report_of(tmp_path / "a.gtrace")
 
 
 def packed_again(content, times):

@@ -17,6 +17,7 @@ static void define_process(struct join_process *process, const char *fallback_na
 	definition->container =
 		process->container ? definer_string(definer, process->container) : 0;
 	definition->pod = process->pod ? definer_string(definer, process->pod) : 0;
+	definition->host = process->host ? definer_string(definer, process->host) : 0;
 	definition->flags |= process->late || process->missed_calls ? PROCESS_JOINED_LATE : 0;
 	definer_process(definer, definition);
 	process->changed = false;
@@ -381,6 +382,7 @@ static void end_process(struct join_process *process, uint64_t end_ns)
 	map_free(&process->threads_by_inner_tid);
 	free(process->name);
 	free(process->caveat);
+	free(process->host);
 	free(process->container);
 	free(process->pod);
 	free(process);

@@ -4,8 +4,6 @@
 #include "model/cuda_call.h"
 
 #define HANDLE_DEFAULT 0
-#define HANDLE_LEGACY 1
-#define HANDLE_PER_THREAD 2
 #define FLAG_NON_BLOCKING 1
 
 #define CONTEXT_UNKNOWN 0
@@ -109,9 +107,9 @@ static struct stream_key key_of(const struct raw_handles *raw, const struct call
 	uint64_t handle = raw->stream;
 
 	if (handle == HANDLE_DEFAULT)
-		handle = raw->per_thread ? HANDLE_PER_THREAD : HANDLE_LEGACY;
-	return (struct stream_key){ handle, handle <= HANDLE_PER_THREAD ? call->context : 0,
-				    handle == HANDLE_PER_THREAD ? call->tid : 0 };
+		handle = raw->per_thread ? STREAM_HANDLE_PER_THREAD : STREAM_HANDLE_LEGACY;
+	return (struct stream_key){ handle, handle <= STREAM_HANDLE_PER_THREAD ? call->context : 0,
+				    handle == STREAM_HANDLE_PER_THREAD ? call->tid : 0 };
 }
 
 static void define(const struct handles *handles, struct definer *definer,
@@ -142,7 +140,7 @@ static void review(const struct handles *handles, struct definer *definer,
 	if (stream->gaps != handles->gaps) {
 		stream->gaps = handles->gaps;
 		stream->capture = 0;
-		if (stream->key.handle > HANDLE_PER_THREAD) {
+		if (stream->key.handle > STREAM_HANDLE_PER_THREAD) {
 			definition->kind = STREAM_UNKNOWN;
 			definition->seen_created = false;
 			stream->context_guessed = true;
@@ -165,9 +163,9 @@ static struct known_stream *stream_of(struct handles *handles, struct definer *d
 
 	if (!stream->definition.id)
 		define(handles, definer, stream, raw, call,
-		       key.handle == HANDLE_LEGACY     ? STREAM_LEGACY :
-		       key.handle == HANDLE_PER_THREAD ? STREAM_BLOCKING :
-							 STREAM_UNKNOWN);
+		       key.handle == STREAM_HANDLE_LEGACY     ? STREAM_LEGACY :
+		       key.handle == STREAM_HANDLE_PER_THREAD ? STREAM_BLOCKING :
+								STREAM_UNKNOWN);
 	review(handles, definer, stream, raw, call);
 	return stream;
 }
@@ -181,7 +179,7 @@ static void meet_legacy_stream(struct handles *handles, struct definer *definer,
 	if (handles->last_context == call->context + 1)
 		return;
 	handles->last_context = call->context + 1;
-	legacy.stream = HANDLE_LEGACY;
+	legacy.stream = STREAM_HANDLE_LEGACY;
 	stream_of(handles, definer, &legacy, call);
 }
 
@@ -193,7 +191,7 @@ static void create_stream(struct handles *handles, struct definer *definer,
 	struct known_stream *stream;
 
 	call->bytes = 0;
-	if (call->result || key.handle <= HANDLE_PER_THREAD)
+	if (call->result || key.handle <= STREAM_HANDLE_PER_THREAD)
 		return;
 	stream = map_obtain(&handles->streams, &key, struct known_stream);
 	define(handles, definer, stream, raw, call,
@@ -263,7 +261,7 @@ static bool needs_context(const struct handles *handles, const struct raw_handle
 		return call->kind == CALL_CONTEXT_SYNC || call->kind == CALL_CONTEXT_RECORD ||
 		       call->kind == CALL_CONTEXT_WAIT || call->kind == CALL_ALLOC ||
 		       call->kind == CALL_FREE || call->kind == CALL_LOAD;
-	if (raw->stream <= HANDLE_PER_THREAD)
+	if (raw->stream <= STREAM_HANDLE_PER_THREAD)
 		return true;
 	stream = map_find(&handles->streams, &(struct stream_key){ raw->stream });
 	return !stream || stream->context_guessed || stream->gaps != handles->gaps;
@@ -276,7 +274,7 @@ static bool lacks_context(const struct handles *handles, const struct raw_handle
 		return false;
 	/* The agent logs no polls, and one on a stream with a handle needs no context. */
 	if (call->kind == CALL_STREAM_POLL)
-		return raw->stream <= HANDLE_PER_THREAD &&
+		return raw->stream <= STREAM_HANDLE_PER_THREAD &&
 		       (raw->log_missing || map_count(&handles->contexts) > 1);
 	return raw->log_missing && needs_context(handles, raw, call);
 }
@@ -339,7 +337,7 @@ void handles_learn_stream(struct handles *handles, struct definer *definer, uint
 	const struct stream_kind_note *note;
 	struct known_stream *stream;
 
-	if (handle <= HANDLE_PER_THREAD)
+	if (handle <= STREAM_HANDLE_PER_THREAD)
 		return;
 	stream = map_find(&handles->streams, &(struct stream_key){ handle });
 	if (!stream || stream->definition.kind != STREAM_UNKNOWN)

@@ -70,6 +70,15 @@ void join_describe(struct join_process *process, const char *name, uint32_t rank
 	process->definition.rank = rank;
 }
 
+void join_set_host(struct join_process *process, const char *name, uint64_t boot_id,
+		   uint64_t start_ticks)
+{
+	process->definition.flags |= PROCESS_HAS_HOST;
+	process->definition.boot_id = boot_id;
+	process->definition.start_ticks = start_ticks;
+	update_text(process, &process->host, name);
+}
+
 void join_set_container(struct join_process *process, const char *id, const char *pod)
 {
 	update_text(process, &process->container, id);

@@ -43,6 +43,8 @@ void join_keep_current(struct join *join);
 /* One program in one process. With a start_ns of 0 it starts at its first call. */
 struct join_process *join_add_process(struct join *join, uint32_t pid, uint64_t start_ns);
 void join_describe(struct join_process *process, const char *name, uint32_t rank);
+void join_set_host(struct join_process *process, const char *name, uint64_t boot_id,
+		   uint64_t start_ticks);
 /* The pod may be NULL. */
 void join_set_container(struct join_process *process, const char *id, const char *pod);
 /* Its probes came too late to be sure of having seen its first work. */

@@ -117,7 +117,7 @@ struct join_process {
 	struct join *join;
 	LIST_ENTRY(join_process) link;
 	struct process definition; /* id 0 until its first call is emitted */
-	char *name, *caveat, *container, *pod;
+	char *name, *caveat, *container, *pod, *host;
 	bool changed;
 	bool late;
 	bool ended;

@@ -251,6 +251,7 @@ static void write_process(struct json_report *report, yajl_gen json,
 	json_open_object(json, NULL);
 	json_number(json, "pid", definition->pid);
 	json_text(json, "name", catalog_text(catalog, definition->name));
+	json_text(json, "host", text_or_null(catalog, definition->host));
 	json_text(json, "container", text_or_null(catalog, definition->container));
 	json_text(json, "pod", text_or_null(catalog, definition->pod));
 	json_number_or_null(json, "rank", definition->rank != RANK_NONE, definition->rank);

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The host that we run on, as recordings name it. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/utsname.h>
+
+struct this_host {
+	char name[sizeof(((struct utsname *)0)->nodename)];
+	uint64_t boot_id; /* the first half of the kernel's; 0 if unknown */
+};
+
+struct this_host this_host_read(void);

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* One of a job's recordings or imported tables, and how the job's files come onto one clock. */
+#pragma once
+
+#include "base/array.h"
+#include "model/record.h"
+
+struct job_file {
+	const char *path;
+	enum trace_source source;
+	bool is_recording;
+	/* On its own clock. Work may outlast the trace, so some records end after end_ns. */
+	int64_t start_ns, end_ns, latest_ns;
+	int64_t zero_unix_ns; /* Unix time at that clock's zero; 0 if unknown */
+	uint64_t boot_id;     /* that all its processes have; or 0 */
+	/* Set by job_files_align. */
+	int64_t shift_ns;		  /* from its own clock to the job's */
+	const struct job_file *same_boot; /* of a live trace: the first file of that boot */
+};
+
+struct job_files {
+	ARRAY(struct job_file *) list;
+};
+
+/*
+ * The job's clock is that of the file whose zero is earliest, so one file keeps its own times.
+ * Files of one boot share a clock exactly. All others are placed by their hosts' wall clocks, as
+ * those were read; nothing is fitted. Logs and returns a negative errno if that cannot be done.
+ */
+int job_files_align(const struct job_files *files, bool quiet, struct trace *trace,
+		    uint64_t *end_ns);
