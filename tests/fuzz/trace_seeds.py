@@ -14,7 +14,7 @@ from harness.recording import SAMPLE, Columns, chunks, encode, read_records
 from harness.run import gputrace
 from harness.samples import tarred, zipped, zstd
 
-COMMANDS = 15  # in support/commands.c
+COMMANDS = 17  # in support/commands.c
 
 
 def with_each_command(*contents: bytes) -> Iterator[bytes]:

@@ -55,7 +55,7 @@ static int narrow(const struct options *options, struct import_list *files,
 	const struct summary *summary;
 	int error = -EINVAL;
 
-	if (import_list_hold(files))
+	if (import_list_copy_pipes(files))
 		return -EIO;
 	pipeline = pipeline_new(selection);
 	summary = pipeline_summary(pipeline);

@@ -42,7 +42,7 @@ static uint32_t stream_of(struct emitter *emitter, const struct cursor *cursor, 
 		struct stream definition = { .process = cursor->process.id,
 					     .context = stream->context,
 					     .kind = stream->kind,
-					     .handle = stream->place.stream };
+					     .handle = stream->ids.stream };
 
 		definer_stream(emitter->definer, &definition);
 		stream->id = definition.id;
@@ -53,7 +53,7 @@ static uint32_t stream_of(struct emitter *emitter, const struct cursor *cursor, 
 static struct op op_of(struct emitter *emitter, const struct cursor *cursor,
 		       const struct table_op *op)
 {
-	const struct place *place = &table_stream(cursor->table, op->stream)->place;
+	const struct cupti_ids *ids = &table_stream(cursor->table, op->stream)->ids;
 	bool timed = !(op->flags & OP_UNTIMED);
 
 	return (struct op){ .start_ns = timed ? op->start_ns + cursor->shift_ns : 0,
@@ -61,8 +61,8 @@ static struct op op_of(struct emitter *emitter, const struct cursor *cursor,
 			    .bytes = op->kind == OP_KERNEL ? 0 : op->bytes,
 			    .gpu = definer_gpu(emitter->definer,
 					       (struct gpu){ .process = cursor->process.id,
-							     .ordinal = place->device }),
-			    .device_stream = place->stream,
+							     .ordinal = ids->device }),
+			    .device_stream = ids->stream,
 			    .correlation = op->correlation,
 			    .name = string_of(emitter, op->name),
 			    .kind = op->kind,
@@ -130,9 +130,10 @@ static struct call call_of(struct emitter *emitter, const struct cursor *cursor,
 		add_ops(emitter, cursor, from, &call);
 	else if (from->kind == CALL_EVENT_RECORD)
 		/* Those that nothing waits for can all share one name. */
-		call.object = from->last_user ? table_call_number(cursor->table, from) : UINT64_MAX;
+		call.object =
+			from->last_awaiter ? table_call_number(cursor->table, from) : UINT64_MAX;
 	else
-		call.object = from->source;
+		call.object = from->awaited;
 	return call;
 }
 
@@ -142,15 +143,15 @@ static void emit_call(struct emitter *emitter, const struct cursor *cursor,
 	uint32_t number = table_call_number(cursor->table, from);
 	struct call call = call_of(emitter, cursor, from);
 
-	if (from->marks & MARK_AFTER_UNSEEN)
+	if (from->import_flags & IMPORT_AFTER_UNSEEN)
 		put_implied(emitter, &call, CALL_EXTERNAL_WAIT, 0);
-	if (from->op_count && from->source)
-		put_implied(emitter, &call, CALL_STREAM_WAIT, from->source);
+	if (from->op_count && from->awaited)
+		put_implied(emitter, &call, CALL_STREAM_WAIT, from->awaited);
 	sink_put(emitter->definer->sink, CALL, .call = call);
-	if (from->op_count && from->last_user)
+	if (from->op_count && from->last_awaiter)
 		put_implied(emitter, &call, CALL_EVENT_RECORD, number);
-	if (from->source && table_call(cursor->table, from->source)->last_user == number)
-		put_implied(emitter, &call, CALL_EVENT_DESTROY, from->source);
+	if (from->awaited && table_call(cursor->table, from->awaited)->last_awaiter == number)
+		put_implied(emitter, &call, CALL_EVENT_DESTROY, from->awaited);
 }
 
 /* A process that only allocates or queries has no device records to miss. */
@@ -248,7 +249,7 @@ static uint64_t advance(struct merge_source *source)
 	struct cursor *cursor = container_of(source, struct cursor, source);
 	const struct table_call *call = &cursor->table->calls.items[cursor->next_call++];
 
-	if (!(call->marks & MARK_DROPPED))
+	if (!(call->import_flags & IMPORT_DROPPED))
 		emit_call(cursor->emitter, cursor, call);
 	if (cursor->next_call < cursor->table->calls.count)
 		return call[1].start_ns + cursor->shift_ns;

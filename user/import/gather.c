@@ -57,10 +57,10 @@ static int gather_other(struct gathering *gathering, struct input *input, bool f
 static int account_for(struct gathering *gathering, const struct reading *reading, bool found)
 {
 	const struct input *input = reading->input;
-	enum name_claim claim = recognise_name(input->path);
+	enum name_kind kind = recognise_name(input->path);
 	/* Other programs' JSON may be invalid by our rules, but it ends, and it unpacks. */
-	bool is_trace = reading->is_profile || !found || claim == NAME_TRACE ||
-			(claim == NAME_DATA && !reading->is_other_json);
+	bool is_trace = reading->is_profile || !found || kind == NAME_TRACE ||
+			(kind == NAME_DATA && !reading->is_other_json);
 
 	if (input->fault)
 		return omit(gathering, is_trace ? loss_of(input->fault) : OMISSION_STRAY, input,
@@ -231,7 +231,7 @@ static int gather_file(struct gathering *gathering, const struct import_file *fi
 		free(why);
 		return 0;
 	}
-	if (file->held)
+	if (file->is_copy)
 		lseek(file->fd, 0, SEEK_SET);
 	input_open(&input, file->path, file->fd);
 	error = gather_input(gathering, &input, file->found);

@@ -13,7 +13,7 @@ struct import_file {
 	bool found;	/* in a folder, so it is passed over if it is no trace */
 	int list_error; /* of a folder that could not be listed */
 	int fd;		/* to be read in place of path, or -1 */
-	bool held;	/* fd is ours, and is read from its start each time */
+	bool is_copy;	/* fd is ours, and is read from its start each time */
 };
 
 /* The files of one job. All zero is an empty list. */
@@ -27,7 +27,7 @@ struct import_list {
  */
 int import_list_add(struct import_list *list, const char *path);
 /* Copies what can be read only once, such as a pipe, so that the list can be read again. */
-int import_list_hold(struct import_list *list);
+int import_list_copy_pipes(struct import_list *list);
 void import_list_free(struct import_list *list);
 
 /*

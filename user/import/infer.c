@@ -4,12 +4,27 @@
  * calls in order and fills in each missing stream, context and event with a guess that the
  * device's times have had the chance to refute. Where no guess survives, the call is unresolved.
  */
-#include "import/inference.h"
+#include "import/polls.h"
 #include "import/stages.h"
 #include "model/cuda_call.h"
 
 /* How far ahead a graph launch looks for a call that names its thread's stream. */
 #define LOOK_AHEAD_MAX 16
+
+struct inferred_thread {
+	uint32_t tid;
+	uint32_t last_stream; /* 0 until it has queued work */
+};
+
+struct inference {
+	struct table *table;
+	struct queues queues;
+	struct map threads;
+	uint32_t last_stream;
+	uint32_t last_with_ops; /* a call */
+	unsigned int captures;	/* in progress */
+	bool has_synced;
+};
 
 static struct inferred_thread *thread_of(struct inference *inference, const struct table_call *call)
 {
@@ -24,7 +39,7 @@ static uint32_t likely_stream(struct inference *inference, const struct table_ca
 	return thread_of(inference, call)->last_stream ?:
 		       inference->last_stream	       ?:
 		       table->streams.count	       ? 1 :
-					      table_obtain_stream(table, (struct place){ 0 });
+					      table_obtain_stream(table, (struct cupti_ids){ 0 });
 }
 
 static int64_t done_ns_of(struct inference *inference, uint32_t stream)
@@ -194,58 +209,52 @@ static void infer_context_sync(struct inference *inference, struct table_call *c
 
 static void infer_event_sync(struct inference *inference, struct table_call *call)
 {
-	const struct recorded_event *event = map_find(&inference->events, &call->event);
+	const struct point *event = queues_find_event(&inference->queues, call->event);
 	struct queues *queues = &inference->queues;
 	struct point point;
 
 	if (event) {
-		queues_set_source(queues, call, event->point.call);
+		queues_set_awaited(queues, call, event->call);
 		return;
 	}
 	call->flags |= CALL_INFERRED;
 	if (!queues->has_records)
-		queues_mark(queues);
+		queues_allow_event(queues);
 	/* What ended before the return is a likelier cause than what only clock error allows. */
 	point = queues_find_point(queues, earliest_cause(call), call->end_ns);
 	if (!point.call && !is_brief(call))
 		point = queues_find_point(queues, call->end_ns, latest_end(call));
 	if (point.call)
-		queues_set_source(queues, call, point.call);
+		queues_set_awaited(queues, call, point.call);
 	else if (!had_nothing_to_wait_for(inference, call))
 		call->flags |= CALL_UNRESOLVED;
 }
 
 static void note_event_record(struct inference *inference, struct table_call *call)
 {
-	struct recorded_event *event;
-
-	queues_mark(&inference->queues);
+	queues_allow_event(&inference->queues);
 	if (!call->stream)
 		call->flags |= CALL_UNRESOLVED;
-	if (!call->stream || !call->event)
-		return;
-	queues_add_event_call(&inference->queues, call);
-	event = map_obtain(&inference->events, &call->event, struct recorded_event);
-	event->point = (struct point){ done_ns_of(inference, call->stream),
-				       table_call_number(inference->table, call) };
+	else if (call->event)
+		queues_record_event(&inference->queues, call);
 }
 
 /* One that the file does not resolve is left to the launches after it, which may show its effect.
  */
 static void note_stream_wait(struct inference *inference, struct table_call *call)
 {
-	const struct recorded_event *event = map_find(&inference->events, &call->event);
+	const struct point *event = queues_find_event(&inference->queues, call->event);
 	uint32_t number = table_call_number(inference->table, call);
 	struct queues *queues = &inference->queues;
 
 	if (event && call->stream) {
-		queues_set_source(queues, call, event->point.call);
+		queues_set_awaited(queues, call, event->call);
 		queues_add_event_call(queues, call);
 		return;
 	}
 	call->flags |= CALL_UNRESOLVED;
 	if (!queues->has_records)
-		queues_mark(queues);
+		queues_allow_event(queues);
 	if (call->stream)
 		queues_get(queues, call->stream)->last_wait = number;
 	else
@@ -313,8 +322,9 @@ static void infer_other(struct inference *inference, struct table_call *call)
 static void infer_call(struct inference *inference, struct table_call *call)
 {
 	if (call_kind_is_poll(call->kind)) {
-		if (!(call->marks & MARK_POLL_JUDGED))
-			polls_fold(inference, call);
+		if (!(call->import_flags & IMPORT_POLL_JUDGED))
+			polls_fold(&inference->queues, call,
+				   thread_of(inference, call)->last_stream);
 	} else if (call->result || (call->flags & CALL_UNRESOLVED)) {
 		return;
 	} else if (call_kind_runs_on_device(call->kind)) {
@@ -349,7 +359,7 @@ static void survey(struct inference *inference)
 	}
 	/* Work that was already running when the trace began has no record. */
 	if (first_to_run && first_start_ns - first_to_run->start_ns > EVIDENCE_WAKE_UP_NS)
-		first_to_run->marks |= MARK_AFTER_UNSEEN;
+		first_to_run->import_flags |= IMPORT_AFTER_UNSEEN;
 }
 
 void infer_table(struct table *table)
@@ -365,9 +375,8 @@ void infer_table(struct table *table)
 		if ((call->flags & CALL_IMPLIED) &&
 		    call + 1 < table->calls.items + table->calls.count &&
 		    !(call[1].flags & CALL_IMPLIED) && call->start_ns == table->start_ns)
-			queues_mark(&inference.queues);
+			queues_allow_event(&inference.queues);
 	}
 	queues_free(&inference.queues);
 	map_free(&inference.threads);
-	map_free(&inference.events);
 }

@@ -74,16 +74,16 @@ static size_t first_op_with(const struct table *table, uint32_t correlation)
 	return array_bisect(op, &table->ops, op->correlation < correlation);
 }
 
-static uint32_t claim_ops(struct table *table, size_t first, uint32_t correlation)
+static uint32_t take_ops(struct table *table, size_t first, uint32_t correlation)
 {
 	uint32_t count = 0;
 
 	for (size_t i = first; i < table->ops.count && count < CALL_OPS_MAX; i++, count++) {
 		struct table_op *op = &table->ops.items[i];
 
-		if (op->correlation != correlation || op->claimed)
+		if (op->correlation != correlation || op->has_call)
 			break;
-		op->claimed = true;
+		op->has_call = true;
 	}
 	return count;
 }
@@ -107,7 +107,7 @@ static void attach_ops(struct table *table, struct table_call *call)
 	    (call->kind != CALL_OTHER && !call_kind_runs_on_device(call->kind)))
 		return;
 	call->first_op = first_op_with(table, call->correlation);
-	call->op_count = claim_ops(table, call->first_op, call->correlation);
+	call->op_count = take_ops(table, call->first_op, call->correlation);
 	if (call->op_count && call->kind == CALL_OTHER)
 		take_kind_from_ops(table, call);
 }
@@ -135,13 +135,13 @@ static void attach_links(struct table *table)
 			continue;
 		if (call->kind == CALL_CONTEXT_SYNC) {
 			/* A context that ran nothing has no number of its own. */
-			if (link->place.context != PLACE_UNKNOWN)
-				call->context = table_find_context(table, link->place) ?:
-							table->ops.count ? UINT32_MAX :
-									   0;
-		} else if (link->place.stream != PLACE_UNKNOWN) {
-			call->stream = table_find_stream(table, link->place) ?:
-					       table_obtain_stream(table, link->place);
+			if (link->ids.context != CUPTI_ID_UNKNOWN)
+				call->context = table_find_context(table, link->ids) ?:
+							table->ops.count	     ? UINT32_MAX :
+										       0;
+		} else if (link->ids.stream != CUPTI_ID_UNKNOWN) {
+			call->stream = table_find_stream(table, link->ids) ?:
+					       table_obtain_stream(table, link->ids);
 			table_stream(table, call->stream)->direct = true;
 		}
 	}
@@ -175,7 +175,7 @@ static void merge_nested(const struct profile *profile, struct table_call *outer
 		outer->stream = outer->stream ?: inner->stream;
 		outer->context = outer->context ?: inner->context;
 		outer->event = outer->event ?: inner->event;
-		inner->marks |= MARK_DROPPED;
+		inner->import_flags |= IMPORT_DROPPED;
 	} else if (outer->kind != CALL_OTHER && !call_kind_enqueues(inner->kind)) {
 		/* Such as a lazy load inside a launch: the same time must not be two waits. */
 		inner->kind = CALL_OTHER;
@@ -196,7 +196,7 @@ static void merge_layers(const struct profile *profile, struct table *table)
 
 		if (nested)
 			merge_nested(profile, outer, call);
-		if (call->marks & MARK_DROPPED)
+		if (call->import_flags & IMPORT_DROPPED)
 			continue;
 		table->calls.items[kept++] = *call;
 		if (!nested)
@@ -244,10 +244,10 @@ static void find_lone_launches(struct table *table, struct lone_list *lone)
 		uint32_t first = op - table->ops.items;
 		struct lone_launch launch = { op->start_ns, first, 1, op->stream };
 
-		if (op->claimed || (op->flags & OP_UNTIMED))
+		if (op->has_call || (op->flags & OP_UNTIMED))
 			continue;
 		if (op->correlation)
-			launch.op_count = claim_ops(table, first, op->correlation);
+			launch.op_count = take_ops(table, first, op->correlation);
 		launch.position = position_of(table, op);
 		array_push(&lone->launches, launch);
 	}

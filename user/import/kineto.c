@@ -47,12 +47,12 @@ static uint32_t id_or_zero(const struct chrome_event *event, enum chrome_field f
 	return id == UINT32_MAX ? 0 : id;
 }
 
-static struct place place_of(const struct chrome_event *event)
+static struct cupti_ids cupti_ids_of(const struct chrome_event *event)
 {
-	return (struct place){
+	return (struct cupti_ids){
 		.device = chrome_number(event, FIELD_DEVICE, chrome_number(event, FIELD_PID, 0)),
-		.context = chrome_number(event, FIELD_CONTEXT, PLACE_UNKNOWN),
-		.stream = chrome_number(event, FIELD_STREAM, PLACE_UNKNOWN),
+		.context = chrome_number(event, FIELD_CONTEXT, CUPTI_ID_UNKNOWN),
+		.stream = chrome_number(event, FIELD_STREAM, CUPTI_ID_UNKNOWN),
 	};
 }
 
@@ -118,7 +118,7 @@ static enum copy_direction direction_of(const char *name)
 
 static bool take_op(struct kineto *kineto, const struct timed_event *event, int kind)
 {
-	struct place place = place_of(event->fields);
+	struct cupti_ids ids = cupti_ids_of(event->fields);
 	struct table_op op = {
 		.start_ns = event->start_ns,
 		.end_ns = event->end_ns,
@@ -136,11 +136,11 @@ static bool take_op(struct kineto *kineto, const struct timed_event *event, int 
 		op.direction = direction_of(event->name);
 		op.flags = strstr(event->name, "Pageable") ? OP_PAGEABLE : 0;
 	}
-	if (place.stream == PLACE_UNKNOWN)
-		place.stream = event->tid;
+	if (ids.stream == CUPTI_ID_UNKNOWN)
+		ids.stream = event->tid;
 	kineto->table->cut.last_op_of = op.correlation;
 	kineto->cuda_events_ended = false;
-	table_add_op(kineto->profile, kineto->table, op, place);
+	table_add_op(kineto->profile, kineto->table, op, ids);
 	return true;
 }
 
@@ -150,12 +150,12 @@ static bool take_sync(struct kineto *kineto, const struct timed_event *event, in
 	uint32_t record = id_or_zero(event->fields, FIELD_WAIT_RECORD);
 	struct table_link link = {
 		.event = (uint64_t)id_or_zero(event->fields, FIELD_WAIT_EVENT) << 32 | record,
-		.place = place_of(event->fields),
+		.ids = cupti_ids_of(event->fields),
 		.correlation = chrome_number(event->fields, FIELD_CORRELATION, 0),
 	};
 
 	table_add_link(kineto->profile, kineto->table, link);
-	link.place.stream = chrome_number(event->fields, FIELD_WAIT_STREAM, PLACE_UNKNOWN);
+	link.ids.stream = chrome_number(event->fields, FIELD_WAIT_STREAM, CUPTI_ID_UNKNOWN);
 	link.correlation = record;
 	table_add_link(kineto->profile, kineto->table, link);
 	return true;

@@ -150,7 +150,7 @@ int import_list_add(struct import_list *list, const char *path)
 	return 0;
 }
 
-int import_list_hold(struct import_list *list)
+int import_list_copy_pipes(struct import_list *list)
 {
 	array_each(file, &list->files) {
 		struct input input;
@@ -162,11 +162,11 @@ int import_list_hold(struct import_list *list)
 			continue;
 		input_open(&input, file->path, file->fd);
 		file->fd = input_keep(&input, &size);
-		file->held = file->fd >= 0;
-		if (!file->held)
+		file->is_copy = file->fd >= 0;
+		if (!file->is_copy)
 			log_error("%s %s", file->path, input.why);
 		input_close(&input);
-		if (!file->held)
+		if (!file->is_copy)
 			return -EIO;
 	}
 	return 0;
@@ -175,7 +175,7 @@ int import_list_hold(struct import_list *list)
 void import_list_free(struct import_list *list)
 {
 	array_each(file, &list->files) {
-		if (file->held)
+		if (file->is_copy)
 			close(file->fd);
 		free(file->path);
 	}

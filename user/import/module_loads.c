@@ -13,9 +13,9 @@ bool module_load_is_named(const char *overhead)
 }
 
 /* Another thread's sync or poll can enclose a load by chance. */
-static bool holds_load(const struct table_call *call, const struct table_load *load)
+static bool contains_load(const struct table_call *call, const struct table_load *load)
 {
-	return call->end_ns >= load->end_ns && !(call->marks & MARK_DROPPED) &&
+	return call->end_ns >= load->end_ns && !(call->import_flags & IMPORT_DROPPED) &&
 	       !(call->flags & CALL_IMPLIED) && !call_kind_is_sync(call->kind) &&
 	       !call_kind_is_poll(call->kind);
 }
@@ -29,7 +29,7 @@ void module_loads_assign(struct table *table)
 			bisect(at, 0, table->calls.count, calls[at].start_ns <= load->start_ns);
 
 		for (size_t back = 1; back <= MIN(begun, LOOK_BACK_MAX); back++) {
-			if (holds_load(&calls[begun - back], load)) {
+			if (contains_load(&calls[begun - back], load)) {
 				calls[begun - back].flags |= CALL_LOADED_MODULE;
 				break;
 			}

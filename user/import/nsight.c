@@ -84,11 +84,11 @@ static struct table *table_in(struct nsight *nsight, const struct query *row, in
 	return known ? known->table : NULL;
 }
 
-static struct place place_in(const struct query *row)
+static struct cupti_ids cupti_ids_in(const struct query *row)
 {
-	return (struct place){ query_number(row, DEVICE, PLACE_UNKNOWN),
-			       query_number(row, CONTEXT, PLACE_UNKNOWN),
-			       query_number(row, STREAM, PLACE_UNKNOWN) };
+	return (struct cupti_ids){ query_number(row, DEVICE, CUPTI_ID_UNKNOWN),
+				   query_number(row, CONTEXT, CUPTI_ID_UNKNOWN),
+				   query_number(row, STREAM, CUPTI_ID_UNKNOWN) };
 }
 
 static void take_call(struct nsight *nsight, const struct query *row)
@@ -109,7 +109,7 @@ static void take_call(struct nsight *nsight, const struct query *row)
 					    .correlation = query_number(row, CORRELATION, 0),
 					    .api = string_in(nsight, row, HOST_OWN),
 					    .result = query_number(row, HOST_OWN + 1, 0),
-					    .marks = MARK_RESULT_KNOWN });
+					    .import_flags = IMPORT_RESULT_KNOWN });
 }
 
 static void add_op(struct nsight *nsight, const struct query *row, struct table_op op)
@@ -120,7 +120,7 @@ static void add_op(struct nsight *nsight, const struct query *row, struct table_
 	op.end_ns = query_number(row, END, INT64_MIN);
 	op.correlation = query_number(row, CORRELATION, 0);
 	if (table)
-		table_add_op(nsight->profile, table, op, place_in(row));
+		table_add_op(nsight->profile, table, op, cupti_ids_in(row));
 }
 
 static void take_kernel(struct nsight *nsight, const struct query *row)
@@ -187,7 +187,7 @@ static void take_link(struct nsight *nsight, const struct query *row)
 	if (table)
 		table_add_link(nsight->profile, table,
 			       (struct table_link){ event == UINT32_MAX ? 0 : event + 1ULL,
-						    place_in(row),
+						    cupti_ids_in(row),
 						    query_number(row, CORRELATION, 0) });
 }
 
@@ -211,17 +211,17 @@ static void take_stream(struct nsight *nsight, const struct query *row)
 {
 	static const enum stream_kind kinds[] = { STREAM_UNKNOWN, STREAM_BLOCKING,
 						  STREAM_NON_BLOCKING, STREAM_LEGACY };
-	struct place place = { PLACE_UNKNOWN, query_number(row, 1, PLACE_UNKNOWN),
-			       query_number(row, 2, PLACE_UNKNOWN) };
+	struct cupti_ids ids = { CUPTI_ID_UNKNOWN, query_number(row, 1, CUPTI_ID_UNKNOWN),
+				 query_number(row, 2, CUPTI_ID_UNKNOWN) };
 	uint64_t flag = query_number(row, 3, 0);
 	const struct known_process *process;
 
 	map_each(process, &nsight->processes) {
 		struct table *table = process->table;
-		uint32_t stream = table_find_stream(table, place);
+		uint32_t stream = table_find_stream(table, ids);
 
 		if (table->pid == query_number(row, 0, -1) && stream && flag < LENGTH_OF(kinds) &&
-		    table_stream(table, stream)->place.context == place.context)
+		    table_stream(table, stream)->ids.context == ids.context)
 			table_stream(table, stream)->kind = kinds[flag];
 	}
 }

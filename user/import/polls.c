@@ -3,7 +3,7 @@
  * A run of polls holds its thread only if it asks about one thing until that is done. PyTorch's
  * allocator and NCCL's watchdog also poll in bursts, but walk a list, and wait for nothing.
  */
-#include "import/inference.h"
+#include "import/polls.h"
 
 #define LOOP_POLLS_MIN 3
 /* Where the file does not say what was asked about, a short run proves too little. */
@@ -13,31 +13,31 @@ struct run {
 	struct table_call *first, *before_last, *last;
 	uint32_t count;
 	uint32_t blind; /* polls that name no object */
+	bool thread_has_launched;
 };
 
 /* What a poll asked about, and when that was done. False if the file does not tell. */
-static bool find_object(struct inference *inference, const struct table_call *poll,
-			struct point *point)
+static bool find_object(struct queues *queues, const struct table_call *poll, struct point *point)
 {
-	const struct recorded_event *event = map_find(&inference->events, &poll->event);
+	const struct point *event = queues_find_event(queues, poll->event);
 
 	if (poll->kind == CALL_STREAM_POLL && poll->stream)
-		*point = (struct point){ queues_done_ns(&inference->queues, poll->stream) };
+		*point = (struct point){ queues_done_ns(queues, poll->stream) };
 	else if (poll->kind == CALL_EVENT_POLL && event)
-		*point = event->point;
+		*point = *event;
 	else
 		return false;
 	return true;
 }
 
 /* The PyTorch profiler keeps no results, but the device's times can stand in for one. */
-static bool is_known_ready(struct inference *inference, const struct table_call *poll)
+static bool is_known_ready(struct queues *queues, const struct table_call *poll)
 {
 	struct point point;
 
-	if (poll->marks & MARK_RESULT_KNOWN)
+	if (poll->import_flags & IMPORT_RESULT_KNOWN)
 		return poll->result != CUDA_RESULT_NOT_READY;
-	return find_object(inference, poll, &point) &&
+	return find_object(queues, poll, &point) &&
 	       point.done_ns + EVIDENCE_SKEW_NS <= poll->start_ns;
 }
 
@@ -46,12 +46,12 @@ static bool names_object(const struct table_call *poll)
 	return poll->kind == CALL_STREAM_POLL ? poll->stream : poll->event;
 }
 
-static struct run find_run(struct inference *inference, struct table_call *first)
+static struct run find_run(struct queues *queues, struct table_call *first)
 {
 	struct run run = { first, first, first, 1, !names_object(first) };
 
-	while (run.last->next && !is_known_ready(inference, run.last)) {
-		struct table_call *next = table_call(inference->table, run.last->next);
+	while (run.last->next && !is_known_ready(queues, run.last)) {
+		struct table_call *next = table_call(queues->table, run.last->next);
 
 		if (next->api != first->api || next->kind != first->kind ||
 		    next->start_ns - run.last->end_ns > (int64_t)POLL_GAP_MAX_NS)
@@ -79,39 +79,37 @@ static uint32_t count_repeats(const struct table *table, const struct run *run)
 }
 
 /* Whether the polls' own objects and results, or the times that stand for them, show a loop. */
-static bool is_evident_loop(struct inference *inference, const struct run *run)
+static bool is_evident_loop(struct queues *queues, const struct run *run)
 {
 	struct point point;
 
-	if (count_repeats(inference->table, run) < LOOP_POLLS_MIN)
+	if (count_repeats(queues->table, run) < LOOP_POLLS_MIN)
 		return false;
-	return (run->last->marks & MARK_RESULT_KNOWN) ||
-	       (find_object(inference, run->last, &point) && point.done_ns > run->first->end_ns);
+	return (run->last->import_flags & IMPORT_RESULT_KNOWN) ||
+	       (find_object(queues, run->last, &point) && point.done_ns > run->first->end_ns);
 }
 
 /* Else the run must be the program's own, and stop at the first poll after some work ended. */
-static bool may_be_blind_loop(struct inference *inference, const struct run *run)
+static bool may_be_blind_loop(const struct run *run)
 {
-	const struct inferred_thread *thread = map_find(&inference->threads, &run->first->tid);
-
-	if (run->blind + 1 < run->count || !thread || !thread->last_stream)
+	if (run->blind + 1 < run->count || !run->thread_has_launched)
 		return false;
-	if (run->last->marks & MARK_RESULT_KNOWN)
+	if (run->last->import_flags & IMPORT_RESULT_KNOWN)
 		return run->count >= LOOP_POLLS_MIN && !run->last->result;
-	return run->count >= BLIND_LOOP_POLLS_MIN && !(run->first->marks & MARK_IN_OPERATOR);
+	return run->count >= BLIND_LOOP_POLLS_MIN &&
+	       !(run->first->import_flags & IMPORT_IN_OPERATOR);
 }
 
-/* Sets the first poll's stream or source to what ended between the last two polls. */
-static bool find_cause_of_end(struct inference *inference, const struct run *run)
+/* Sets the first poll's stream or awaited call to what ended between the last two polls. */
+static bool find_cause_of_end(struct queues *queues, const struct run *run)
 {
-	struct queues *queues = &inference->queues;
 	int64_t from_ns = MAX(run->before_last->start_ns - EVIDENCE_SKEW_NS,
 			      run->first->start_ns + EVIDENCE_SKEW_NS);
 	int64_t to_ns = run->last->end_ns + EVIDENCE_SKEW_NS;
 	struct table_call *first = run->first;
 	struct point point;
 
-	if (find_object(inference, run->last, &point)) {
+	if (find_object(queues, run->last, &point)) {
 		if (point.done_ns <= from_ns || point.done_ns > to_ns)
 			return false;
 		first->stream = run->last->stream;
@@ -120,48 +118,49 @@ static bool find_cause_of_end(struct inference *inference, const struct run *run
 		return first->stream;
 	} else {
 		if (!queues->has_records)
-			queues_mark(queues);
+			queues_allow_event(queues);
 		point = queues_find_point(queues, from_ns, to_ns);
 	}
 	if (point.call)
-		queues_set_source(queues, first, point.call);
+		queues_set_awaited(queues, first, point.call);
 	return point.call || first->stream;
 }
 
-static void judge(struct inference *inference, const struct run *run)
+static void judge(struct queues *queues, const struct run *run)
 {
 	struct table_call *first = run->first;
 	struct point point;
 
-	if (is_evident_loop(inference, run)) {
+	if (is_evident_loop(queues, run)) {
 		first->flags |= CALL_POLL_LOOP;
 		first->stream = run->last->stream;
-		if (!find_object(inference, run->last, &point))
+		if (!find_object(queues, run->last, &point))
 			first->flags |=
-				find_cause_of_end(inference, run) ? CALL_INFERRED : CALL_UNRESOLVED;
+				find_cause_of_end(queues, run) ? CALL_INFERRED : CALL_UNRESOLVED;
 		else if (point.call)
-			queues_set_source(&inference->queues, first, point.call);
-	} else if (may_be_blind_loop(inference, run) && find_cause_of_end(inference, run)) {
+			queues_set_awaited(queues, first, point.call);
+	} else if (may_be_blind_loop(run) && find_cause_of_end(queues, run)) {
 		first->flags |= CALL_POLL_LOOP | CALL_INFERRED;
 	} else {
 		first->flags |= CALL_UNRESOLVED;
 	}
 }
 
-void polls_fold(struct inference *inference, struct table_call *first)
+void polls_fold(struct queues *queues, struct table_call *first, bool thread_has_launched)
 {
-	struct run run = find_run(inference, first);
-	bool results_known = first->marks & MARK_RESULT_KNOWN, folds;
+	struct run run = find_run(queues, first);
+	bool results_known = first->import_flags & IMPORT_RESULT_KNOWN, folds;
 	struct point point;
 
-	judge(inference, &run);
+	run.thread_has_launched = thread_has_launched;
+	judge(queues, &run);
 	folds = results_known || (first->flags & CALL_POLL_LOOP);
-	run_each(poll, inference->table, &run)
+	run_each(poll, queues->table, &run)
 	{
-		poll->marks |= MARK_POLL_JUDGED;
+		poll->import_flags |= IMPORT_POLL_JUDGED;
 		if (poll != first) {
 			poll->flags |= CALL_UNRESOLVED;
-			poll->marks |= folds ? MARK_DROPPED : 0;
+			poll->import_flags |= folds ? IMPORT_DROPPED : 0;
 		}
 	}
 	if (!folds)
@@ -170,7 +169,7 @@ void polls_fold(struct inference *inference, struct table_call *first)
 	first->end_ns = MAX(first->end_ns, run.last->end_ns);
 	first->result = run.last->result;
 	/* A loop that gave up proves nothing done. */
-	if (!results_known && find_object(inference, run.last, &point) &&
+	if (!results_known && find_object(queues, run.last, &point) &&
 	    point.done_ns > first->end_ns + EVIDENCE_SKEW_NS)
 		first->result = CUDA_RESULT_NOT_READY;
 }

@@ -4,7 +4,7 @@
 /* Only so many of the latest streams are searched, which keeps the work per call bounded. */
 #define RECENT_MAX 256
 /* An operation starts within about 10 us of being free to, unless something holds it. */
-#define HELD_MIN_NS ((int64_t)(20 * NS_PER_US))
+#define DELAY_MIN_NS ((int64_t)(20 * NS_PER_US))
 /* Some files round device times to microseconds. */
 #define ROUNDING_NS ((int64_t)NS_PER_US)
 
@@ -14,6 +14,11 @@ static void take_edge(struct order *order, const struct order_edge *edge)
 
 	finish_times_apply(&queues->finish_times, edge, queues->launch_end_ns - LONG_AGO_NS);
 }
+
+struct recorded_event {
+	uint64_t event;
+	struct point point;
+};
 
 void queues_init(struct queues *queues, struct table *table)
 {
@@ -29,7 +34,8 @@ void queues_free(struct queues *queues)
 	array_each(queue, &queues->streams)
 		array_free(&queue->points);
 	array_free(&queues->streams);
-	array_free(&queues->unmarked);
+	map_free(&queues->events);
+	array_free(&queues->without_point);
 	array_free(&queues->recent);
 	order_free(&queues->order);
 	finish_times_free(&queues->finish_times);
@@ -95,7 +101,7 @@ bool queues_op_times(const struct table *table, const struct table_call *call, i
 	return *start_ns != INT64_MAX;
 }
 
-static void mark_tail(struct queues *queues, uint32_t stream)
+static void add_point_at_tail(struct queues *queues, uint32_t stream)
 {
 	struct queue *queue = queues_get(queues, stream);
 
@@ -105,11 +111,11 @@ static void mark_tail(struct queues *queues, uint32_t stream)
 	queue->tail_is_point = true;
 }
 
-void queues_mark(struct queues *queues)
+void queues_allow_event(struct queues *queues)
 {
-	array_each(stream, &queues->unmarked)
-		mark_tail(queues, *stream);
-	queues->unmarked.count = 0;
+	array_each(stream, &queues->without_point)
+		add_point_at_tail(queues, *stream);
+	queues->without_point.count = 0;
 }
 
 /* The last point that was reached by to_ns, of those queued before a call. */
@@ -161,10 +167,10 @@ int64_t queues_context_done(struct queues *queues, uint32_t context)
 			 queues->all_done_ns;
 }
 
-void queues_set_source(struct queues *queues, struct table_call *call, uint32_t source)
+void queues_set_awaited(struct queues *queues, struct table_call *call, uint32_t awaited)
 {
-	call->source = source;
-	table_call(queues->table, source)->last_user = table_call_number(queues->table, call);
+	call->awaited = awaited;
+	table_call(queues->table, awaited)->last_awaiter = table_call_number(queues->table, call);
 }
 
 /*
@@ -172,7 +178,7 @@ void queues_set_source(struct queues *queues, struct table_call *call, uint32_t 
  * stream's came just before its launch; it started late; and work that an event could have marked
  * before that call ended at the close of the delay.
  */
-static void find_holder(struct queues *queues, struct table_call *call, int64_t start_ns)
+static void find_awaited_stream(struct queues *queues, struct table_call *call, int64_t start_ns)
 {
 	const struct queue *queue = queues_get(queues, call->stream);
 	uint32_t wait = MAX(queue->last_wait, queues->last_wait);
@@ -182,13 +188,13 @@ static void find_holder(struct queues *queues, struct table_call *call, int64_t 
 	int64_t delay_ns = start_ns - free_ns;
 	struct point point;
 
-	if (wait <= queue->tail || delay_ns < HELD_MIN_NS)
+	if (wait <= queue->tail || delay_ns < DELAY_MIN_NS)
 		return;
 	point = latest_point(queues,
 			     MAX(free_ns, start_ns - MAX(EVIDENCE_WAKE_UP_NS, delay_ns / 4)),
 			     start_ns + ROUNDING_NS, wait);
 	if (point.call)
-		queues_set_source(queues, call, point.call);
+		queues_set_awaited(queues, call, point.call);
 	else if (delay_ns > EVIDENCE_WAKE_UP_NS)
 		call->flags |= CALL_INFERRED; /* that it waited for nothing */
 }
@@ -218,15 +224,30 @@ void queues_launch(struct queues *queues, struct table_call *call)
 	/* With no records to go by, a change of stream is where one is likely. */
 	if (!queues->has_records && queues->recent.count &&
 	    queues->recent.items[0] != call->stream && !(call->flags & CALL_IMPLIED))
-		queues_mark(queues);
+		queues_allow_event(queues);
 	launch = begin_call(queues, call);
-	find_holder(queues, call, start_ns);
+	find_awaited_stream(queues, call, start_ns);
 	if (!queue->tail || queue->tail_is_point)
-		array_push(&queues->unmarked, call->stream);
+		array_push(&queues->without_point, call->stream);
 	queue->tail = table_call_number(queues->table, call);
 	queue->tail_is_point = false;
 	queues->launch_end_ns = end_ns;
 	order_end_call(&queues->order, &launch);
 	queues->all_done_ns = MAX(queues->all_done_ns, end_ns);
 	note_recent(queues, call->stream);
+}
+
+void queues_record_event(struct queues *queues, const struct table_call *call)
+{
+	queues_add_event_call(queues, call);
+	map_obtain(&queues->events, &call->event, struct recorded_event)->point =
+		(struct point){ queues_done_ns(queues, call->stream),
+				table_call_number(queues->table, call) };
+}
+
+const struct point *queues_find_event(const struct queues *queues, uint64_t event)
+{
+	const struct recorded_event *recorded = map_find(&queues->events, &event);
+
+	return recorded ? &recorded->point : NULL;
 }

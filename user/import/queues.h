@@ -35,11 +35,12 @@ struct queues {
 	struct finish_times finish_times; /* from LONG_AGO_NS */
 	int64_t launch_end_ns;		  /* of the work that is being queued */
 	int64_t all_done_ns;
-	bool has_records;	     /* older profilers leave out cudaEventRecord */
-	uint32_t last_wait;	     /* as in struct queue, for waits on an unknown stream */
-	ARRAY(struct queue) streams; /* by stream */
-	ARRAY(uint32_t) unmarked;    /* streams whose tail is not yet a point */
-	ARRAY(uint32_t) recent;	     /* streams by their last launch, the latest first */
+	bool has_records;   /* older profilers leave out cudaEventRecord */
+	uint32_t last_wait; /* as in struct queue, for waits on an unknown stream */
+	struct map events;
+	ARRAY(struct queue) streams;   /* by stream */
+	ARRAY(uint32_t) without_point; /* streams whose tail is not yet a point */
+	ARRAY(uint32_t) recent;	       /* streams by their last launch, the latest first */
 };
 
 void queues_init(struct queues *queues, struct table *table);
@@ -53,12 +54,16 @@ int64_t queues_done_ns(struct queues *queues, uint32_t stream);
 bool queues_op_times(const struct table *table, const struct table_call *call, int64_t *start_ns,
 		     int64_t *end_ns);
 
-/* Queues a launch, and gives it a source if another stream's work is seen to have held it. */
+/* Queues a launch, and has it await another stream's work that is seen to have delayed it. */
 void queues_launch(struct queues *queues, struct table_call *call);
 /* Queues an event record or a stream wait, whose stream and event the file gives. */
 void queues_add_event_call(struct queues *queues, const struct table_call *call);
+/* The same for a record, which is then that event's latest. */
+void queues_record_event(struct queues *queues, const struct table_call *call);
+/* Where an event was last recorded; NULL if the file does not say. */
+const struct point *queues_find_event(const struct queues *queues, uint64_t event);
 /* An event may have been recorded now, on any stream. */
-void queues_mark(struct queues *queues);
+void queues_allow_event(struct queues *queues);
 
 /* The point that was reached last within this span of time. */
 struct point queues_find_point(struct queues *queues, int64_t from_ns, int64_t to_ns);
@@ -67,5 +72,4 @@ uint32_t queues_find_drained(struct queues *queues, int64_t from_ns, int64_t to_
 /* When all that was queued in a context had run. Context 0 stands for all of them. */
 int64_t queues_context_done(struct queues *queues, uint32_t context);
 
-/* Makes call wait for source. */
-void queues_set_source(struct queues *queues, struct table_call *call, uint32_t source);
+void queues_set_awaited(struct queues *queues, struct table_call *call, uint32_t awaited);

@@ -133,21 +133,21 @@ const char *recognise_spoilt_file(const struct input *input)
 	return NULL;
 }
 
-enum name_claim recognise_name(const char *path)
+enum name_kind recognise_name(const char *path)
 {
 	char *name = plain_name(path);
 	bool says_trace = strcasestr(name, "rank") || strcasestr(name, "trace");
-	enum name_claim claim = NAME_OTHER;
+	enum name_kind kind = NAME_OTHER;
 
 	/* PyTorch's examples give their checkpoints the ending of an archive. */
 	if (is_named(name, "*.@(zip|tar|tgz|tzst|txz|tbz2)") && !is_named(name, "*.pt?(h).tar"))
-		claim = NAME_ARCHIVE;
+		kind = NAME_ARCHIVE;
 	else if (is_named(name, "*.@(json|sqlite|sqlite3)"))
-		claim = says_trace ? NAME_TRACE : NAME_DATA;
+		kind = says_trace ? NAME_TRACE : NAME_DATA;
 	else if (is_named(name, "*.@(gtrace|trace)") || (says_trace && !strchr(name, '.')))
-		claim = NAME_TRACE;
+		kind = NAME_TRACE;
 	free(name);
-	return claim;
+	return kind;
 }
 
 bool recognise_clutter(const char *name)

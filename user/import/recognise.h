@@ -15,14 +15,14 @@ const char *recognise_other_profile(const struct input *input);
 const char *recognise_spoilt_file(const struct input *input);
 
 /* What a name says that a file holds. It tells a lost rank from a stray file. */
-enum name_claim {
+enum name_kind {
 	NAME_OTHER,
 	NAME_DATA, /* JSON or SQLite, which may be anything */
 	NAME_TRACE,
 	NAME_ARCHIVE,
 };
 
-enum name_claim recognise_name(const char *path);
+enum name_kind recognise_name(const char *path);
 
 /*
  * Hidden files and folders, what macOS adds to an archive, and a recording that was replaced. name

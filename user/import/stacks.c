@@ -162,7 +162,7 @@ static void assign(struct stacks *stacks, const struct table *table, struct swee
 	}
 	call->stack = outer.frame;
 	if (outer.in_operator)
-		call->marks |= MARK_IN_OPERATOR;
+		call->import_flags |= IMPORT_IN_OPERATOR;
 }
 
 static void keep_only_ranges(struct table *table)

@@ -10,8 +10,8 @@
 #define SYMBOL_MAX 128
 
 /* A stream, or with an unknown stream number a context. Looser keys lead to the first match. */
-struct known_place {
-	struct place key;
+struct known_ids {
+	struct cupti_ids key;
 	uint32_t number;
 };
 
@@ -37,7 +37,7 @@ static void table_free(struct table *table)
 	array_free(&table->loads);
 	array_free(&table->threads);
 	array_free(&table->streams);
-	map_free(&table->places);
+	map_free(&table->by_cupti_ids);
 	array_free(&table->cut.steps);
 	free(table->caveat);
 	free(table);
@@ -155,15 +155,15 @@ void table_add_call(struct profile *profile, struct table *table, struct table_c
 }
 
 void table_add_op(struct profile *profile, struct table *table, struct table_op op,
-		  struct place place)
+		  struct cupti_ids ids)
 {
 	if (!is_sane_span(op.start_ns, op.end_ns) || !op.end_ns)
 		op.flags |= OP_UNTIMED;
-	if (place.device == PLACE_UNKNOWN)
-		place.device = 0;
-	if (place.stream == PLACE_UNKNOWN)
-		place.stream = 0;
-	op.stream = table_obtain_stream(table, place);
+	if (ids.device == CUPTI_ID_UNKNOWN)
+		ids.device = 0;
+	if (ids.stream == CUPTI_ID_UNKNOWN)
+		ids.stream = 0;
+	op.stream = table_obtain_stream(table, ids);
 	array_push(&table->ops, op);
 	profile->rows++;
 }
@@ -186,49 +186,51 @@ void table_add_link(struct profile *profile, struct table *table, struct table_l
 	profile->rows++;
 }
 
-static uint32_t find_loosely(const struct table *table, struct place place)
+static uint32_t find_loosely(const struct table *table, struct cupti_ids ids)
 {
-	const struct known_place *known = map_find(&table->places, &place);
+	const struct known_ids *known = map_find(&table->by_cupti_ids, &ids);
 
-	place.device = PLACE_UNKNOWN;
-	known = known ?: map_find(&table->places, &place);
-	place.context = PLACE_UNKNOWN;
-	if (!known && place.stream != PLACE_UNKNOWN)
-		known = map_find(&table->places, &place);
+	ids.device = CUPTI_ID_UNKNOWN;
+	known = known ?: map_find(&table->by_cupti_ids, &ids);
+	ids.context = CUPTI_ID_UNKNOWN;
+	if (!known && ids.stream != CUPTI_ID_UNKNOWN)
+		known = map_find(&table->by_cupti_ids, &ids);
 	return known ? known->number : 0;
 }
 
-uint32_t table_find_stream(const struct table *table, struct place place)
+uint32_t table_find_stream(const struct table *table, struct cupti_ids ids)
 {
-	return place.stream == PLACE_UNKNOWN ? 0 : find_loosely(table, place);
+	return ids.stream == CUPTI_ID_UNKNOWN ? 0 : find_loosely(table, ids);
 }
 
-uint32_t table_find_context(const struct table *table, struct place place)
+uint32_t table_find_context(const struct table *table, struct cupti_ids ids)
 {
-	place.stream = PLACE_UNKNOWN;
-	return find_loosely(table, place);
+	ids.stream = CUPTI_ID_UNKNOWN;
+	return find_loosely(table, ids);
 }
 
-static uint32_t remember(struct table *table, struct place key, uint32_t number)
+static uint32_t remember(struct table *table, struct cupti_ids key, uint32_t number)
 {
-	struct known_place *known = map_obtain(&table->places, &key, struct known_place);
+	struct known_ids *known = map_obtain(&table->by_cupti_ids, &key, struct known_ids);
 
 	known->number = known->number ?: number;
 	return known->number;
 }
 
-uint32_t table_obtain_stream(struct table *table, struct place place)
+uint32_t table_obtain_stream(struct table *table, struct cupti_ids ids)
 {
-	uint32_t stream = remember(table, place, table->streams.count + 1), context;
+	uint32_t stream = remember(table, ids, table->streams.count + 1), context;
 
 	if (stream <= table->streams.count)
 		return stream;
-	remember(table, (struct place){ PLACE_UNKNOWN, place.context, place.stream }, stream);
-	remember(table, (struct place){ PLACE_UNKNOWN, PLACE_UNKNOWN, place.stream }, stream);
-	context = remember(table, (struct place){ place.device, place.context, PLACE_UNKNOWN },
+	remember(table, (struct cupti_ids){ CUPTI_ID_UNKNOWN, ids.context, ids.stream }, stream);
+	remember(table, (struct cupti_ids){ CUPTI_ID_UNKNOWN, CUPTI_ID_UNKNOWN, ids.stream },
+		 stream);
+	context = remember(table, (struct cupti_ids){ ids.device, ids.context, CUPTI_ID_UNKNOWN },
 			   table->context_count + 1);
-	remember(table, (struct place){ PLACE_UNKNOWN, place.context, PLACE_UNKNOWN }, context);
+	remember(table, (struct cupti_ids){ CUPTI_ID_UNKNOWN, ids.context, CUPTI_ID_UNKNOWN },
+		 context);
 	table->context_count = MAX(table->context_count, context);
-	array_push(&table->streams, (struct table_stream){ place, context });
+	array_push(&table->streams, (struct table_stream){ ids, context });
 	return stream;
 }

@@ -16,27 +16,28 @@
 #define TABLE_TIME_MAX_NS (3LL << 60)
 #define PROFILE_ROWS_MAX 500000000
 /* A device, context or stream that the file does not give. */
-#define PLACE_UNKNOWN UINT32_MAX
+#define CUPTI_ID_UNKNOWN UINT32_MAX
 
 /* CUPTI's numbers for a stream. */
-struct place {
+struct cupti_ids {
 	uint32_t device, context, stream;
 };
 
 struct table_stream {
-	struct place place;
+	struct cupti_ids ids;
 	uint32_t context; /* from 1 within the table */
 	enum stream_kind kind;
 	bool direct; /* the program used it, which it may not have if only a graph's nodes did */
 	uint32_t id; /* in the records; 0 until defined there */
 };
 
-enum call_mark {
-	MARK_RESULT_KNOWN = 1 << 0,
-	MARK_DROPPED = 1 << 1, /* a second view of another call, or a poll folded into one */
-	MARK_IN_OPERATOR = 1 << 2,
-	MARK_POLL_JUDGED = 1 << 3,
-	MARK_AFTER_UNSEEN = 1 << 4, /* its work sat behind work that has no record */
+/* What one stage tells a later one of a call. */
+enum import_flag {
+	IMPORT_RESULT_KNOWN = 1 << 0,
+	IMPORT_DROPPED = 1 << 1, /* a second view of another call, or a poll folded into one */
+	IMPORT_IN_OPERATOR = 1 << 2,
+	IMPORT_POLL_JUDGED = 1 << 3,
+	IMPORT_AFTER_UNSEEN = 1 << 4, /* its work sat behind work that has no record */
 };
 
 /* Streams and other calls are named by their index plus one; 0 means none or unknown. */
@@ -51,12 +52,12 @@ struct table_call {
 	uint32_t stream, context;
 	uint32_t stack;
 	uint32_t first_op, op_count;
-	uint32_t next;	    /* the thread's next call that is not CALL_OTHER */
-	uint32_t source;    /* it waits for that call's stream, as it stood after that call */
-	uint32_t last_user; /* the last call that has this one as its source */
-	uint16_t flags;	    /* enum call_flag */
+	uint32_t next;	       /* the thread's next call that is not CALL_OTHER */
+	uint32_t awaited;      /* it waits for that call's stream, as it stood after that call */
+	uint32_t last_awaiter; /* the last call that awaits this one */
+	uint16_t flags;	       /* enum call_flag */
 	uint8_t kind;
-	uint8_t marks;
+	uint8_t import_flags;
 };
 
 struct table_op {
@@ -68,7 +69,7 @@ struct table_op {
 	uint32_t grid[3];
 	uint16_t block[3];
 	uint8_t kind, flags, direction;
-	bool claimed; /* by a call */
+	bool has_call;
 };
 
 /* From the outermost to the innermost, where two begin and end together. */
@@ -91,7 +92,7 @@ struct table_span {
 /* What a synchronisation or event record tells of the call with its correlation id. */
 struct table_link {
 	uint64_t event;
-	struct place place;
+	struct cupti_ids ids;
 	uint32_t correlation;
 };
 
@@ -137,7 +138,7 @@ struct table {
 	ARRAY(struct table_thread) threads;
 	ARRAY(struct table_stream) streams;
 	uint32_t context_count;
-	struct map places;
+	struct map by_cupti_ids;
 };
 
 /* What the table of traced functions says of one name. */
@@ -171,15 +172,15 @@ bool profile_is_too_large(const struct profile *profile, const char *path);
 /* call.api may have any suffix. Sets the call's kind, flags and count from the rest. */
 void table_add_call(struct profile *profile, struct table *table, struct table_call call);
 void table_add_op(struct profile *profile, struct table *table, struct table_op op,
-		  struct place place);
+		  struct cupti_ids ids);
 void table_add_span(struct profile *profile, struct table *table, struct table_span span);
 void table_add_link(struct profile *profile, struct table *table, struct table_link link);
 
-/* These two make do with a place whose device, or whose context too, is wrong. */
-uint32_t table_find_stream(const struct table *table, struct place place);
-uint32_t table_find_context(const struct table *table, struct place place);
-/* The stream with exactly this place, new if need be. */
-uint32_t table_obtain_stream(struct table *table, struct place place);
+/* These two make do with ids whose device, or whose context too, is wrong. */
+uint32_t table_find_stream(const struct table *table, struct cupti_ids ids);
+uint32_t table_find_context(const struct table *table, struct cupti_ids ids);
+/* The stream with exactly these ids, new if need be. */
+uint32_t table_obtain_stream(struct table *table, struct cupti_ids ids);
 
 /* Stretches the time that the process was watched. */
 void table_cover(struct table *table, int64_t start_ns, int64_t end_ns);

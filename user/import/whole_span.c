@@ -25,7 +25,7 @@ struct run {
 	struct interval span;
 };
 
-struct thread_watch {
+struct thread_activity {
 	uint32_t tid;
 	int64_t last_call_end_ns;
 	bool has_call;
@@ -118,9 +118,9 @@ static int span_by_start(const void *a, const void *b)
 							   ORDER_OF(left->position, right->position);
 }
 
-static void watch_operator(struct map *threads, const struct table_span *span)
+static void note_operator(struct map *threads, const struct table_span *span)
 {
-	struct thread_watch *thread = map_obtain(threads, &span->tid, struct thread_watch);
+	struct thread_activity *thread = map_obtain(threads, &span->tid, struct thread_activity);
 
 	if (!thread->operators++)
 		thread->silence =
@@ -131,9 +131,9 @@ static void watch_operator(struct map *threads, const struct table_span *span)
 	thread->silence.end_ns = MAX(thread->silence.end_ns, span->end_ns);
 }
 
-static void watch_call(struct map *threads, const struct table_call *call, struct intervals *holes)
+static void note_call(struct map *threads, const struct table_call *call, struct intervals *holes)
 {
-	struct thread_watch *thread = map_obtain(threads, &call->tid, struct thread_watch);
+	struct thread_activity *thread = map_obtain(threads, &call->tid, struct thread_activity);
 
 	if (thread->operators > SILENT_OPERATORS_MAX)
 		array_push(&holes->list,
@@ -146,7 +146,7 @@ static void watch_call(struct map *threads, const struct table_call *call, struc
 /* Where each thread has buffers of its own, only its operators show that one is missing. */
 static void find_silent_threads(struct table *table, struct intervals *holes)
 {
-	const struct thread_watch *thread;
+	const struct thread_activity *thread;
 	struct map threads = { 0 };
 	size_t next = 0;
 
@@ -159,10 +159,10 @@ static void find_silent_threads(struct table *table, struct intervals *holes)
 		       (!call || table->spans.items[next].start_ns <= call->start_ns);
 		     next++) {
 			if (table->spans.items[next].kind == SPAN_OPERATOR)
-				watch_operator(&threads, &table->spans.items[next]);
+				note_operator(&threads, &table->spans.items[next]);
 		}
 		if (call && is_real(call))
-			watch_call(&threads, call, holes);
+			note_call(&threads, call, holes);
 	}
 	map_each(thread, &threads) {
 		if (thread->operators)

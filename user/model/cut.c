@@ -11,9 +11,9 @@ struct cut {
 	bool anchored;
 	uint64_t from_ns, to_ns;
 	uint64_t now_ns;
-	ARRAY(struct record) held; /* definitions that wait for the origin */
-	ARRAY(bool) wanted;	   /* by process id */
-	ARRAY(uint32_t) gpu_owner; /* by GPU id */
+	ARRAY(struct record) early; /* definitions that wait for the origin */
+	ARRAY(bool) wanted;	    /* by process id */
+	ARRAY(uint32_t) gpu_owner;  /* by GPU id */
 };
 
 static uint64_t clamp_time(const struct cut *cut, uint64_t time_ns)
@@ -108,15 +108,15 @@ static void forward(struct cut *cut, struct record record)
 		cut->next->put(cut->next, &record);
 }
 
-static void release_held(struct cut *cut)
+static void release_early(struct cut *cut)
 {
-	array_each(record, &cut->held) {
+	array_each(record, &cut->early) {
 		if (cut->anchored)
 			forward(cut, *record);
 		if (record_text(record))
 			free((char *)*record_text(record));
 	}
-	array_free(&cut->held);
+	array_free(&cut->early);
 }
 
 void cut_set_origin(struct cut *cut, uint64_t origin_ns)
@@ -125,7 +125,7 @@ void cut_set_origin(struct cut *cut, uint64_t origin_ns)
 	cut->to_ns =
 		cut->selection.to_ns == TIME_NEVER ? TIME_NEVER : origin_ns + cut->selection.to_ns;
 	cut->anchored = true;
-	release_held(cut);
+	release_early(cut);
 }
 
 static void cut_put(struct sink *sink, const struct record *record)
@@ -142,8 +142,8 @@ static void cut_put(struct sink *sink, const struct record *record)
 	} else if (record_extent(record).cut == CUT_AS_DEFINITION) {
 		const char **text;
 
-		array_push(&cut->held, *record);
-		text = record_text(array_last(&cut->held));
+		array_push(&cut->early, *record);
+		text = record_text(array_last(&cut->early));
 		if (text)
 			*text = alloc_string(*text);
 	}
@@ -176,7 +176,7 @@ void cut_free(struct cut *cut)
 {
 	if (!cut)
 		return;
-	release_held(cut);
+	release_early(cut);
 	array_free(&cut->wanted);
 	array_free(&cut->gpu_owner);
 	free(cut);

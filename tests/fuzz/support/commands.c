@@ -27,6 +27,16 @@ static const char *const commands[][WORDS_MAX] = {
 	{ "diff", "@", "@", "--json" },
 	{ "export", "@", "--pid=100", "-o", "@out.gtrace" },
 	{ "report", "@", "@" },
+	{ "export", "@late.gtrace", "@early.gtrace", "@middle.gtrace", "-o", "@out.json", "-o",
+	  "@out.gtrace" },
+	{ "report", "@early.gtrace", "@late.gtrace" },
+};
+
+/* For the commands that merge: the first two overlap, and the third comes after a gap. */
+static const char *const pieces[][WORDS_MAX] = {
+	{ "export", "@", "-o", "@early.gtrace", "--to=300us" },
+	{ "export", "@", "-o", "@middle.gtrace", "--from=100us", "--to=600us" },
+	{ "export", "@", "-o", "@late.gtrace", "--from=900us" },
 };
 
 static yajl_val member(yajl_val object, const char *name)
@@ -115,9 +125,8 @@ static void run(int argc, char **argv)
 	options_free(&options);
 }
 
-void run_command_on(const char *path, uint8_t choice)
+static void run_and_check(const char *path, const char *const *words)
 {
-	const char *const *words = commands[choice % LENGTH_OF(commands)];
 	char *argv[WORDS_MAX + 2] = { "gputrace-bpf" };
 	bool prints_json = false;
 	int argc = 1;
@@ -141,4 +150,16 @@ void run_command_on(const char *path, uint8_t choice)
 	check_text("out.json", true);
 	check_text("out.folded", false);
 	check_recording("out.gtrace");
+}
+
+void run_command_on(const char *path, uint8_t choice)
+{
+	const char *const *words = commands[choice % LENGTH_OF(commands)];
+
+	for (size_t i = 0; words[1][1] && i < LENGTH_OF(pieces); i++) {
+		/* One that gets no calls is not written, and an empty file counts as lost. */
+		scratch_write(pieces[i][3] + 1, "", 0);
+		run_and_check(path, pieces[i]);
+	}
+	run_and_check(path, words);
 }
