@@ -80,15 +80,15 @@ static void add_up(struct assessment *assessment)
 
 static void assess(struct advice *advice, const struct process_total *total)
 {
-	const struct process *definition = catalog_process(advice->watcher.catalog, total->id);
+	const struct process *definition = catalog_process(advice->collector.catalog, total->id);
 	struct assessment *assessment = &advice->assessments.items[total->id];
 	bool joined_late;
 
-	assessment->process = watcher_process(&advice->watcher, total->id);
+	assessment->process = collector_facts(&advice->collector, total->id);
 	assessment->device_times = definition->flags & PROCESS_DEVICE_TIMES;
 	/* A profiler is mostly switched on in mid-run. */
 	joined_late = (definition->flags & PROCESS_JOINED_LATE) ||
-		      (advice->watcher.catalog->trace.source != SOURCE_LIVE &&
+		      (advice->collector.catalog->trace.source != SOURCE_LIVE &&
 		       !assessment->process->set_up_ns);
 	assessment->steady = steps_find(assessment->process, assessment->device_times, joined_late,
 					total->end_ns);
@@ -116,7 +116,7 @@ static void assess(struct advice *advice, const struct process_total *total)
 
 void advice_finish(struct advice *advice, struct savings *savings)
 {
-	const struct summary *summary = advice->watcher.summary;
+	const struct summary *summary = advice->collector.summary;
 
 	advice->savings = savings;
 	/* Findings point at their assessments, which must not move. */
@@ -137,5 +137,5 @@ void advice_free(struct advice *advice)
 	array_each(assessment, &advice->assessments)
 		array_free(&assessment->findings);
 	array_free(&advice->assessments);
-	watcher_free(&advice->watcher);
+	collector_free(&advice->collector);
 }

@@ -71,7 +71,7 @@ struct culprit {
 };
 
 struct assessment {
-	struct watched *process;
+	struct process_facts *process;
 	bool device_times;
 	bool has_holes; /* so its steps cannot be counted */
 	uint64_t run_ns;
@@ -92,7 +92,7 @@ struct assessment {
 };
 
 struct advice {
-	struct watcher watcher;
+	struct collector collector;
 	struct savings *savings;
 	ARRAY(struct assessment) assessments; /* by process id */
 };

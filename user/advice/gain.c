@@ -14,7 +14,7 @@ static struct wait_place place_of(const struct assessment *assessment, const str
 
 uint64_t gain_busiest_stream_ns(const struct assessment *assessment)
 {
-	const struct watched *process = assessment->process;
+	const struct process_facts *process = assessment->process;
 	double share = (double)process->busiest_stream_ns / (double)MAX(process->all_streams_ns, 1);
 
 	return MIN(assessment->work.amounts[WORK_BUSY],
@@ -78,7 +78,7 @@ const struct topic *gain_heir_of_wait(const struct assessment *assessment,
 
 	if (!heir)
 		return NULL;
-	key = watcher_key_of_place(heir, heir->stack);
+	key = collector_key_of_place(heir, heir->stack);
 	topic = map_find(&assessment->process->journal.by_key, &key);
 	return topic && topic->joined_to ? topic->joined_to : topic;
 }

@@ -67,14 +67,14 @@ struct tally {
 	uint64_t amounts[AMOUNT_COUNT];
 };
 
-#define BEAT_OPENING 16
+#define RECURRENCE_OPENING 16
 
 /* When something recurred, over the whole trace. */
-struct beat {
+struct recurrence {
 	uint64_t count;
 	uint64_t even;	    /* intervals that were much like the one before */
 	uint64_t paused_ns; /* in those that were much longer */
-	uint64_t opening_ns[BEAT_OPENING];
+	uint64_t opening_ns[RECURRENCE_OPENING];
 	uint64_t last_ns, interval_ns;
 };
 
@@ -89,7 +89,7 @@ struct topic {
 	 * differ. */
 	const struct topic *copies;
 	struct topic *joined_to;
-	struct beat beat;
+	struct recurrence recurrence;
 	/* Set by journal_add_up. */
 	struct tally sum;
 	uint64_t worst_at_ns, worst_ns;

@@ -24,31 +24,34 @@ struct party {
 	size_t votes;
 };
 
-void beat_add(struct beat *beat, uint64_t time_ns)
+void recurrence_add(struct recurrence *recurrence, uint64_t time_ns)
 {
-	uint64_t interval_ns = time_since(time_ns, beat->last_ns);
+	uint64_t interval_ns = time_since(time_ns, recurrence->last_ns);
 
-	if (beat->count < BEAT_OPENING)
-		beat->opening_ns[beat->count] = time_ns;
-	beat->even += beat->count >= 2 && interval_ns / ALIKE <= beat->interval_ns &&
-		      beat->interval_ns / ALIKE <= interval_ns;
-	if (beat->count >= REPEATS_MIN && interval_ns / ALIKE > beat->interval_ns)
-		beat->paused_ns += interval_ns;
-	beat->interval_ns = interval_ns;
-	beat->last_ns = MAX(beat->last_ns, time_ns);
-	beat->count++;
+	if (recurrence->count < RECURRENCE_OPENING)
+		recurrence->opening_ns[recurrence->count] = time_ns;
+	recurrence->even += recurrence->count >= 2 &&
+			    interval_ns / ALIKE <= recurrence->interval_ns &&
+			    recurrence->interval_ns / ALIKE <= interval_ns;
+	if (recurrence->count >= REPEATS_MIN && interval_ns / ALIKE > recurrence->interval_ns)
+		recurrence->paused_ns += interval_ns;
+	recurrence->interval_ns = interval_ns;
+	recurrence->last_ns = MAX(recurrence->last_ns, time_ns);
+	recurrence->count++;
 }
 
-static uint64_t span_of(const struct beat *beat)
+static uint64_t span_of(const struct recurrence *recurrence)
 {
-	return time_since(beat->last_ns, beat->opening_ns[MIN(beat->count - 1, 1)]);
+	return time_since(recurrence->last_ns,
+			  recurrence->opening_ns[MIN(recurrence->count - 1, 1)]);
 }
 
-static bool is_even(const struct beat *beat)
+static bool is_even(const struct recurrence *recurrence)
 {
 	/* The first interval holds the start-up. */
-	return beat->count >= REPEATS_MIN && span_of(beat) &&
-	       (beat->count == REPEATS_MIN || beat->even * 2 >= beat->count - REPEATS_MIN);
+	return recurrence->count >= REPEATS_MIN && span_of(recurrence) &&
+	       (recurrence->count == REPEATS_MIN ||
+		recurrence->even * 2 >= recurrence->count - REPEATS_MIN);
 }
 
 static int by_count(const void *a, const void *b)
@@ -56,8 +59,8 @@ static int by_count(const void *a, const void *b)
 	const struct topic *left = *(const struct topic *const *)a;
 	const struct topic *right = *(const struct topic *const *)b;
 
-	return ORDER_OF(left->beat.count, right->beat.count)			     ?:
-		       ORDER_OF(left->beat.opening_ns[0], right->beat.opening_ns[0]) ?:
+	return ORDER_OF(left->recurrence.count, right->recurrence.count)			 ?:
+		       ORDER_OF(left->recurrence.opening_ns[0], right->recurrence.opening_ns[0]) ?:
 		       ORDER_OF(left->id, right->id);
 }
 
@@ -74,11 +77,12 @@ static struct party next_party(const struct voters *voters, size_t *at)
 	size_t votes = 1, middle;
 
 	while (*at + votes < voters->topics.count &&
-	       is_about(topics[0]->beat.count, topics[votes]->beat.count))
+	       is_about(topics[0]->recurrence.count, topics[votes]->recurrence.count))
 		votes++;
 	/* Of those with the usual count, the one that comes first in a step. */
 	for (middle = votes / 2;
-	     middle && topics[middle - 1]->beat.count == topics[middle]->beat.count; middle--)
+	     middle && topics[middle - 1]->recurrence.count == topics[middle]->recurrence.count;
+	     middle--)
 		;
 	*at += votes;
 	return (struct party){ topics[middle], votes };
@@ -87,7 +91,8 @@ static struct party next_party(const struct voters *voters, size_t *at)
 /* How long its loop lasted, which a pause after its first round does not prolong. */
 static uint64_t reach_of(const struct topic *topic)
 {
-	return span_of(&topic->beat) / (topic->beat.count - 2) * topic->beat.count;
+	return span_of(&topic->recurrence) / (topic->recurrence.count - 2) *
+	       topic->recurrence.count;
 }
 
 static void gather(struct voters *voters, const struct journal *journal, enum topic_kind kind)
@@ -97,11 +102,11 @@ static void gather(struct voters *voters, const struct journal *journal, enum to
 	size_t kept = 0;
 
 	journal_each(topic, journal, kind) {
-		if (topic->key.detail == OP_KERNEL && is_even(&topic->beat))
+		if (topic->key.detail == OP_KERNEL && is_even(&topic->recurrence))
 			array_push(&voters->topics, topic);
 	}
 	array_each(voter, &voters->topics)
-		longest_ns = MAX(longest_ns, span_of(&(*voter)->beat));
+		longest_ns = MAX(longest_ns, span_of(&(*voter)->recurrence));
 	array_each(voter, &voters->topics) {
 		if (reach_of(*voter) >= longest_ns / 2)
 			voters->topics.items[kept++] = *voter;
@@ -113,9 +118,10 @@ static void gather(struct voters *voters, const struct journal *journal, enum to
 /* The same without its pauses. Validation comes in bursts, whereas steps go on while layers do. */
 static uint64_t unbroken_reach_of(const struct topic *topic)
 {
-	const struct beat *beat = &topic->beat;
+	const struct recurrence *recurrence = &topic->recurrence;
 
-	return time_since(span_of(beat), beat->paused_ns) / (beat->count - 2) * beat->count;
+	return time_since(span_of(recurrence), recurrence->paused_ns) / (recurrence->count - 2) *
+	       recurrence->count;
 }
 
 static struct party elect(const struct voters *voters)
@@ -136,25 +142,26 @@ static struct party elect(const struct voters *voters)
 }
 
 /* One pass through a model's layers is no loop of steps: too much in it comes only once. */
-static bool is_one_pass(const struct watched *process, enum topic_kind kind, struct party party)
+static bool is_one_pass(const struct process_facts *process, enum topic_kind kind,
+			struct party party)
 {
 	const struct topic *topic;
 	size_t once = 0;
 
 	journal_each(topic, &process->journal, kind)
-		once += topic->key.detail == OP_KERNEL && topic->beat.count < REPEATS_MIN &&
-			topic->key.site && topic->beat.last_ns >= process->active_from_ns;
+		once += topic->key.detail == OP_KERNEL && topic->recurrence.count < REPEATS_MIN &&
+			topic->key.site && topic->recurrence.last_ns >= process->active_from_ns;
 	return once * OUTER_SHARE >= party.votes && once >= REPEATS_MIN;
 }
 
 /* Whether the kernels that run more often do so a whole number of times in each of its rounds. */
 static bool divides_others(const struct voters *voters, struct party winner)
 {
-	uint64_t rounds = winner.anchor->beat.count;
+	uint64_t rounds = winner.anchor->recurrence.count;
 
 	for (size_t at = 0; at < voters->topics.count;) {
 		struct party party = next_party(voters, &at);
-		uint64_t count = party.anchor->beat.count, rest = count % rounds;
+		uint64_t count = party.anchor->recurrence.count, rest = count % rounds;
 
 		if (count > rounds && party.votes * 2 >= winner.votes &&
 		    MIN(rest, rounds - rest) > count / rounds + rounds / 10)
@@ -169,9 +176,10 @@ static const struct topic *wait_around(const struct journal *journal, const stru
 	const struct topic *wait, *best = NULL;
 
 	journal_each(wait, journal, TOPIC_WAIT) {
-		if (is_even(&wait->beat) && wait->beat.count * 2 <= anchor->beat.count + 1 &&
-		    reach_of(wait) >= span_of(&anchor->beat) / 2 &&
-		    (!best || wait->beat.count > best->beat.count))
+		if (is_even(&wait->recurrence) &&
+		    wait->recurrence.count * 2 <= anchor->recurrence.count + 1 &&
+		    reach_of(wait) >= span_of(&anchor->recurrence) / 2 &&
+		    (!best || wait->recurrence.count > best->recurrence.count))
 			best = wait;
 	}
 	return best ?: anchor;
@@ -179,14 +187,14 @@ static const struct topic *wait_around(const struct journal *journal, const stru
 
 static bool may_be_inner(const struct voters *voters, struct party party)
 {
-	const struct beat *beat = &party.anchor->beat;
+	const struct recurrence *recurrence = &party.anchor->recurrence;
 
 	return voters->topics.count == 1 || !divides_others(voters, party) ||
 	       (voters->topics.count <= INNER_KERNELS_MAX &&
-		span_of(beat) / (beat->count - 2) < INNER_ROUND_MAX_NS);
+		span_of(recurrence) / (recurrence->count - 2) < INNER_ROUND_MAX_NS);
 }
 
-static const struct topic *find_anchor(const struct watched *process, enum topic_kind kind,
+static const struct topic *find_anchor(const struct process_facts *process, enum topic_kind kind,
 				       bool joined_late)
 {
 	struct voters voters = { 0 };
@@ -205,19 +213,19 @@ static const struct topic *find_anchor(const struct watched *process, enum topic
 /* The first step loads and tunes, and a few more may compile. */
 static struct steady after_warm_up(const struct topic *anchor, bool joined_late)
 {
-	const struct beat *beat = &anchor->beat;
+	const struct recurrence *recurrence = &anchor->recurrence;
 	size_t first = !joined_late;
 
-	for (size_t i = 1; i < MIN(BEAT_OPENING, beat->count / 2 + 1); i++) {
-		uint64_t later_ns = time_since(beat->last_ns, beat->opening_ns[i]);
+	for (size_t i = 1; i < MIN(RECURRENCE_OPENING, recurrence->count / 2 + 1); i++) {
+		uint64_t later_ns = time_since(recurrence->last_ns, recurrence->opening_ns[i]);
 
-		if (time_since(beat->opening_ns[i], beat->opening_ns[i - 1]) / ALIKE >
-			    later_ns / (beat->count - 1 - i) &&
+		if (time_since(recurrence->opening_ns[i], recurrence->opening_ns[i - 1]) / ALIKE >
+			    later_ns / (recurrence->count - 1 - i) &&
 		    later_ns)
 			first = i;
 	}
-	return (struct steady){ beat->opening_ns[first], beat->last_ns, beat->count - 1 - first,
-				anchor };
+	return (struct steady){ recurrence->opening_ns[first], recurrence->last_ns,
+				recurrence->count - 1 - first, anchor };
 }
 
 static struct tally kernels_within(struct journal *journal, enum topic_kind kind,
@@ -234,7 +242,7 @@ static struct tally kernels_within(struct journal *journal, enum topic_kind kind
 	return sum;
 }
 
-struct steady steps_find(struct watched *process, bool device_times, bool joined_late,
+struct steady steps_find(struct process_facts *process, bool device_times, bool joined_late,
 			 uint64_t end_ns)
 {
 	enum topic_kind kind = device_times ? TOPIC_WORK : TOPIC_LAUNCH;
@@ -252,7 +260,7 @@ struct steady steps_find(struct watched *process, bool device_times, bool joined
 	loop = after_warm_up(anchor, joined_late);
 	inside = kernels_within(&process->journal, kind, &loop);
 	/* A loop that does under half of the work is not the main one. */
-	rounds = anchor->beat.count;
+	rounds = anchor->recurrence.count;
 	if (device_times ?
 		    inside.amounts[AMOUNT_NS] / loop.steps * rounds >= all.amounts[AMOUNT_NS] / 2 :
 		    inside.count * rounds / loop.steps >= all.count / 2)

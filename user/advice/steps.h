@@ -2,7 +2,7 @@
 /* Finds a program's main loop from the kernels that recur, and with it the end of start-up. */
 #pragma once
 
-#include "advice/watcher.h"
+#include "advice/collector.h"
 
 /* The part of a run that the advice is about. */
 struct steady {
@@ -11,10 +11,10 @@ struct steady {
 	const struct topic *anchor; /* what comes once in each */
 };
 
-void beat_add(struct beat *beat, uint64_t time_ns);
+void recurrence_add(struct recurrence *recurrence, uint64_t time_ns);
 
 /* Also adds the process's journal up over that span. */
-struct steady steps_find(struct watched *process, bool device_times, bool joined_late,
+struct steady steps_find(struct process_facts *process, bool device_times, bool joined_late,
 			 uint64_t end_ns);
 
 static inline uint64_t steady_ns(const struct steady *steady)

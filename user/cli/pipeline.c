@@ -156,8 +156,8 @@ void pipeline_add_advice(struct pipeline *pipeline, const struct options *option
 {
 	pipeline->savings = savings_new(&pipeline->catalog, &pipeline->view);
 	view_add_output(&pipeline->view, savings_observer(pipeline->savings));
-	watcher_init(&pipeline->advice.watcher, &pipeline->catalog, &pipeline->summary);
-	view_add_output(&pipeline->view, &pipeline->advice.watcher.observer);
+	collector_init(&pipeline->advice.collector, &pipeline->catalog, &pipeline->summary);
+	view_add_output(&pipeline->view, &pipeline->advice.collector.observer);
 	array_each(package, &options->user_code)
 		array_push(&pipeline->catalog.chooser.user_code, (struct user_package){ *package });
 }

@@ -36,14 +36,14 @@ static void add_entry(struct diff_program *program, enum diff_table_kind table, 
 	if (table == TABLE_WAITS)
 		figures.idle_after_ns = (double)topic->sum.amounts[WAIT_IDLE_AFTER];
 	array_push(&program->tables[table].entries[side],
-		   (struct diff_entry){ program->runs[side].advice->watcher.catalog,
+		   (struct diff_entry){ program->runs[side].advice->collector.catalog,
 					program->has_sites ? site : 0, alloc_string(name),
 					figures });
 }
 
 static void add_wait(struct diff_program *program, enum side side, const struct topic *wait)
 {
-	const struct catalog *catalog = program->runs[side].advice->watcher.catalog;
+	const struct catalog *catalog = program->runs[side].advice->collector.catalog;
 	char *calls = catalog_calls(catalog, wait->key.copy_api, wait->key.name);
 	/* Which launch finds the queue full is chance. */
 	bool queue_full = wait->key.detail == WAIT_QUEUE_FULL;
@@ -72,7 +72,7 @@ static void add_member(struct diff_program *program, enum side side,
 		if (!topic->sum.count)
 			continue;
 		add_entry(program, TABLE_KERNELS, side, 0,
-			  watcher_label(run->advice->watcher.catalog, topic), topic);
+			  collector_label(run->advice->collector.catalog, topic), topic);
 		if (program->has_sites && program->device_times)
 			add_entry(program, TABLE_LINES, side, topic->key.site, "", topic);
 	}
@@ -233,7 +233,7 @@ static void compare(struct diff_program *program)
 
 const char *diff_run_name(const struct diff_run *run)
 {
-	const struct catalog *catalog = run->advice->watcher.catalog;
+	const struct catalog *catalog = run->advice->collector.catalog;
 
 	return catalog_text(catalog,
 			    catalog_process(catalog, run->group->members.items[0]->id)->name);
@@ -285,8 +285,8 @@ static void pair_programs(struct diff *diff, const struct advice *before,
 
 void diff_make(struct diff *diff, const struct advice *before, const struct advice *after)
 {
-	rank_groups_find(&diff->groups[BEFORE], before->watcher.summary);
-	rank_groups_find(&diff->groups[AFTER], after->watcher.summary);
+	rank_groups_find(&diff->groups[BEFORE], before->collector.summary);
+	rank_groups_find(&diff->groups[AFTER], after->collector.summary);
 	array_sort(&diff->groups[BEFORE].groups, by_calls);
 	array_sort(&diff->groups[AFTER].groups, by_calls);
 	pair_programs(diff, before, after);
@@ -316,7 +316,7 @@ bool diff_program_is_timed(const struct diff_program *program)
 {
 	for (enum side side = BEFORE; side < SIDES; side++) {
 		const struct diff_run *run = &program->runs[side];
-		const struct catalog *catalog = run->advice->watcher.catalog;
+		const struct catalog *catalog = run->advice->collector.catalog;
 		const struct assessment *assessment = diff_run_assessment(run);
 		bool is_window =
 			catalog->trace.source == SOURCE_LIVE &&

@@ -8,7 +8,7 @@
 
 #define BLOCK_SIZE (1 << 16)
 
-struct spool_lane {
+struct spool_section {
 	ARRAY(uint64_t) blocks; /* offsets in the file */
 	ARRAY(char) rest;
 };
@@ -31,47 +31,47 @@ static FILE *open_temporary(void)
 	return fd < 0 ? NULL : fdopen(fd, "w+");
 }
 
-static void write_block(struct spool *spool, struct spool_lane *lane)
+static void write_block(struct spool *spool, struct spool_section *section)
 {
 	if (!spool->file && !spool->error)
 		spool->file = open_temporary();
 	if (!spool->error &&
-	    (!spool->file || fwrite(lane->rest.items, BLOCK_SIZE, 1, spool->file) != 1 ||
+	    (!spool->file || fwrite(section->rest.items, BLOCK_SIZE, 1, spool->file) != 1 ||
 	     fflush(spool->file))) {
 		spool->error = errno;
 		log_error(
 			"cannot write a temporary file in %s: %s; set TMPDIR to a directory with room",
 			temporary_directory(), strerror(errno));
 	}
-	array_push(&lane->blocks, spool->size);
+	array_push(&section->blocks, spool->size);
 	spool->size += BLOCK_SIZE;
-	array_remove(&lane->rest, 0, BLOCK_SIZE);
+	array_remove(&section->rest, 0, BLOCK_SIZE);
 }
 
 void spool_write(struct spool *spool, uint32_t number, const void *data, size_t size)
 {
-	struct spool_lane *lane = array_at(&spool->lanes, number);
+	struct spool_section *section = array_at(&spool->sections, number);
 
-	array_reserve(&lane->rest, lane->rest.count + size + 1);
-	memcpy(lane->rest.items + lane->rest.count, data, size);
-	lane->rest.count += size;
-	while (lane->rest.count >= BLOCK_SIZE)
-		write_block(spool, lane);
+	array_reserve(&section->rest, section->rest.count + size + 1);
+	memcpy(section->rest.items + section->rest.count, data, size);
+	section->rest.count += size;
+	while (section->rest.count >= BLOCK_SIZE)
+		write_block(spool, section);
 }
 
 bool spool_is_empty(struct spool *spool, uint32_t number)
 {
-	const struct spool_lane *lane = array_at(&spool->lanes, number);
+	const struct spool_section *section = array_at(&spool->sections, number);
 
-	return !lane->blocks.count && !lane->rest.count;
+	return !section->blocks.count && !section->rest.count;
 }
 
 void spool_copy(struct spool *spool, uint32_t number, struct outfile *out)
 {
-	const struct spool_lane *lane = array_at(&spool->lanes, number);
+	const struct spool_section *section = array_at(&spool->sections, number);
 	char block[BLOCK_SIZE];
 
-	array_each(offset, &lane->blocks) {
+	array_each(offset, &section->blocks) {
 		if (!spool->error &&
 		    pread(fileno(spool->file), block, BLOCK_SIZE, (off_t)*offset) != BLOCK_SIZE)
 			spool->error = EIO;
@@ -82,16 +82,16 @@ void spool_copy(struct spool *spool, uint32_t number, struct outfile *out)
 		}
 		outfile_write(out, block, BLOCK_SIZE);
 	}
-	outfile_write(out, lane->rest.items, lane->rest.count);
+	outfile_write(out, section->rest.items, section->rest.count);
 }
 
 void spool_free(struct spool *spool)
 {
-	array_each(lane, &spool->lanes) {
-		array_free(&lane->blocks);
-		array_free(&lane->rest);
+	array_each(section, &spool->sections) {
+		array_free(&section->blocks);
+		array_free(&section->rest);
 	}
-	array_free(&spool->lanes);
+	array_free(&spool->sections);
 	if (spool->file)
 		fclose(spool->file);
 }

@@ -15,11 +15,11 @@ struct spool {
 	FILE *file;
 	uint64_t size;
 	int error;
-	ARRAY(struct spool_lane) lanes;
+	ARRAY(struct spool_section) sections;
 };
 
-void spool_write(struct spool *spool, uint32_t lane, const void *data, size_t size);
-bool spool_is_empty(struct spool *spool, uint32_t lane);
+void spool_write(struct spool *spool, uint32_t section, const void *data, size_t size);
+bool spool_is_empty(struct spool *spool, uint32_t section);
 /* Fails the output if the spool has failed. */
-void spool_copy(struct spool *spool, uint32_t lane, struct outfile *out);
+void spool_copy(struct spool *spool, uint32_t section, struct outfile *out);
 void spool_free(struct spool *spool);

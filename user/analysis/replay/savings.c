@@ -2,13 +2,13 @@
 #include "analysis/replay/savings.h"
 
 #include "analysis/replay/scenarios.h"
-#include "analysis/replay/writer.h"
+#include "analysis/replay/builder.h"
 #include "model/loss.h"
 
-/* 4 MB. A tape is cut at the next wait, where the host has the least lead to lose. */
-#define TAPE_STEPS (1 << 16)
-#define TAPE_STEPS_MAX (TAPE_STEPS - 64)
-#define TAPE_STEPS_USUAL (TAPE_STEPS / 4 * 3)
+/* 4 MB. A schedule is cut at the next wait, where the host has the least lead to lose. */
+#define SCHEDULE_TASKS (1 << 16)
+#define SCHEDULE_TASKS_MAX (SCHEDULE_TASKS - 64)
+#define SCHEDULE_TASKS_USUAL (SCHEDULE_TASKS / 4 * 3)
 /* There are no savings if more than one in so many: */
 #define UNTIMED_RARITY 100 /* launches has no device times, */
 #define DOUBT_RARITY 10	   /* of the calls to be changed cannot be, */
@@ -18,17 +18,17 @@
 /* How far back, among the waits of all threads, a sync looks for its copy. */
 #define COPY_SEARCH_MAX 64
 
-struct taped_wait {
+struct scheduled_wait {
 	struct row *row;
-	size_t step; /* one more than its index; 0 if it has none */
+	size_t task; /* one more than its index; 0 if it has none */
 	uint64_t ns;
 	uint32_t tid;
 	bool blocked, doubtful;
 };
 
 struct process_savings {
-	struct tape_writer writer;
-	ARRAY(struct taped_wait) waits;
+	struct schedule_builder builder;
+	ARRAY(struct scheduled_wait) waits;
 	struct scenarios scenarios;
 	struct replay_check check;
 	uint64_t lost_calls;
@@ -57,30 +57,30 @@ static struct process_savings *obtain_process(struct savings *savings, uint32_t 
 
 	if (!*process) {
 		*process = alloc_new(struct process_savings);
-		tape_writer_init(&(*process)->writer, savings->catalog,
-				 call_ns ?: catalog_process(savings->catalog, id)->start_ns);
+		schedule_builder_init(&(*process)->builder, savings->catalog,
+				      call_ns ?: catalog_process(savings->catalog, id)->start_ns);
 		array_push(&savings->running, id);
 	}
 	return (*process)->finished ? NULL : *process;
 }
 
-static void play_tape(struct process_savings *process)
+static void play_schedule(struct process_savings *process)
 {
-	struct tape *tape = &process->writer.tape;
+	struct schedule *schedule = &process->builder.schedule;
 
 	array_each(wait, &process->waits) {
 		struct row *row = wait->row;
 
 		row->calls++;
 		row->doubtful_calls += wait->doubtful;
-		if (!wait->step || wait->doubtful)
+		if (!wait->task || wait->doubtful)
 			continue;
-		row->tape_ns += MAX(wait->ns, 1);
+		row->schedule_ns += MAX(wait->ns, 1);
 		row->blocked_ns += wait->blocked ? wait->ns : 0;
-		tape->steps.items[wait->step - 1].row = row->index;
+		schedule->tasks.items[wait->task - 1].row = row->index;
 	}
-	scenarios_play(&process->scenarios, tape);
-	tape->steps.count = process->waits.count = 0;
+	scenarios_play(&process->scenarios, schedule);
+	schedule->tasks.count = process->waits.count = 0;
 }
 
 /* Ending a context or setting its limits counts as a free or an allocation, but is no fault. */
@@ -111,7 +111,7 @@ static struct wait_place row_key(struct wait_place place)
 static void move_copy_to_row(struct process_savings *process, struct row *row, uint32_t tid)
 {
 	for (size_t back = 1; back <= MIN(process->waits.count, COPY_SEARCH_MAX); back++) {
-		struct taped_wait *copy = &process->waits.items[process->waits.count - back];
+		struct scheduled_wait *copy = &process->waits.items[process->waits.count - back];
 		struct wait_place key = row->place;
 
 		if (copy->tid != tid)
@@ -140,15 +140,15 @@ static void note_wait(struct savings *savings, struct process_savings *process,
 						    (struct wait_place){ .process = call->process,
 									 .api = call->api,
 									 .cause = WAIT_IMPLICIT };
-	struct taped_wait wait = { .step = process->writer.last_wait,
-				   .ns = call->end_ns - call->start_ns,
-				   .tid = call->tid,
-				   .blocked = resolved->is_wait };
+	struct scheduled_wait wait = { .task = process->builder.last_wait,
+				       .ns = call->end_ns - call->start_ns,
+				       .tid = call->tid,
+				       .blocked = resolved->is_wait };
 	bool failed = call->result && call->result != CUDA_RESULT_NOT_READY;
 
 	key.stack = catalog_site_of(savings->catalog, call->stack);
 	wait.row = scenarios_row(&process->scenarios, &key, call->kind);
-	wait.doubtful = wait.step &&
+	wait.doubtful = wait.task &&
 			(resolved->ending.unexplained || failed || (call->flags & CALL_UNRESOLVED));
 	if (follows_copy_wait(resolved))
 		move_copy_to_row(process, wait.row, call->tid);
@@ -166,14 +166,14 @@ static void take_call(struct observer *observer, const struct resolved_call *res
 
 	if (!process)
 		return;
-	length = MAX(process->writer.tape.steps.count, process->waits.count);
-	if (length >=
-	    (resolved->is_wait && !follows_copy_wait(resolved) ? TAPE_STEPS_USUAL : TAPE_STEPS_MAX))
-		play_tape(process);
-	tape_write_call(&process->writer, resolved);
+	length = MAX(process->builder.schedule.tasks.count, process->waits.count);
+	if (length >= (resolved->is_wait && !follows_copy_wait(resolved) ? SCHEDULE_TASKS_USUAL :
+									   SCHEDULE_TASKS_MAX))
+		play_schedule(process);
+	schedule_builder_add(&process->builder, resolved);
 	/* A wait at either edge of what was seen is left alone, and not held against its place. */
 	if (!selected || (call->flags & CALL_UNFINISHED) ||
-	    (resolved->ending.unexplained && !process->writer.timed_launches))
+	    (resolved->ending.unexplained && !process->builder.timed_launches))
 		return;
 	if (can_be_removed(savings->catalog, resolved))
 		note_wait(savings, process, resolved);
@@ -200,20 +200,21 @@ static uint64_t whole_ns(double ns)
 static const char *find_obstacle(const struct savings *savings, uint32_t id)
 {
 	const struct process_savings *process = savings->processes.items[id];
-	const struct tape_writer *writer = &process->writer;
+	const struct schedule_builder *builder = &process->builder;
 	const struct replay_check *check = &process->check;
 	uint64_t allowed_ns = check->recorded_ns / MISFIT_RARITY;
 	uint32_t flags = catalog_process(savings->catalog, id)->flags;
-	uint64_t untimed = writer->untimed_launches +
-			   (writer->untimed_lately > BACKLOG_MAX ? writer->untimed_lately : 0);
+	uint64_t untimed = builder->untimed_launches +
+			   (builder->untimed_lately > BACKLOG_MAX ? builder->untimed_lately : 0);
 
 	if (flags & PROCESS_SAMPLED)
 		return "its launches were watched only in windows";
-	if (!(flags & PROCESS_DEVICE_TIMES) || (!writer->timed_launches && writer->untimed_lately))
+	if (!(flags & PROCESS_DEVICE_TIMES) ||
+	    (!builder->timed_launches && builder->untimed_lately))
 		return "there are no device times";
 	if (savings->lost_calls || process->lost_calls)
 		return "calls were lost";
-	if (untimed * UNTIMED_RARITY > writer->timed_launches)
+	if (untimed * UNTIMED_RARITY > builder->timed_launches)
 		return "too many device times are missing";
 	if (check->replayed_ns > check->recorded_ns + allowed_ns ||
 	    check->replayed_ns + allowed_ns < check->recorded_ns)
@@ -223,27 +224,27 @@ static const char *find_obstacle(const struct savings *savings, uint32_t id)
 
 static bool has_holes(const struct savings *savings, const struct process_savings *process)
 {
-	const struct tape_writer *writer = &process->writer;
+	const struct schedule_builder *builder = &process->builder;
 
-	return writer->untimed_launches + savings->lost_calls + process->lost_calls >
-	       (writer->timed_launches ?: writer->untimed_lately) / UNTIMED_RARITY;
+	return builder->untimed_launches + savings->lost_calls + process->lost_calls >
+	       (builder->timed_launches ?: builder->untimed_lately) / UNTIMED_RARITY;
 }
 
 static void finish_process(struct savings *savings, uint32_t id)
 {
 	struct process_savings *process = savings->processes.items[id];
 
-	play_tape(process);
+	play_schedule(process);
 	process->finished = true;
-	process->check.replayed = process->writer.timed_launches;
-	process->check.recorded_ns = whole_ns(process->writer.tape.end_ns);
-	process->check.replayed_ns = whole_ns(process->scenarios.lanes.start_end_ns);
-	tape_writer_free(&process->writer);
-	lanes_free(&process->scenarios.lanes);
+	process->check.replayed = process->builder.timed_launches;
+	process->check.recorded_ns = whole_ns(process->builder.schedule.end_ns);
+	process->check.replayed_ns = whole_ns(process->scenarios.evaluator.start_end_ns);
+	schedule_builder_free(&process->builder);
+	evaluator_free(&process->scenarios.evaluator);
 	array_free(&process->waits);
 }
 
-/* A host may run any number of processes one after another, so each gives up its tape. */
+/* A host may run any number of processes one after another, so each gives up its schedule. */
 static void finish_ended(struct observer *observer, uint64_t time_ns)
 {
 	struct savings *savings = savings_of(observer);
@@ -300,7 +301,7 @@ void savings_free(struct savings *savings)
 
 		if (!process)
 			continue;
-		tape_writer_free(&process->writer);
+		schedule_builder_free(&process->builder);
 		scenarios_free(&process->scenarios);
 		array_free(&process->waits);
 		free(process);
@@ -352,7 +353,7 @@ static struct saving answer(const struct savings *savings, uint32_t id, struct s
 		return (struct saving){ key.kind == SCENARIO_WHAT_IF, process->collectives };
 	if (scenario->doubtful_calls * DOUBT_RARITY > scenario->calls)
 		return (struct saving){ 0 };
-	after_ns = (double)time_since(from_ns, process->writer.origin_ns);
+	after_ns = (double)time_since(from_ns, process->builder.origin_ns);
 	return (struct saving){
 		.known = true,
 		.is_estimate = process->collectives,

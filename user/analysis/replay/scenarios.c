@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analysis/replay/scenarios.h"
 
-/* The bits of a change. In a tape with more rows, those that took the least time stay as they are.
+/* The bits of a change. In a schedule with more rows, those that took the least time stay as they
+ * are.
  */
-#define TAPE_ROWS_MAX 128
+#define SCHEDULE_ROWS_MAX 128
 #define TOP_ROWS 3
 
 struct scenario_list {
@@ -23,12 +24,13 @@ struct row *scenarios_row(struct scenarios *scenarios, const struct wait_place *
 	return row;
 }
 
-static int by_tape_time(const void *a, const void *b)
+static int by_schedule_time(const void *a, const void *b)
 {
 	const struct row *left = *(const struct row *const *)a;
 	const struct row *right = *(const struct row *const *)b;
 
-	return ORDER_OF(right->tape_ns, left->tape_ns) ?: ORDER_OF(left->index, right->index);
+	return ORDER_OF(right->schedule_ns, left->schedule_ns) ?:
+								 ORDER_OF(left->index, right->index);
 }
 
 static int by_blocked_time(const void *a, const void *b)
@@ -47,11 +49,12 @@ static void rank_rows(struct scenarios *scenarios)
 
 	for (size_t i = 0; i < MIN(count, TOP_ROWS); i++)
 		rows[i]->is_top |= rows[i]->blocked_ns != 0;
-	qsort(rows, count, sizeof(*rows), by_tape_time); /* NOLINT(bugprone-sizeof-expression) */
+	qsort(rows, count, sizeof(*rows),
+	      by_schedule_time); /* NOLINT(bugprone-sizeof-expression) */
 	for (size_t i = 0; i < count; i++) {
-		if (i >= TAPE_ROWS_MAX && rows[i]->tape_ns)
+		if (i >= SCHEDULE_ROWS_MAX && rows[i]->schedule_ns)
 			rows[i]->doubtful_calls = rows[i]->calls;
-		rows[i]->bit = i < TAPE_ROWS_MAX && rows[i]->tape_ns ? (row_set)1 << i : 0;
+		rows[i]->bit = i < SCHEDULE_ROWS_MAX && rows[i]->schedule_ns ? (row_set)1 << i : 0;
 	}
 	free(rows);
 }
@@ -142,7 +145,7 @@ static void widen_stretches(struct scenarios *scenarios)
 {
 	struct scenario *scenario;
 
-	scenarios->stretch_steps *= 2;
+	scenarios->stretch_tasks *= 2;
 	for (size_t i = 0; i < STRETCHES / 2; i++)
 		scenarios->stretch_start_ns[i] = scenarios->stretch_start_ns[2 * i];
 	map_each(scenario, &scenarios->by_key) {
@@ -153,56 +156,60 @@ static void widen_stretches(struct scenarios *scenarios)
 	}
 }
 
-/* Scenarios that make the same change share a lane. Lane 0 changes nothing. */
+/* Scenarios that make the same change share a variant. Variant 0 changes nothing. */
 struct batch {
-	struct scenario **first[LANES + 1]; /* lane n has those from first[n] to first[n + 1] */
-	int lanes;
+	struct scenario *
+		*first[VARIANTS + 1]; /* variant n has those from first[n] to first[n + 1] */
+	int variants;
 };
 
-static void set_lane(struct scenarios *scenarios, int lane, const struct change *change)
+static void set_variant(struct scenarios *scenarios, int variant, const struct change *change)
 {
 	for (size_t i = 1; i < scenarios->by_index.count; i++) {
-		struct row_change *masks = &scenarios->lanes.changes.items[i];
+		struct row_change *masks = &scenarios->evaluator.changes.items[i];
 		const struct row *row = scenarios->by_index.items[i];
 
-		masks->removed |= !!(change->removed & row->bit) << lane;
-		masks->narrowed |= !!(change->narrowed & row->bit) << lane;
+		masks->removed |= !!(change->removed & row->bit) << variant;
+		masks->narrowed |= !!(change->narrowed & row->bit) << variant;
 	}
 }
 
 static void add_gains(struct scenarios *scenarios, const struct batch *batch, size_t stretch,
-		      struct lane_times *gained)
+		      struct variant_times *gained)
 {
-	const struct lane_times *end = &scenarios->lanes.end;
+	const struct variant_times *end = &scenarios->evaluator.end;
 
-	for (int lane = 1; lane < batch->lanes; lane++) {
-		double gain_ns = end->ns[0] - end->ns[lane];
+	for (int variant = 1; variant < batch->variants; variant++) {
+		double gain_ns = end->ns[0] - end->ns[variant];
 
-		if (gain_ns == gained->ns[lane])
+		if (gain_ns == gained->ns[variant])
 			continue;
-		for (struct scenario **at = batch->first[lane]; at < batch->first[lane + 1]; at++) {
+		for (struct scenario **at = batch->first[variant]; at < batch->first[variant + 1];
+		     at++) {
 			(*at)->gain_ns = (*at)->gain_ns ?: alloc_zeroed(STRETCHES * sizeof(double));
-			(*at)->gain_ns[stretch] += gain_ns - gained->ns[lane];
+			(*at)->gain_ns[stretch] += gain_ns - gained->ns[variant];
 		}
-		gained->ns[lane] = gain_ns;
+		gained->ns[variant] = gain_ns;
 	}
 }
 
-/* Once for a lane, which any number of scenarios may share. */
-static void note_moved_waits(const struct lanes *lanes, const struct batch *batch, int lane)
+/* Once for a variant, which any number of scenarios may share. */
+static void note_moved_waits(const struct evaluator *evaluator, const struct batch *batch,
+			     int variant)
 {
 	struct moved_wait most = { 0 };
 	double spared_ns = 0;
 
-	for (uint32_t row = 0; row < lanes->waited.count; row++) {
-		double ns = lanes->waited.items[row].ns[lane] - lanes->waited.items[row].ns[0];
+	for (uint32_t row = 0; row < evaluator->waited.count; row++) {
+		double ns = evaluator->waited.items[row].ns[variant] -
+			    evaluator->waited.items[row].ns[0];
 
 		if (ns > most.ns)
 			most = (struct moved_wait){ row, ns };
-		if (lanes->changes.items[row].removed >> lane & 1)
+		if (evaluator->changes.items[row].removed >> variant & 1)
 			spared_ns -= ns;
 	}
-	for (struct scenario **at = batch->first[lane]; at < batch->first[lane + 1]; at++) {
+	for (struct scenario **at = batch->first[variant]; at < batch->first[variant + 1]; at++) {
 		(*at)->spared_ns += spared_ns;
 		if (most.row == (*at)->moved_most.row)
 			(*at)->moved_most.ns += most.ns;
@@ -211,61 +218,61 @@ static void note_moved_waits(const struct lanes *lanes, const struct batch *batc
 	}
 }
 
-static void play_batch(struct scenarios *scenarios, const struct tape *tape,
+static void play_batch(struct scenarios *scenarios, const struct schedule *schedule,
 		       const struct batch *batch)
 {
-	struct lane_times gained = { 0 };
+	struct variant_times gained = { 0 };
 
-	lanes_rewind(&scenarios->lanes, tape, MAX(scenarios->by_index.count, 1));
-	for (int lane = 1; lane < batch->lanes; lane++)
-		set_lane(scenarios, lane, &(*batch->first[lane])->change);
-	for (size_t at = 0, count; at < tape->steps.count; at += count) {
-		uint64_t stretch = (scenarios->steps + at) / scenarios->stretch_steps;
-		uint64_t done = (scenarios->steps + at) % scenarios->stretch_steps;
+	evaluator_rewind(&scenarios->evaluator, schedule, MAX(scenarios->by_index.count, 1));
+	for (int variant = 1; variant < batch->variants; variant++)
+		set_variant(scenarios, variant, &(*batch->first[variant])->change);
+	for (size_t at = 0, count; at < schedule->tasks.count; at += count) {
+		uint64_t stretch = (scenarios->tasks + at) / scenarios->stretch_tasks;
+		uint64_t done = (scenarios->tasks + at) % scenarios->stretch_tasks;
 
 		if (!done)
-			scenarios->stretch_start_ns[stretch] = tape->steps.items[at].time_ns;
-		count = MIN(scenarios->stretch_steps - done, tape->steps.count - at);
-		lanes_play(&scenarios->lanes, tape->steps.items + at, count);
+			scenarios->stretch_start_ns[stretch] = schedule->tasks.items[at].time_ns;
+		count = MIN(scenarios->stretch_tasks - done, schedule->tasks.count - at);
+		evaluator_play(&scenarios->evaluator, schedule->tasks.items + at, count);
 		add_gains(scenarios, batch, stretch, &gained);
 	}
-	for (int lane = 1; lane < batch->lanes; lane++)
-		note_moved_waits(&scenarios->lanes, batch, lane);
+	for (int variant = 1; variant < batch->variants; variant++)
+		note_moved_waits(&scenarios->evaluator, batch, variant);
 }
 
-void scenarios_play(struct scenarios *scenarios, const struct tape *tape)
+void scenarios_play(struct scenarios *scenarios, const struct schedule *schedule)
 {
 	struct scenario_list wanted = { 0 };
 	struct scenario **next, **end;
 	struct row *row;
 
-	scenarios->stretch_steps = scenarios->stretch_steps ?: 1;
-	while (scenarios->steps + tape->steps.count > STRETCHES * scenarios->stretch_steps)
+	scenarios->stretch_tasks = scenarios->stretch_tasks ?: 1;
+	while (scenarios->tasks + schedule->tasks.count > STRETCHES * scenarios->stretch_tasks)
 		widen_stretches(scenarios);
 	plan(scenarios, &wanted);
 	end = wanted.all.items + wanted.all.count;
-	/* Lane 0 must move on even if there is nothing to change. */
+	/* Variant 0 must move on even if there is nothing to change. */
 	next = wanted.all.items;
 	do {
-		struct batch batch = { .lanes = 1 };
+		struct batch batch = { .variants = 1 };
 
-		for (; batch.lanes < LANES && next < end; batch.lanes++) {
-			batch.first[batch.lanes] = next;
-			while (next < end && !by_change(batch.first[batch.lanes], next))
+		for (; batch.variants < VARIANTS && next < end; batch.variants++) {
+			batch.first[batch.variants] = next;
+			while (next < end && !by_change(batch.first[batch.variants], next))
 				next++;
 		}
-		batch.first[batch.lanes] = next;
-		play_batch(scenarios, tape, &batch);
+		batch.first[batch.variants] = next;
+		play_batch(scenarios, schedule, &batch);
 	} while (next < end);
-	lanes_keep(&scenarios->lanes);
-	scenarios->steps += tape->steps.count;
+	evaluator_keep(&scenarios->evaluator);
+	scenarios->tasks += schedule->tasks.count;
 
 	array_each(scenario, &wanted.all) {
 		(*scenario)->change = (struct change){ 0 };
 		(*scenario)->wanted = false;
 	}
 	map_each(row, &scenarios->rows)
-		row->calls = row->doubtful_calls = row->tape_ns = 0;
+		row->calls = row->doubtful_calls = row->schedule_ns = 0;
 	array_free(&wanted.all);
 }
 
@@ -290,5 +297,5 @@ void scenarios_free(struct scenarios *scenarios)
 	map_free(&scenarios->by_key);
 	map_free(&scenarios->rows);
 	array_free(&scenarios->by_index);
-	lanes_free(&scenarios->lanes);
+	evaluator_free(&scenarios->evaluator);
 }

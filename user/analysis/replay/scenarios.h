@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Replays a process's tape under each change that a report may ask about, and adds up the gains.
- * A long trace comes as many tapes. Each is played from the unchanged timeline, so nothing but the
- * totals outlives it.
+ * Replays a process's schedule under each change that a report may ask about, and adds up the
+ * gains. A long trace comes as many schedules. Each is played from the unchanged timeline, so
+ * nothing but the totals outlives it.
  */
 #pragma once
 
-#include "analysis/replay/lanes.h"
+#include "analysis/replay/evaluator.h"
 #include "analysis/replay/savings.h"
 
 /* Gains are kept for so many stretches of the run, so that its start-up can be left out later. */
 #define STRETCHES 256
 
-/* A bit for each row of a tape. A map aligns its objects to no more than this. */
+/* A bit for each row of a schedule. A map aligns its objects to no more than this. */
 typedef unsigned __int128 row_set __attribute__((aligned(8)));
 
 /* A place whose calls a replay can change. */
@@ -23,8 +23,8 @@ struct row {
 	uint8_t kind;		 /* enum call_kind */
 	bool is_top;
 	uint64_t blocked_ns;
-	/* In the current tape. */
-	uint64_t calls, doubtful_calls, tape_ns;
+	/* In the current schedule. */
+	uint64_t calls, doubtful_calls, schedule_ns;
 	row_set bit;
 };
 
@@ -49,7 +49,7 @@ struct scenario {
 	double *gain_ns;		/* by stretch; NULL until it gains */
 	double spared_ns;		/* of the waiting in its own rows */
 	struct moved_wait moved_most;
-	/* In the current tape. */
+	/* In the current schedule. */
 	struct change {
 		row_set removed, narrowed;
 	} change;
@@ -60,15 +60,15 @@ struct scenarios {
 	struct map rows;
 	ARRAY(struct row *) by_index;
 	struct map by_key;
-	struct lanes lanes;
-	uint64_t steps, stretch_steps;
+	struct evaluator evaluator;
+	uint64_t tasks, stretch_tasks;
 	double stretch_start_ns[STRETCHES];
 };
 
 struct row *scenarios_row(struct scenarios *scenarios, const struct wait_place *place,
 			  enum call_kind kind);
-/* Plays the tape, whose rows' counts must be up to date, and clears those. */
-void scenarios_play(struct scenarios *scenarios, const struct tape *tape);
+/* Plays the schedule, whose rows' counts must be up to date, and clears those. */
+void scenarios_play(struct scenarios *scenarios, const struct schedule *schedule);
 /* What is gained in the stretches that begin at from_ns or later. */
 double scenario_gain_ns(const struct scenarios *scenarios, const struct scenario *scenario,
 			double from_ns);

@@ -26,7 +26,7 @@ static void write_run(yajl_gen json, const struct diff_program *program, enum si
 		json_null(json, side_keys[side]);
 		return;
 	}
-	catalog = run->advice->watcher.catalog;
+	catalog = run->advice->collector.catalog;
 	assessment = diff_run_assessment(run);
 	json_open_object(json, side_keys[side]);
 	json_text(json, "name", diff_run_name(run));
@@ -36,7 +36,7 @@ static void write_run(yajl_gen json, const struct diff_program *program, enum si
 	yajl_gen_array_close(json);
 	json_text(json, "verdict", bound_keys[assessment->verdict]);
 	json_number_or_null(json, "steps", assessment->steady.steps, assessment->steady.steps);
-	json_number(json, "lost", summary_lost_total(run->advice->watcher.summary));
+	json_number(json, "lost", summary_lost_total(run->advice->collector.summary));
 	for (int total = 0; total < TOTAL_COUNT; total++)
 		write_ns(json, total_keys[total],
 			 diff_program_is_paired(program) &&

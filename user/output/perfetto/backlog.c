@@ -37,23 +37,24 @@ static struct call_key key_of(const struct backlog *backlog, const struct call *
 				  call->tid,	  call->api,	call->correlation };
 }
 
-static void hold(struct backlog *backlog, struct held *held, struct lane *lane, uint64_t after_ns)
+static void hold(struct backlog *backlog, struct held *held, struct subtrack *subtrack,
+		 uint64_t after_ns)
 {
-	lane->due_ns = MAX(lane->due_ns, after_ns) + 1;
-	heap_push(&backlog->due, lane->due_ns, held);
+	subtrack->due_ns = MAX(subtrack->due_ns, after_ns) + 1;
+	heap_push(&backlog->due, subtrack->due_ns, held);
 }
 
 void backlog_add_call(struct backlog *backlog, const struct call *call, uint64_t first_serial)
 {
-	struct lane *lane =
-		tracks_thread_lane(backlog->tracks, call->process, call->tid, call->start_ns);
+	struct subtrack *subtrack =
+		tracks_thread_subtrack(backlog->tracks, call->process, call->tid, call->start_ns);
 	struct call_key key = key_of(backlog, call);
 	struct unclaimed_call *unclaimed =
 		map_obtain(&backlog->unclaimed_calls, &key, struct unclaimed_call);
 	struct held_call *held = alloc_new(struct held_call);
 
 	held->held.is_call = true;
-	held->slice.track = lane->track;
+	held->slice.track = subtrack->track;
 	held->slice.call = *call;
 	held->slice.call.ops = NULL;
 	if (call->op_count == 1)
@@ -64,30 +65,30 @@ void backlog_add_call(struct backlog *backlog, const struct call *call, uint64_t
 	held->first_serial = first_serial;
 	held->twin = unclaimed->latest;
 	unclaimed->latest = held;
-	lane->free_ns = call->end_ns;
-	hold(backlog, &held->held, lane, call->end_ns);
-	backlog->launch_due_ns = lane->due_ns;
+	subtrack->free_ns = call->end_ns;
+	hold(backlog, &held->held, subtrack, call->end_ns);
+	backlog->launch_due_ns = subtrack->due_ns;
 }
 
 /*
  * Clock skew can put an operation before its launch, where Perfetto would lose the arrow. It is
- * then drawn later, and pushes along those that follow it closely on its lane.
+ * then drawn later, and pushes along those that follow it closely on its subtrack.
  */
 uint64_t backlog_add_op(struct backlog *backlog, const struct activity *activity,
 			const struct call *launch)
 {
 	const struct op *op = &activity->op;
-	struct lane *lane = tracks_stream_lane(backlog->tracks, op);
+	struct subtrack *subtrack = tracks_stream_subtrack(backlog->tracks, op);
 	struct held_op *held = map_obtain(&backlog->ops, &activity->serial, struct held_op);
-	uint64_t earliest_ns = MAX(lane->shown_end_ns, launch ? launch->start_ns : 0);
+	uint64_t earliest_ns = MAX(subtrack->shown_end_ns, launch ? launch->start_ns : 0);
 
-	held->slice.track = lane->track;
+	held->slice.track = subtrack->track;
 	held->slice.activity = *activity;
 	held->slice.shift_ns = time_since(earliest_ns, op->start_ns);
-	lane->free_ns = op->end_ns;
-	lane->shown_end_ns = op->end_ns + held->slice.shift_ns;
-	hold(backlog, &held->held, lane,
-	     MAX(lane->shown_end_ns, launch ? backlog->launch_due_ns : 0));
+	subtrack->free_ns = op->end_ns;
+	subtrack->shown_end_ns = op->end_ns + held->slice.shift_ns;
+	hold(backlog, &held->held, subtrack,
+	     MAX(subtrack->shown_end_ns, launch ? backlog->launch_due_ns : 0));
 	return held->slice.shift_ns;
 }
 

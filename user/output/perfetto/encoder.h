@@ -24,7 +24,7 @@ struct encoder {
 	struct map interned;
 	ARRAY(uint8_t) packed;
 	ARRAY(bool) admitted; /* by process id */
-	struct spool parked;  /* a lane per process */
+	struct spool parked;  /* a section per process */
 };
 
 struct track {

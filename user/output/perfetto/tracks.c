@@ -3,8 +3,9 @@
 
 #include "output/wording.h"
 
-/* Keeps the search for a free lane short. Past it, a new lane takes the last one's place. */
-#define LANES_MAX 256
+/* Keeps the search for a free subtrack short. Past it, a new subtrack takes the last one's place.
+ */
+#define SUBTRACKS_MAX 256
 /* Above every pid that Linux hands out. */
 #define STAND_IN_ID_BASE 1000000000
 
@@ -18,13 +19,13 @@ struct gpu_tracks {
 };
 
 /* A thread, by process and tid, or a stream, by GPU and the device's number for it. */
-struct lane_set {
-	struct lane_key {
+struct subtrack_set {
+	struct subtrack_key {
 		uint32_t owner, number;
 	} key;
 	struct track thread;
 	uint32_t shown_tid;
-	ARRAY(struct lane) lanes;
+	ARRAY(struct subtrack) subtracks;
 };
 
 /*
@@ -115,24 +116,24 @@ struct track tracks_losses(struct tracks *tracks)
 	return tracks->losses;
 }
 
-static struct lane *find_free_lane(const struct lane_set *set, uint64_t start_ns)
+static struct subtrack *find_free_subtrack(const struct subtrack_set *set, uint64_t start_ns)
 {
-	array_each(lane, &set->lanes) {
-		if (lane->free_ns <= start_ns)
-			return lane;
+	array_each(subtrack, &set->subtracks) {
+		if (subtrack->free_ns <= start_ns)
+			return subtrack;
 	}
 	return NULL;
 }
 
-static struct lane *add_lane(struct lane_set *set, struct track track)
+static struct subtrack *add_subtrack(struct subtrack_set *set, struct track track)
 {
-	if (set->lanes.count == LANES_MAX)
-		set->lanes.count--;
-	array_push(&set->lanes, (struct lane){ .track = track });
-	return array_last(&set->lanes);
+	if (set->subtracks.count == SUBTRACKS_MAX)
+		set->subtracks.count--;
+	array_push(&set->subtracks, (struct subtrack){ .track = track });
+	return array_last(&set->subtracks);
 }
 
-static void describe_thread(struct tracks *tracks, const struct lane_set *set, char *name)
+static void describe_thread(struct tracks *tracks, const struct subtrack_set *set, char *name)
 {
 	ThreadDescriptor thread = THREAD_DESCRIPTOR__INIT;
 	TrackDescriptor descriptor = TRACK_DESCRIPTOR__INIT;
@@ -145,17 +146,17 @@ static void describe_thread(struct tracks *tracks, const struct lane_set *set, c
 	encoder_describe(tracks->encoder, set->key.owner, &descriptor);
 }
 
-static bool is_main_thread(const struct tracks *tracks, const struct lane_set *set)
+static bool is_main_thread(const struct tracks *tracks, const struct subtrack_set *set)
 {
 	return set->key.number == catalog_process(tracks->catalog, set->key.owner)->pid;
 }
 
-struct lane *tracks_thread_lane(struct tracks *tracks, uint32_t process, uint32_t tid,
-				uint64_t start_ns)
+struct subtrack *tracks_thread_subtrack(struct tracks *tracks, uint32_t process, uint32_t tid,
+					uint64_t start_ns)
 {
-	struct lane_key key = { process, tid };
-	struct lane_set *set = map_obtain(&tracks->threads, &key, struct lane_set);
-	struct lane *lane;
+	struct subtrack_key key = { process, tid };
+	struct subtrack_set *set = map_obtain(&tracks->threads, &key, struct subtrack_set);
+	struct subtrack *subtrack;
 
 	if (!set->thread.uuid) {
 		uint32_t shown_pid = process_track(tracks, process)->shown_pid;
@@ -163,31 +164,31 @@ struct lane *tracks_thread_lane(struct tracks *tracks, uint32_t process, uint32_
 		set->thread = (struct track){ ++tracks->uuids, process };
 		set->shown_tid = is_main_thread(tracks, set) ? shown_pid : claim_id(tracks, tid);
 		describe_thread(tracks, set, NULL);
-		return add_lane(set, set->thread);
+		return add_subtrack(set, set->thread);
 	}
-	lane = find_free_lane(set, start_ns);
-	if (!lane) {
+	subtrack = find_free_subtrack(set, start_ns);
+	if (!subtrack) {
 		char *name = alloc_printf("thread %u, overlapping calls", tid);
 
-		lane = add_lane(set, add_child(tracks, set->thread, name, false));
+		subtrack = add_subtrack(set, add_child(tracks, set->thread, name, false));
 		free(name);
 	}
-	return lane;
+	return subtrack;
 }
 
-struct lane *tracks_stream_lane(struct tracks *tracks, const struct op *op)
+struct subtrack *tracks_stream_subtrack(struct tracks *tracks, const struct op *op)
 {
-	struct lane_key key = { op->gpu, op->device_stream };
-	struct lane_set *set = map_obtain(&tracks->streams, &key, struct lane_set);
-	struct lane *lane = find_free_lane(set, op->start_ns);
+	struct subtrack_key key = { op->gpu, op->device_stream };
+	struct subtrack_set *set = map_obtain(&tracks->streams, &key, struct subtrack_set);
+	struct subtrack *subtrack = find_free_subtrack(set, op->start_ns);
 
-	if (!lane) {
+	if (!subtrack) {
 		char *name = alloc_printf("stream %u", op->device_stream);
 
-		lane = add_lane(set, add_to_gpu(tracks, op->gpu, name, false));
+		subtrack = add_subtrack(set, add_to_gpu(tracks, op->gpu, name, false));
 		free(name);
 	}
-	return lane;
+	return subtrack;
 }
 
 static struct track add_range_track(struct tracks *tracks, const struct range *range)
@@ -199,25 +200,25 @@ static struct track add_range_track(struct tracks *tracks, const struct range *r
 	return track;
 }
 
-/* A thread's ranges that nest share a track, and each of the others takes a free lane. */
+/* A thread's ranges that nest share a track, and each of the others takes a free subtrack. */
 struct track tracks_range(struct tracks *tracks, const struct range *range)
 {
-	struct lane_key key = { range->process, range->tid };
-	struct lane_set *set = map_obtain(&tracks->ranges, &key, struct lane_set);
-	struct lane *lane;
+	struct subtrack_key key = { range->process, range->tid };
+	struct subtrack_set *set = map_obtain(&tracks->ranges, &key, struct subtrack_set);
+	struct subtrack *subtrack;
 
 	if (!(range->flags & RANGE_OVERLAPS)) {
 		if (!set->thread.uuid)
 			set->thread = add_range_track(tracks, range);
 		return set->thread;
 	}
-	lane = find_free_lane(set, range->start_ns) ?:
-						      add_lane(set, add_range_track(tracks, range));
-	lane->free_ns = range->end_ns;
-	return lane->track;
+	subtrack = find_free_subtrack(set, range->start_ns) ?:
+			   add_subtrack(set, add_range_track(tracks, range));
+	subtrack->free_ns = range->end_ns;
+	return subtrack->track;
 }
 
-static char *thread_name(const struct tracks *tracks, const struct lane_set *set)
+static char *thread_name(const struct tracks *tracks, const struct subtrack_set *set)
 {
 	const char *name = catalog_thread_name(tracks->catalog, set->key.owner, set->key.number);
 
@@ -230,7 +231,7 @@ static char *thread_name(const struct tracks *tracks, const struct lane_set *set
 
 void tracks_finish(struct tracks *tracks)
 {
-	const struct lane_set *set;
+	const struct subtrack_set *set;
 	char *name;
 
 	for (uint32_t id = 1; id < tracks->processes.count; id++) {
@@ -247,20 +248,20 @@ void tracks_finish(struct tracks *tracks)
 	}
 }
 
-static void free_lane_sets(struct map *sets)
+static void free_subtrack_sets(struct map *sets)
 {
-	struct lane_set *set;
+	struct subtrack_set *set;
 
 	map_each(set, sets)
-		array_free(&set->lanes);
+		array_free(&set->subtracks);
 	map_free(sets);
 }
 
 void tracks_free(struct tracks *tracks)
 {
-	free_lane_sets(&tracks->threads);
-	free_lane_sets(&tracks->streams);
-	free_lane_sets(&tracks->ranges);
+	free_subtrack_sets(&tracks->threads);
+	free_subtrack_sets(&tracks->streams);
+	free_subtrack_sets(&tracks->ranges);
 	map_free(&tracks->taken_ids);
 	array_free(&tracks->processes);
 	array_free(&tracks->gpus);

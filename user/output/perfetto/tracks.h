@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The export's tracks, each described at its first use. Slices that overlap cannot share a track,
- * so a thread or a stream is a set of lanes, which the UI draws together.
+ * so a thread or a stream is a set of subtracks, which the UI draws together.
  */
 #pragma once
 
 #include "model/catalog.h"
 #include "output/perfetto/encoder.h"
 
-struct lane {
+struct subtrack {
 	struct track track;
 	uint64_t free_ns;      /* where its last slice ends, as measured */
 	uint64_t shown_end_ns; /* and as drawn */
@@ -35,10 +35,10 @@ struct tracks {
 	struct track losses;
 };
 
-/* A lane that is free from start_ns on. The pointer holds until the next request for one. */
-struct lane *tracks_thread_lane(struct tracks *tracks, uint32_t process, uint32_t tid,
-				uint64_t start_ns);
-struct lane *tracks_stream_lane(struct tracks *tracks, const struct op *op);
+/* A subtrack that is free from start_ns on. The pointer holds until the next request for one. */
+struct subtrack *tracks_thread_subtrack(struct tracks *tracks, uint32_t process, uint32_t tid,
+					uint64_t start_ns);
+struct subtrack *tracks_stream_subtrack(struct tracks *tracks, const struct op *op);
 
 struct track tracks_range(struct tracks *tracks, const struct range *range);
 struct track tracks_gpu(struct tracks *tracks, uint32_t gpu, enum gpu_track which);

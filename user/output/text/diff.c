@@ -38,9 +38,9 @@ static struct unit_text count_text(double count, bool per_step)
 
 static void print_run(struct page *page, const struct diff_run *run, const char *label)
 {
-	const struct catalog *catalog = run->advice->watcher.catalog;
+	const struct catalog *catalog = run->advice->collector.catalog;
 	const struct assessment *assessment = diff_run_assessment(run);
-	uint64_t lost = summary_lost_total(run->advice->watcher.summary);
+	uint64_t lost = summary_lost_total(run->advice->collector.summary);
 	size_t members = run->group->members.count;
 	char *name = wording_process(catalog, assessment->process->id);
 	char *others = members > 1 ? alloc_printf(" and %zu more", members - 1) : alloc_string("");

@@ -83,25 +83,25 @@ static void print_title(struct drawing *drawing)
 
 static int by_time(const void *a, const void *b)
 {
-	const struct motif *left = *(const struct motif *const *)a,
-			   *right = *(const struct motif *const *)b;
+	const struct legend_item *left = *(const struct legend_item *const *)a,
+				 *right = *(const struct legend_item *const *)b;
 
 	return ORDER_OF(!!left->key.label, !!right->key.label) ?:
 		       ORDER_OF(right->ns, left->ns)	       ?:
 								 ORDER_OF(left->id, right->id);
 }
 
-static void assign_symbols(struct drawing *drawing, struct motif **motifs)
+static void assign_symbols(struct drawing *drawing, struct legend_item **legend)
 {
 	unsigned int waits = 0, kernels = 0;
 
-	for (size_t i = 0; i < map_count(&drawing->grid->motifs); i++) {
-		if (motifs[i]->key.label)
-			motifs[i]->symbol =
+	for (size_t i = 0; i < map_count(&drawing->grid->legend); i++) {
+		if (legend[i]->key.label)
+			legend[i]->symbol =
 				(char)(kernels < MIN(drawing->top, 26) ? 'a' + kernels++ :
 									 OTHER_WORK);
 		else
-			motifs[i]->symbol =
+			legend[i]->symbol =
 				(char)(waits < MIN(drawing->top, 9) ? '1' + waits++ : OTHER_WAIT);
 	}
 	drawing->grid->idle.symbol = '!';
@@ -110,29 +110,29 @@ static void assign_symbols(struct drawing *drawing, struct motif **motifs)
 
 static bool is_filled(const struct grid *grid, const struct cell *cell)
 {
-	return cell->motif && cell->covered_ns * 2 >= column_ns(grid);
+	return cell->legend_item && cell->covered_ns * 2 >= column_ns(grid);
 }
 
-static char symbol_of(const struct grid *grid, const struct grid_lane *lane, size_t column)
+static char symbol_of(const struct grid *grid, const struct grid_row *row, size_t column)
 {
-	const struct cell *cell = &lane->cells[column];
+	const struct cell *cell = &row->cells[column];
 
 	if (!is_filled(grid, cell))
-		return (char)(cell->launches ? '|' : cell->motif ? '.' : ' ');
-	if (lane->key.kind == LANE_THREAD && column && is_filled(grid, cell - 1) &&
-	    cell[-1].motif == cell->motif && !cell->launches)
+		return (char)(cell->launches ? '|' : cell->legend_item ? '.' : ' ');
+	if (row->key.kind == ROW_THREAD && column && is_filled(grid, cell - 1) &&
+	    cell[-1].legend_item == cell->legend_item && !cell->launches)
 		return '=';
-	return cell->motif->symbol;
+	return cell->legend_item->symbol;
 }
 
-static char *label_of(const struct drawing *drawing, const struct grid_lane_key *key)
+static char *label_of(const struct drawing *drawing, const struct grid_row_key *key)
 {
 	bool narrow = drawing->page->width < NARROW_WIDTH;
 	const char *name = catalog_thread_name(drawing->catalog, drawing->process, key->number);
 
-	if (key->kind == LANE_IDLE)
+	if (key->kind == ROW_IDLE)
 		return alloc_printf("GPU %u idle", key->gpu);
-	if (key->kind == LANE_STREAM)
+	if (key->kind == ROW_STREAM)
 		return alloc_printf(narrow ? "GPU %u s%u" : "GPU %u stream %u", key->gpu,
 				    key->number);
 	if (key->number == catalog_process(drawing->catalog, drawing->process)->pid)
@@ -141,81 +141,81 @@ static char *label_of(const struct drawing *drawing, const struct grid_lane_key 
 				 alloc_printf(narrow ? "%u" : "thread %u", key->number);
 }
 
-static void print_lane(struct drawing *drawing, const struct grid_lane *lane)
+static void print_row(struct drawing *drawing, const struct grid_row *row)
 {
 	static const enum ink inks[] = {
-		[LANE_THREAD] = INK_BOLD, [LANE_STREAM] = INK_PLAIN, [LANE_IDLE] = INK_WARNING
+		[ROW_THREAD] = INK_BOLD, [ROW_STREAM] = INK_PLAIN, [ROW_IDLE] = INK_WARNING
 	};
 	struct page *page = drawing->page;
-	char *label = label_of(drawing, &lane->key),
-	     *row = alloc_zeroed(drawing->grid->columns + 1);
+	char *label = label_of(drawing, &row->key), *line = alloc_zeroed(drawing->grid->columns + 1);
 	size_t length = 0;
 
 	for (size_t column = 0; column < drawing->grid->columns; column++) {
-		row[column] = symbol_of(drawing->grid, lane, column);
-		drawing->drawn[(int)row[column]] = true;
-		length = row[column] == ' ' ? length : column + 1;
+		line[column] = symbol_of(drawing->grid, row, column);
+		drawing->drawn[(int)line[column]] = true;
+		length = line[column] == ' ' ? length : column + 1;
 	}
-	row[length] = '\0';
+	line[length] = '\0';
 	page_add_cut(page, INK_PLAIN, page->width - label_width(page) + 1, label);
 	page_pad(page, label_width(page));
-	page_add_cut(page, inks[lane->key.kind], 0, row);
+	page_add_cut(page, inks[row->key.kind], 0, line);
 	page_end_line(page);
 	free(label);
-	free(row);
+	free(line);
 }
 
-static int by_place(const void *a, const void *b)
+static int by_position(const void *a, const void *b)
 {
-	const struct grid_lane_key *left = &(*(const struct grid_lane *const *)a)->key;
-	const struct grid_lane_key *right = &(*(const struct grid_lane *const *)b)->key;
+	const struct grid_row_key *left = &(*(const struct grid_row *const *)a)->key;
+	const struct grid_row_key *right = &(*(const struct grid_row *const *)b)->key;
 
-	return ORDER_OF(left->kind != LANE_THREAD, right->kind != LANE_THREAD) ?:
-		       ORDER_OF(left->gpu, right->gpu)			       ?:
-		       ORDER_OF(left->kind, right->kind)		       ?:
+	return ORDER_OF(left->kind != ROW_THREAD, right->kind != ROW_THREAD) ?:
+		       ORDER_OF(left->gpu, right->gpu)			     ?:
+		       ORDER_OF(left->kind, right->kind)		     ?:
 		       ORDER_OF(left->number, right->number);
 }
 
 static int by_use(const void *a, const void *b)
 {
-	const struct grid_lane *left = *(const struct grid_lane *const *)a,
-			       *right = *(const struct grid_lane *const *)b;
+	const struct grid_row *left = *(const struct grid_row *const *)a,
+			      *right = *(const struct grid_row *const *)b;
 
 	return ORDER_OF(right->ns, left->ns)			 ?:
 		       ORDER_OF(right->launches, left->launches) ?:
-								   by_place(a, b);
+								   by_position(a, b);
 }
 
-static void print_lanes(struct drawing *drawing)
+static void print_rows(struct drawing *drawing)
 {
-	const struct grid_lane **lanes = summary_sorted(&drawing->grid->lanes, by_use);
-	size_t all = map_count(&drawing->grid->lanes), kept = 0, shown[LANE_IDLE + 1] = { 0 };
+	const struct grid_row **rows = summary_sorted(&drawing->grid->rows, by_use);
+	size_t all = map_count(&drawing->grid->rows), kept = 0, shown[ROW_IDLE + 1] = { 0 };
 
 	for (size_t i = 0; i < all; i++) {
-		if (lanes[i]->cells && shown[lanes[i]->key.kind]++ < drawing->top)
-			lanes[kept++] = lanes[i];
+		if (rows[i]->cells && shown[rows[i]->key.kind]++ < drawing->top)
+			rows[kept++] = rows[i];
 	}
-	qsort(lanes, kept, sizeof(*lanes), by_place); /* NOLINT(bugprone-sizeof-expression) */
+	qsort(rows, kept, sizeof(*rows), by_position); /* NOLINT(bugprone-sizeof-expression) */
 	for (size_t i = 0; i < kept; i++)
-		print_lane(drawing, lanes[i]);
+		print_row(drawing, rows[i]);
 	if (all > kept)
 		page_paragraph(drawing->page, INK_FAINT, 0, "and %zu less busy row%s; see --top",
 			       all - kept, plural(all - kept));
-	free(lanes);
+	free(rows);
 }
 
-static void print_motif(struct drawing *drawing, const struct motif *motif)
+static void print_legend_item(struct drawing *drawing, const struct legend_item *legend_item)
 {
 	const struct catalog *catalog = drawing->catalog;
 	struct page *page = drawing->page;
-	char *count = alloc_printf(" x%lu", MAX(motif->count, motif->paired_copies));
-	char *name = motif->key.label ? alloc_string(motif->key.label) :
-					catalog_calls(catalog, motif->key.copy_api, motif->key.api);
+	char *count = alloc_printf(" x%lu", MAX(legend_item->count, legend_item->paired_copies));
+	char *name = legend_item->key.label ? alloc_string(legend_item->key.label) :
+					      catalog_calls(catalog, legend_item->key.copy_api,
+							    legend_item->key.api);
 
-	page_add(page, INK_BOLD, " %c", motif->symbol);
-	page_add(page, INK_PLAIN, " %9s  ", units_duration(motif->ns).text);
-	if (motif->key.site) {
-		text_site_add(page, catalog, motif->key.site, 0);
+	page_add(page, INK_BOLD, " %c", legend_item->symbol);
+	page_add(page, INK_PLAIN, " %9s  ", units_duration(legend_item->ns).text);
+	if (legend_item->key.site) {
+		text_site_add(page, catalog, legend_item->key.site, 0);
 		if (page->column + 2 + MIN(text_width(name), page->width / 4) + text_width(count) >
 		    page->width)
 			page_end_line(page);
@@ -228,7 +228,7 @@ static void print_motif(struct drawing *drawing, const struct motif *motif)
 	free(count);
 }
 
-static void print_legend(struct drawing *drawing, struct motif *const *motifs)
+static void print_legend(struct drawing *drawing, struct legend_item *const *legend)
 {
 	static const struct {
 		char symbol;
@@ -245,9 +245,9 @@ static void print_legend(struct drawing *drawing, struct motif *const *motifs)
 	struct page *page = drawing->page;
 
 	page_end_line(page);
-	for (size_t i = 0; i < map_count(&drawing->grid->motifs); i++) {
-		if (motifs[i]->symbol != OTHER_WAIT && motifs[i]->symbol != OTHER_WORK)
-			print_motif(drawing, motifs[i]);
+	for (size_t i = 0; i < map_count(&drawing->grid->legend); i++) {
+		if (legend[i]->symbol != OTHER_WAIT && legend[i]->symbol != OTHER_WORK)
+			print_legend_item(drawing, legend[i]);
 	}
 	for (size_t i = 0; i < LENGTH_OF(fixed); i++) {
 		if (!drawing->drawn[(int)fixed[i].symbol])
@@ -265,11 +265,11 @@ void drawing_print(struct page *page, const struct output_context *context, uint
 		   struct grid *grid)
 {
 	struct drawing drawing = { page, context->catalog, process, context->top, grid };
-	struct motif **motifs = summary_sorted(&grid->motifs, by_time);
+	struct legend_item **legend = summary_sorted(&grid->legend, by_time);
 
-	assign_symbols(&drawing, motifs);
+	assign_symbols(&drawing, legend);
 	print_title(&drawing);
-	print_lanes(&drawing);
-	print_legend(&drawing, motifs);
-	free(motifs);
+	print_rows(&drawing);
+	print_legend(&drawing, legend);
+	free(legend);
 }

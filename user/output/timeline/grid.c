@@ -4,23 +4,23 @@
 #include "base/clock.h"
 
 /* A program may make a stream for each request. */
-#define LANES_MAX 1024
+#define ROWS_MAX 1024
 
-struct grid_lane *grid_lane(struct grid *grid, const struct grid_lane_key *key)
+struct grid_row *grid_row(struct grid *grid, const struct grid_row_key *key)
 {
-	struct grid_lane *lane = map_obtain(&grid->lanes, key, struct grid_lane);
+	struct grid_row *row = map_obtain(&grid->rows, key, struct grid_row);
 
-	if (!lane->cells && map_count(&grid->lanes) <= LANES_MAX)
-		lane->cells = alloc_zeroed(grid->columns * sizeof(*lane->cells));
-	return lane;
+	if (!row->cells && map_count(&grid->rows) <= ROWS_MAX)
+		row->cells = alloc_zeroed(grid->columns * sizeof(*row->cells));
+	return row;
 }
 
-struct motif *grid_motif(struct grid *grid, const struct motif_key *key)
+struct legend_item *grid_legend_item(struct grid *grid, const struct legend_item_key *key)
 {
-	struct motif *motif = map_obtain(&grid->motifs, key, struct motif);
+	struct legend_item *legend_item = map_obtain(&grid->legend, key, struct legend_item);
 
-	motif->id = motif->id ?: map_count(&grid->motifs);
-	return motif;
+	legend_item->id = legend_item->id ?: map_count(&grid->legend);
+	return legend_item;
 }
 
 uint64_t grid_column_start(const struct grid *grid, size_t column)
@@ -36,48 +36,48 @@ static size_t column_of(const struct grid *grid, uint64_t time_ns)
 }
 
 /* Boyer and Moore's majority vote, by time. */
-static void vote(struct cell *cell, const struct motif *motif, uint64_t ns)
+static void vote(struct cell *cell, const struct legend_item *legend_item, uint64_t ns)
 {
 	cell->covered_ns += ns;
-	if (cell->motif == motif) {
+	if (cell->legend_item == legend_item) {
 		cell->lead_ns += ns;
-	} else if (cell->motif && cell->lead_ns >= ns) {
+	} else if (cell->legend_item && cell->lead_ns >= ns) {
 		cell->lead_ns -= ns;
 	} else {
-		cell->motif = motif;
+		cell->legend_item = legend_item;
 		cell->lead_ns = ns - cell->lead_ns;
 	}
 }
 
-void grid_paint(struct grid *grid, struct grid_lane *lane, struct motif *motif, uint64_t start_ns,
-		uint64_t end_ns)
+void grid_paint(struct grid *grid, struct grid_row *row, struct legend_item *legend_item,
+		uint64_t start_ns, uint64_t end_ns)
 {
 	start_ns = MAX(start_ns, grid->from_ns);
 	end_ns = MAX(start_ns, MIN(end_ns, grid->to_ns));
-	motif->ns += end_ns - start_ns;
-	lane->ns += end_ns - start_ns;
-	if (!lane->cells)
+	legend_item->ns += end_ns - start_ns;
+	row->ns += end_ns - start_ns;
+	if (!row->cells)
 		return;
 	for (size_t column = column_of(grid, start_ns);
 	     column <= column_of(grid, MAX(start_ns + 1, end_ns) - 1); column++)
-		vote(&lane->cells[column], motif,
+		vote(&row->cells[column], legend_item,
 		     time_since(MIN(end_ns, grid_column_start(grid, column + 1)),
 				MAX(start_ns, grid_column_start(grid, column))));
 }
 
-void grid_mark_launch(struct grid *grid, struct grid_lane *lane, uint64_t time_ns)
+void grid_mark_launch(struct grid *grid, struct grid_row *row, uint64_t time_ns)
 {
-	lane->launches++;
-	if (lane->cells)
-		lane->cells[column_of(grid, time_ns)].launches = true;
+	row->launches++;
+	if (row->cells)
+		row->cells[column_of(grid, time_ns)].launches = true;
 }
 
 void grid_free(struct grid *grid)
 {
-	struct grid_lane *lane;
+	struct grid_row *row;
 
-	map_each(lane, &grid->lanes)
-		free(lane->cells);
-	map_free(&grid->lanes);
-	map_free(&grid->motifs);
+	map_each(row, &grid->rows)
+		free(row->cells);
+	map_free(&grid->rows);
+	map_free(&grid->legend);
 }

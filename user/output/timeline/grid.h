@@ -5,15 +5,15 @@
 #include "base/array.h"
 #include "base/map.h"
 
-enum lane_kind {
-	LANE_THREAD,
-	LANE_STREAM,
-	LANE_IDLE,
+enum row_kind {
+	ROW_THREAD,
+	ROW_STREAM,
+	ROW_IDLE,
 };
 
 /* A place that waits, or a kernel from one site. */
-struct motif {
-	struct motif_key {
+struct legend_item {
+	struct legend_item_key {
 		const char *label; /* a kernel's, from the catalog; NULL for a wait */
 		uint32_t site;
 		uint32_t api, copy_api; /* strings, of a wait */
@@ -26,35 +26,35 @@ struct motif {
 };
 
 struct cell {
-	const struct motif *motif; /* the one that fills most of it, if any does */
+	const struct legend_item *legend_item; /* the one that fills most of it, if any does */
 	uint64_t lead_ns;
 	uint64_t covered_ns;
 	bool launches;
 };
 
-struct grid_lane {
-	struct grid_lane_key {
+struct grid_row {
+	struct grid_row_key {
 		uint32_t kind;
 		uint32_t gpu; /* its ordinal */
 		uint32_t number;
 	} key;
 	uint64_t ns, launches;
-	struct cell *cells; /* NULL for a lane past the limit, which is only counted */
+	struct cell *cells; /* NULL for a row past the limit, which is only counted */
 };
 
 struct grid {
 	uint32_t process;
 	uint64_t from_ns, to_ns;
 	size_t columns;
-	struct map lanes;
-	struct map motifs;
-	struct motif idle, unknown;
+	struct map rows;
+	struct map legend;
+	struct legend_item idle, unknown;
 };
 
-struct grid_lane *grid_lane(struct grid *grid, const struct grid_lane_key *key);
-struct motif *grid_motif(struct grid *grid, const struct motif_key *key);
-void grid_paint(struct grid *grid, struct grid_lane *lane, struct motif *motif, uint64_t start_ns,
-		uint64_t end_ns);
-void grid_mark_launch(struct grid *grid, struct grid_lane *lane, uint64_t time_ns);
+struct grid_row *grid_row(struct grid *grid, const struct grid_row_key *key);
+struct legend_item *grid_legend_item(struct grid *grid, const struct legend_item_key *key);
+void grid_paint(struct grid *grid, struct grid_row *row, struct legend_item *legend_item,
+		uint64_t start_ns, uint64_t end_ns);
+void grid_mark_launch(struct grid *grid, struct grid_row *row, uint64_t time_ns);
 uint64_t grid_column_start(const struct grid *grid, size_t column);
 void grid_free(struct grid *grid);

@@ -36,9 +36,9 @@ static void add_call(struct observer *observer, const struct call *call, uint64_
 	struct grid *grid = grid_of(timeline_of(observer), call->process);
 
 	if (call_kind_runs_on_device(call->kind))
-		grid_mark_launch(
-			grid, grid_lane(grid, &(struct grid_lane_key){ LANE_THREAD, 0, call->tid }),
-			call->start_ns);
+		grid_mark_launch(grid,
+				 grid_row(grid, &(struct grid_row_key){ ROW_THREAD, 0, call->tid }),
+				 call->start_ns);
 }
 
 static void add_op(struct observer *observer, const struct activity *activity,
@@ -49,15 +49,15 @@ static void add_op(struct observer *observer, const struct activity *activity,
 	const struct op *op = &activity->op;
 	const struct gpu *gpu = catalog_gpu(catalog, op->gpu);
 	struct grid *grid = grid_of(timeline, gpu->process);
-	struct motif *motif =
-		grid_motif(grid, &(struct motif_key){ catalog_op_label(catalog, op),
-						      catalog_site_of(catalog, activity->stack) });
+	struct legend_item *legend_item = grid_legend_item(
+		grid, &(struct legend_item_key){ catalog_op_label(catalog, op),
+						 catalog_site_of(catalog, activity->stack) });
 
-	motif->count++;
+	legend_item->count++;
 	grid_paint(grid,
-		   grid_lane(grid, &(struct grid_lane_key){ LANE_STREAM, gpu->ordinal,
-							    op->device_stream }),
-		   motif, op->start_ns, op->end_ns);
+		   grid_row(grid,
+			    &(struct grid_row_key){ ROW_STREAM, gpu->ordinal, op->device_stream }),
+		   legend_item, op->start_ns, op->end_ns);
 }
 
 static void add_wait(struct observer *observer, const struct wait *wait)
@@ -65,17 +65,17 @@ static void add_wait(struct observer *observer, const struct wait *wait)
 	struct timeline *timeline = timeline_of(observer);
 	const struct wait_place *place = &wait->place;
 	struct grid *grid = grid_of(timeline, place->process);
-	struct motif *motif = grid_motif(
-		grid,
-		&(struct motif_key){ NULL, catalog_site_of(timeline->context.catalog, place->stack),
-				     place->sync_api ?: place->api, place->copy_api });
+	struct legend_item *legend_item = grid_legend_item(
+		grid, &(struct legend_item_key){
+			      NULL, catalog_site_of(timeline->context.catalog, place->stack),
+			      place->sync_api ?: place->api, place->copy_api });
 
 	if (wait_place_is_paired(place) && place->cause != WAIT_SYNC)
-		motif->paired_copies++;
+		legend_item->paired_copies++;
 	else
-		motif->count++;
-	grid_paint(grid, grid_lane(grid, &(struct grid_lane_key){ LANE_THREAD, 0, place->tid }),
-		   motif, wait->start_ns, wait->end_ns);
+		legend_item->count++;
+	grid_paint(grid, grid_row(grid, &(struct grid_row_key){ ROW_THREAD, 0, place->tid }),
+		   legend_item, wait->start_ns, wait->end_ns);
 }
 
 static void add_gpu_span(struct observer *observer, const struct gpu_span *span)
@@ -86,8 +86,7 @@ static void add_gpu_span(struct observer *observer, const struct gpu_span *span)
 	bool unknown = span->state == GPU_UNKNOWN;
 
 	if (unknown || span->after)
-		grid_paint(grid,
-			   grid_lane(grid, &(struct grid_lane_key){ LANE_IDLE, gpu->ordinal }),
+		grid_paint(grid, grid_row(grid, &(struct grid_row_key){ ROW_IDLE, gpu->ordinal }),
 			   unknown ? &grid->unknown : &grid->idle,
 			   unknown ? span->start_ns : span->end_ns - span->after_ns, span->end_ns);
 }

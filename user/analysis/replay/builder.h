@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Turns one process's calls into steps on a tape. */
+/* Turns one process's resolved calls into the tasks of a schedule. */
 #pragma once
 
 #include "analysis/replay/queues.h"
-#include "analysis/replay/turns.h"
+#include "analysis/replay/host_threads.h"
 #include "model/catalog.h"
 
-struct tape_writer {
-	struct tape tape;
+struct schedule_builder {
+	struct schedule schedule;
 	struct replay_queues queues;
-	struct turns turns;
+	struct host_threads threads;
 	const struct catalog *catalog;
 	uint64_t origin_ns;
 	double usual_gap_ns; /* between two queued operations */
@@ -19,7 +19,7 @@ struct tape_writer {
 	size_t last_wait;	   /* one more than the index of the last call's wait; or 0 */
 };
 
-void tape_writer_init(struct tape_writer *writer, const struct catalog *catalog,
-		      uint64_t origin_ns);
-void tape_write_call(struct tape_writer *writer, const struct resolved_call *resolved);
-void tape_writer_free(struct tape_writer *writer);
+void schedule_builder_init(struct schedule_builder *builder, const struct catalog *catalog,
+			   uint64_t origin_ns);
+void schedule_builder_add(struct schedule_builder *builder, const struct resolved_call *resolved);
+void schedule_builder_free(struct schedule_builder *builder);

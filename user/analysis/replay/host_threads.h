@@ -6,13 +6,13 @@
  */
 #pragma once
 
-#include "analysis/replay/tape.h"
+#include "analysis/replay/schedule.h"
 
-#define TURN_THREADS_MAX 32
+#define HOST_THREADS_MAX 32
 
-struct turn_thread {
+struct host_thread {
 	uint32_t tid;
-	uint32_t mark;	      /* the return of its last call */
+	uint32_t fence;	      /* the return of its last call */
 	uint32_t last_stream; /* that it queued an operation on */
 	uint32_t last_point;  /* of that stream */
 	bool minor;	      /* it does little, beside a thread that does much */
@@ -21,23 +21,24 @@ struct turn_thread {
 	uint64_t launches;
 	double device_ns;
 	/* With each other thread: calls that began inside the other's, and just after. */
-	uint64_t overlaps[TURN_THREADS_MAX], handovers[TURN_THREADS_MAX];
+	uint64_t overlaps[HOST_THREADS_MAX], handovers[HOST_THREADS_MAX];
 };
 
-struct turns {
-	struct turn_thread *threads[TURN_THREADS_MAX];
+struct host_threads {
+	struct host_thread *all[HOST_THREADS_MAX];
 	unsigned int count;
-	unsigned int latest; /* the thread of the last step */
+	unsigned int latest; /* the thread of the last task */
 	unsigned int lead;   /* the same, among those that are not minor */
 };
 
 /* NULL for a thread that has queued nothing. */
-struct turn_thread *turns_find(struct turns *turns, uint32_t tid);
-/* Beyond TURN_THREADS_MAX, the thread that has been silent longest is forgotten. */
-struct turn_thread *turns_obtain(struct turns *turns, struct tape *tape, uint32_t tid);
+struct host_thread *host_threads_find(struct host_threads *threads, uint32_t tid);
+/* Beyond HOST_THREADS_MAX, the thread that has been silent longest is forgotten. */
+struct host_thread *host_threads_obtain(struct host_threads *threads, struct schedule *schedule,
+					uint32_t tid);
 
-/* Appends the step of a call that ran from start_ns to end_ns, for the caller to complete. */
-struct step *turns_add_step(struct turns *turns, struct tape *tape, struct turn_thread *thread,
-			    double start_ns, double end_ns);
+/* Appends the task of a call that ran from start_ns to end_ns, for the caller to complete. */
+struct task *host_threads_add_task(struct host_threads *threads, struct schedule *schedule,
+				   struct host_thread *thread, double start_ns, double end_ns);
 
-void turns_free(struct turns *turns);
+void host_threads_free(struct host_threads *threads);

@@ -8,7 +8,7 @@
 #include "analysis/summary.h"
 #include "resolve/finish_times.h"
 
-struct watched {
+struct process_facts {
 	uint32_t id;
 	struct journal journal;
 	struct process_timeline timeline;
@@ -24,21 +24,22 @@ struct watched {
 	uint64_t busiest_stream_ns, all_streams_ns;
 };
 
-struct watcher {
+struct collector {
 	struct observer observer;
 	struct catalog *catalog;
 	const struct summary *summary;
-	ARRAY(struct watched *) processes; /* by id */
-	ARRAY(struct watched *) unsettled; /* those with pending operations */
-	ARRAY(struct watched_stream) streams;
-	ARRAY(struct watched_gpu) gpus;
+	ARRAY(struct process_facts *) processes; /* by id */
+	ARRAY(struct process_facts *) unsettled; /* those with pending operations */
+	ARRAY(struct stream_facts) streams;
+	ARRAY(struct gpu_facts) gpus;
 };
 
-void watcher_init(struct watcher *watcher, struct catalog *catalog, const struct summary *summary);
-struct watched *watcher_process(struct watcher *watcher, uint32_t id);
-void watcher_free(struct watcher *watcher);
+void collector_init(struct collector *collector, struct catalog *catalog,
+		    const struct summary *summary);
+struct process_facts *collector_facts(struct collector *collector, uint32_t id);
+void collector_free(struct collector *collector);
 
 /* A copy and the sync that follows it are one topic, as they are one row of the report. */
-struct topic_key watcher_key_of_place(const struct wait_place *place, uint32_t site);
+struct topic_key collector_key_of_place(const struct wait_place *place, uint32_t site);
 /* What catalog_op_label says of a topic's work; for launches with no record, what is known. */
-const char *watcher_label(struct catalog *catalog, const struct topic *topic);
+const char *collector_label(struct catalog *catalog, const struct topic *topic);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "advice/watcher.h"
+#include "advice/collector.h"
 
 #include "advice/legacy_stream.h"
 #include "advice/steps.h"
@@ -13,33 +13,33 @@
 /* Creating a context or loading a library takes far longer, and a healthy call far less. */
 #define SET_UP_MIN_NS (20 * NS_PER_MS)
 
-struct watched_stream {
+struct stream_facts {
 	uint64_t busy_ns;
 	bool runs_host_function; /* before its next operation */
 };
 
 /* Of the last operation that the legacy stream ran on it. */
-struct watched_gpu {
+struct gpu_facts {
 	uint32_t legacy_stack, legacy_api;
 };
 
-static struct watcher *watch_of(struct observer *observer)
+static struct collector *collector_of(struct observer *observer)
 {
-	return container_of(observer, struct watcher, observer);
+	return container_of(observer, struct collector, observer);
 }
 
-struct watched *watcher_process(struct watcher *watcher, uint32_t id)
+struct process_facts *collector_facts(struct collector *collector, uint32_t id)
 {
-	struct watched **process = array_at(&watcher->processes, id);
+	struct process_facts **process = array_at(&collector->processes, id);
 
 	if (!*process) {
-		*process = alloc_new(struct watched);
+		*process = alloc_new(struct process_facts);
 		(*process)->id = id;
 	}
 	return *process;
 }
 
-const char *watcher_label(struct catalog *catalog, const struct topic *topic)
+const char *collector_label(struct catalog *catalog, const struct topic *topic)
 {
 	const struct topic_key *key = &topic->key;
 
@@ -50,14 +50,14 @@ const char *watcher_label(struct catalog *catalog, const struct topic *topic)
 				       .flags = key->flags & TOPIC_PAGEABLE ? OP_PAGEABLE : 0 });
 }
 
-static struct topic *topic_of_copy(struct watched *process, uint32_t site, uint32_t api,
+static struct topic *topic_of_copy(struct process_facts *process, uint32_t site, uint32_t api,
 				   uint8_t direction)
 {
 	return journal_topic(&process->journal, &(struct topic_key){ site, api, .kind = TOPIC_COPY,
 								     .direction = direction });
 }
 
-static void note_copy(struct watched *process, const struct call *call, uint32_t site)
+static void note_copy(struct process_facts *process, const struct call *call, uint32_t site)
 {
 	const struct op *op = call->op_count ? &call->ops[0] : NULL;
 
@@ -72,48 +72,48 @@ static void note_copy(struct watched *process, const struct call *call, uint32_t
 }
 
 /* In C a copy and its sync have a line each. They count at the copy's, if that is pageable. */
-static void join_copy_and_sync(struct watcher *watcher, struct watched *process,
+static void join_copy_and_sync(struct collector *collector, struct process_facts *process,
 			       const struct resolved_call *sync)
 {
 	const struct recent_copy *copy = sync->copy;
-	struct topic_key key = watcher_key_of_place(
-		&sync->place, catalog_site_of(watcher->catalog, sync->call->stack));
+	struct topic_key key = collector_key_of_place(
+		&sync->place, catalog_site_of(collector->catalog, sync->call->stack));
 	struct topic *at_sync, *at_copy;
 
 	at_sync = journal_topic(&process->journal, &key);
-	key.site = catalog_site_of(watcher->catalog, copy->stack);
+	key.site = catalog_site_of(collector->catalog, copy->stack);
 	at_copy = journal_topic(&process->journal, &key);
 	at_sync->copies = at_copy->copies =
 		topic_of_copy(process, key.site, copy->api, copy->direction);
 	at_sync->joined_to = at_copy->joined_to = copy->pageable ? at_copy : at_sync;
 }
 
-static void note_legacy_delay(struct watcher *watcher, struct watched *process, const struct op *op,
-			      uint64_t delay_ns)
+static void note_legacy_delay(struct collector *collector, struct process_facts *process,
+			      const struct op *op, uint64_t delay_ns)
 {
-	const struct watched_gpu *gpu = array_at(&watcher->gpus, op->gpu);
-	struct topic_key key = { catalog_site_of(watcher->catalog, gpu->legacy_stack),
+	const struct gpu_facts *gpu = array_at(&collector->gpus, op->gpu);
+	struct topic_key key = { catalog_site_of(collector->catalog, gpu->legacy_stack),
 				 gpu->legacy_api, .kind = TOPIC_LEGACY };
 
-	if (view_length_ns(watcher->summary->view, op))
+	if (view_length_ns(collector->summary->view, op))
 		journal_add(&process->journal, journal_topic(&process->journal, &key), op->start_ns,
 			    &(struct tally){ 1, { delay_ns } });
 }
 
-static void watch_resolved(struct observer *observer, const struct resolved_call *resolved)
+static void collect_resolved(struct observer *observer, const struct resolved_call *resolved)
 {
-	struct watcher *watcher = watch_of(observer);
+	struct collector *collector = collector_of(observer);
 	const struct call *call = resolved->call;
-	struct watched *process = watcher_process(watcher, call->process);
+	struct process_facts *process = collector_facts(collector, call->process);
 	uint64_t delay_ns = legacy_stream_delay_ns(&process->finish_times, resolved);
 
-	if (delay_ns && view_shows_call(watcher->summary->view, call))
-		note_legacy_delay(watcher, process, call->ops, delay_ns);
+	if (delay_ns && view_shows_call(collector->summary->view, call))
+		note_legacy_delay(collector, process, call->ops, delay_ns);
 	if (resolved->copy)
-		join_copy_and_sync(watcher, process, resolved);
+		join_copy_and_sync(collector, process, resolved);
 }
 
-static void note_memory_call(struct watched *process, const struct call *call, uint32_t site)
+static void note_memory_call(struct process_facts *process, const struct call *call, uint32_t site)
 {
 	struct topic_key key = { site, call->api, .kind = TOPIC_MEMORY, .detail = call->kind };
 
@@ -121,7 +121,7 @@ static void note_memory_call(struct watched *process, const struct call *call, u
 		    &(struct tally){ 1, { call->end_ns - call->start_ns } });
 }
 
-static void note_activity(struct watched *process, uint64_t time_ns, bool is_kernel)
+static void note_activity(struct process_facts *process, uint64_t time_ns, bool is_kernel)
 {
 	if (!process->active_from_ns ||
 	    (is_kernel &&
@@ -131,7 +131,7 @@ static void note_activity(struct watched *process, uint64_t time_ns, bool is_ker
 	process->has_kernels |= is_kernel;
 }
 
-static void note_untimed_launch(const struct watcher *watcher, struct watched *process,
+static void note_untimed_launch(const struct collector *collector, struct process_facts *process,
 				const struct call *call, uint32_t site)
 {
 	struct topic_key key = { site, call->kernel, call->kernel ? 0 : (uint32_t)call->object,
@@ -140,12 +140,12 @@ static void note_untimed_launch(const struct watcher *watcher, struct watched *p
 
 	note_activity(process, call->start_ns, true);
 	/* With no name, function or line, all of a program's launches look like one. */
-	if (call->kernel || call->object || (site && catalog_site(watcher->catalog, site)->line))
-		beat_add(&topic->beat, call->start_ns);
+	if (call->kernel || call->object || (site && catalog_site(collector->catalog, site)->line))
+		recurrence_add(&topic->recurrence, call->start_ns);
 	journal_add(&process->journal, topic, call->start_ns, &(struct tally){ 1 });
 }
 
-static bool is_set_up(const struct watched *process, const struct call *call)
+static bool is_set_up(const struct process_facts *process, const struct call *call)
 {
 	return call->end_ns - call->start_ns >= SET_UP_MIN_NS &&
 	       process->last_op_end_ns < call->start_ns + SET_UP_MIN_NS / 2 &&
@@ -155,11 +155,11 @@ static bool is_set_up(const struct watched *process, const struct call *call)
 		 call->ops[0].start_ns > call->start_ns + SET_UP_MIN_NS / 2));
 }
 
-static void watch_call(struct observer *observer, const struct call *call, uint64_t first_serial)
+static void collect_call(struct observer *observer, const struct call *call, uint64_t first_serial)
 {
-	struct watcher *watcher = watch_of(observer);
-	struct watched *process = watcher_process(watcher, call->process);
-	uint32_t site = catalog_site_of(watcher->catalog, call->stack);
+	struct collector *collector = collector_of(observer);
+	struct process_facts *process = collector_facts(collector, call->process);
+	uint32_t site = catalog_site_of(collector->catalog, call->stack);
 
 	if ((call->flags & CALL_CAPTURED) || call->result)
 		return;
@@ -176,12 +176,12 @@ static void watch_call(struct observer *observer, const struct call *call, uint6
 		break;
 	case CALL_LAUNCH:
 	case CALL_GRAPH_LAUNCH:
-		if (!(catalog_process(watcher->catalog, call->process)->flags &
+		if (!(catalog_process(collector->catalog, call->process)->flags &
 		      PROCESS_DEVICE_TIMES))
-			note_untimed_launch(watcher, process, call, site);
+			note_untimed_launch(collector, process, call, site);
 		break;
 	case CALL_HOST_FUNCTION:
-		array_at(&watcher->streams, call->stream)->runs_host_function = true;
+		array_at(&collector->streams, call->stream)->runs_host_function = true;
 		break;
 	case CALL_CONTEXT_SYNC:
 		journal_topic(&process->journal,
@@ -194,29 +194,29 @@ static void watch_call(struct observer *observer, const struct call *call, uint6
 	}
 }
 
-static void note_stream(struct watcher *watcher, struct watched *process, const struct op *op,
-			const struct call *launch)
+static void note_stream(struct collector *collector, struct process_facts *process,
+			const struct op *op, const struct call *launch)
 {
-	struct watched_stream *stream = array_at(&watcher->streams, launch->stream);
+	struct stream_facts *stream = array_at(&collector->streams, launch->stream);
 
-	if (catalog_stream(watcher->catalog, launch->stream)->kind == STREAM_LEGACY)
-		*array_at(&watcher->gpus, op->gpu) =
-			(struct watched_gpu){ launch->stack, launch->api };
+	if (catalog_stream(collector->catalog, launch->stream)->kind == STREAM_LEGACY)
+		*array_at(&collector->gpus, op->gpu) =
+			(struct gpu_facts){ launch->stack, launch->api };
 	stream->runs_host_function = false;
 	stream->busy_ns += op->end_ns - op->start_ns;
 	process->all_streams_ns += op->end_ns - op->start_ns;
 	process->busiest_stream_ns = MAX(process->busiest_stream_ns, stream->busy_ns);
 }
 
-static void watch_op(struct observer *observer, const struct activity *activity,
-		     const struct call *launch)
+static void collect_op(struct observer *observer, const struct activity *activity,
+		       const struct call *launch)
 {
-	struct watcher *watcher = watch_of(observer);
+	struct collector *collector = collector_of(observer);
 	const struct op *op = &activity->op;
-	struct watched *process =
-		watcher_process(watcher, catalog_gpu(watcher->catalog, op->gpu)->process);
+	struct process_facts *process =
+		collector_facts(collector, catalog_gpu(collector->catalog, op->gpu)->process);
 	struct topic_key key = {
-		catalog_site_of(watcher->catalog, activity->stack),
+		catalog_site_of(collector->catalog, activity->stack),
 		op->name,
 		.kind = TOPIC_WORK,
 		.detail = op->kind,
@@ -227,25 +227,25 @@ static void watch_op(struct observer *observer, const struct activity *activity,
 	size_t known = process->journal.topics.count;
 	struct topic *topic = journal_topic(&process->journal, &key);
 	struct timeline_op timed = {
-		topic, view_clip(watcher->summary->view, op->start_ns, op->end_ns),
+		topic, view_clip(collector->summary->view, op->start_ns, op->end_ns),
 		launch ? launch->end_ns : TIME_NEVER,
-		launch && array_at(&watcher->streams, launch->stream)->runs_host_function
+		launch && array_at(&collector->streams, launch->stream)->runs_host_function
 	};
 
 	if (process->journal.topics.count > known)
 		topic->is_collective =
-			text_starts_with(catalog_op_label(watcher->catalog, op), "nccl");
+			text_starts_with(catalog_op_label(collector->catalog, op), "nccl");
 	topic->follows_host_function |= timed.follows_host_function;
 	if (process_timeline_is_drained(&process->timeline))
-		array_push(&watcher->unsettled, process);
+		array_push(&collector->unsettled, process);
 	process_timeline_add(&process->timeline, &timed);
 	process->last_op_end_ns = MAX(process->last_op_end_ns, timed.span.end_ns);
 	if (launch && launch->stream)
-		note_stream(watcher, process, op, launch);
+		note_stream(collector, process, op, launch);
 }
 
 /* Tallies the part of the gap before an operation that is not the host's, and returns the rest. */
-static uint64_t tally_held_time(struct watched *process, const struct timeline_share *share,
+static uint64_t tally_held_time(struct process_facts *process, const struct timeline_share *share,
 				uint64_t *amounts)
 {
 	uint64_t unexplained_ns = span_set_take(&process->unexplained, share->starved);
@@ -256,7 +256,7 @@ static uint64_t tally_held_time(struct watched *process, const struct timeline_s
 	return span_length_ns(share->starved) - unexplained_ns;
 }
 
-static void explain_gap(struct watched *process, const struct timeline_op *op,
+static void explain_gap(struct process_facts *process, const struct timeline_op *op,
 			const struct timeline_share *share, struct tally *tally)
 {
 	uint64_t gap_ns = op->follows_host_function ?
@@ -278,7 +278,7 @@ static bool crosses_bus(const struct topic_key *key)
 	return key->detail == OP_COPY && key->direction != COPY_ON_DEVICE;
 }
 
-static void settle_op(struct watched *process, const struct timeline_op *op,
+static void settle_op(struct process_facts *process, const struct timeline_op *op,
 		      const struct timeline_share *share)
 {
 	struct tally tally = { 1, { span_length_ns(op->span), [WORK_BUSY] = share->busy_ns } };
@@ -294,43 +294,43 @@ static void settle_op(struct watched *process, const struct timeline_op *op,
 	if (!crosses_bus(&topic->key) && !topic->is_collective)
 		tally.amounts[WORK_COMPUTING] =
 			span_extend_union(&process->computing_until_ns, op->span);
-	beat_add(&topic->beat, start_ns);
+	recurrence_add(&topic->recurrence, start_ns);
 	journal_add(&process->journal, topic, start_ns, &tally);
 }
 
-static void watch_settled(struct observer *observer, uint64_t time_ns)
+static void collect_settled(struct observer *observer, uint64_t time_ns)
 {
-	struct watcher *watcher = watch_of(observer);
+	struct collector *collector = collector_of(observer);
 
-	for (size_t i = 0; i < watcher->unsettled.count; i++) {
-		struct watched *process = watcher->unsettled.items[i];
+	for (size_t i = 0; i < collector->unsettled.count; i++) {
+		struct process_facts *process = collector->unsettled.items[i];
 		struct timeline_share share;
 		struct timeline_op op;
 
 		while (process_timeline_take(&process->timeline, time_ns, &op, &share))
 			settle_op(process, &op, &share);
 		if (process_timeline_is_drained(&process->timeline))
-			array_remove(&watcher->unsettled, i--, 1);
+			array_remove(&collector->unsettled, i--, 1);
 	}
 }
 
-struct topic_key watcher_key_of_place(const struct wait_place *place, uint32_t site)
+struct topic_key collector_key_of_place(const struct wait_place *place, uint32_t site)
 {
 	return (struct topic_key){ site,       place->sync_api ?: place->api,	place->copy_api,
 				   TOPIC_WAIT, wait_place_merged(*place).cause, place->direction };
 }
 
-static struct topic *topic_of_place(struct watcher *watcher, const struct wait_place *place)
+static struct topic *topic_of_place(struct collector *collector, const struct wait_place *place)
 {
 	struct topic_key key =
-		watcher_key_of_place(place, catalog_site_of(watcher->catalog, place->stack));
+		collector_key_of_place(place, catalog_site_of(collector->catalog, place->stack));
 	struct topic *topic =
-		journal_topic(&watcher_process(watcher, place->process)->journal, &key);
+		journal_topic(&collector_facts(collector, place->process)->journal, &key);
 
 	return topic->joined_to ?: topic;
 }
 
-static void note_reasons_for_gaps(struct watched *process, const struct wait *wait)
+static void note_reasons_for_gaps(struct process_facts *process, const struct wait *wait)
 {
 	for (size_t i = 0; i < wait->piece_count; i++) {
 		const struct piece *piece = &wait->pieces[i];
@@ -348,9 +348,9 @@ static void note_reasons_for_gaps(struct watched *process, const struct wait *wa
 	}
 }
 
-static void watch_wait(struct observer *observer, const struct wait *wait)
+static void collect_wait(struct observer *observer, const struct wait *wait)
 {
-	struct watcher *watcher = watch_of(observer);
+	struct collector *collector = collector_of(observer);
 	const struct wait_place *place = &wait->place;
 	struct tally tally = {
 		!wait_place_is_paired(place) || place->cause == WAIT_SYNC,
@@ -367,25 +367,25 @@ static void watch_wait(struct observer *observer, const struct wait *wait)
 		tally.amounts[WAIT_BEHIND_NEIGHBOUR] = MAX(tally.amounts[WAIT_BEHIND_NEIGHBOUR],
 							   wait->neighbours[i].other_work_ns);
 	}
-	note_reasons_for_gaps(watcher_process(watcher, place->process), wait);
-	topic = topic_of_place(watcher, place);
+	note_reasons_for_gaps(collector_facts(collector, place->process), wait);
+	topic = topic_of_place(collector, place);
 	if (tally.count && (place->cause == WAIT_SYNC || place->cause == WAIT_COPY))
-		beat_add(&topic->beat, wait->end_ns);
-	journal_add(&watcher_process(watcher, place->process)->journal, topic, wait->start_ns,
+		recurrence_add(&topic->recurrence, wait->end_ns);
+	journal_add(&collector_facts(collector, place->process)->journal, topic, wait->start_ns,
 		    &tally);
 }
 
-static void watch_gpu_span(struct observer *observer, const struct gpu_span *span)
+static void collect_gpu_span(struct observer *observer, const struct gpu_span *span)
 {
-	struct watcher *watcher = watch_of(observer);
+	struct collector *collector = collector_of(observer);
 	struct journal *journal;
 
 	if (span->state != GPU_UNKNOWN && !span->after)
 		return;
-	journal = &watcher_process(watcher, catalog_gpu(watcher->catalog, span->gpu)->process)
+	journal = &collector_facts(collector, catalog_gpu(collector->catalog, span->gpu)->process)
 			   ->journal;
 	if (span->after)
-		journal_add(journal, topic_of_place(watcher, span->after), span->end_ns,
+		journal_add(journal, topic_of_place(collector, span->after), span->end_ns,
 			    &(struct tally){ 0, { [WAIT_IDLE_AFTER] = span->after_ns } });
 	else
 		journal_add(journal,
@@ -394,21 +394,22 @@ static void watch_gpu_span(struct observer *observer, const struct gpu_span *spa
 			    &(struct tally){ 1, { span->end_ns - span->start_ns } });
 }
 
-void watcher_init(struct watcher *watcher, struct catalog *catalog, const struct summary *summary)
+void collector_init(struct collector *collector, struct catalog *catalog,
+		    const struct summary *summary)
 {
-	*watcher = (struct watcher){ .observer = { .call = watch_call,
-						   .op = watch_op,
-						   .wait = watch_wait,
-						   .gpu_span = watch_gpu_span,
-						   .settled = watch_settled,
-						   .resolved = watch_resolved },
-				     .catalog = catalog,
-				     .summary = summary };
+	*collector = (struct collector){ .observer = { .call = collect_call,
+						       .op = collect_op,
+						       .wait = collect_wait,
+						       .gpu_span = collect_gpu_span,
+						       .settled = collect_settled,
+						       .resolved = collect_resolved },
+					 .catalog = catalog,
+					 .summary = summary };
 }
 
-void watcher_free(struct watcher *watcher)
+void collector_free(struct collector *collector)
 {
-	array_each(process, &watcher->processes) {
+	array_each(process, &collector->processes) {
 		if (!*process)
 			continue;
 		process_timeline_free(&(*process)->timeline);
@@ -418,8 +419,8 @@ void watcher_free(struct watcher *watcher)
 		journal_free(&(*process)->journal);
 		free(*process);
 	}
-	array_free(&watcher->processes);
-	array_free(&watcher->unsettled);
-	array_free(&watcher->streams);
-	array_free(&watcher->gpus);
+	array_free(&collector->processes);
+	array_free(&collector->unsettled);
+	array_free(&collector->streams);
+	array_free(&collector->gpus);
 }

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A stretch of one process's run, as tasks that hold only dependencies, durations and latencies,
+ * never a start time. Tasks read and set fences: a fence is the time by which a thread, a stream or
+ * an event is done. Each task comes after all that it reads, so one pass evaluates them. The
+ * schedule knows each fence's recorded time, and a replay works out its own.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/array.h"
+
+/* Always at the process's first call, from which all times here count. */
+#define FENCE_NONE 0
+/* Of a task that no replay changes. */
+#define ROW_NONE 0
+
+enum task_kind {
+	TASK_LAUNCH, /* the thread queues an operation behind fence */
+	TASK_WAIT,   /* the thread waits for fence */
+	TASK_JOIN,   /* fence comes after other too */
+	TASK_ASSIGN, /* fence becomes other */
+	TASK_PIN,    /* fence comes after the time length_ns too */
+};
+
+/* Times are doubles because every processor has a vector maximum of those. */
+struct task {
+	double time_ns;	  /* as recorded */
+	double delay_ns;  /* host work: the call begins this long after the fence `after` */
+	double own_ns;	  /* the least that the call takes */
+	double length_ns; /* of the operation; or from a wait's fence to its return */
+	float ready_ns;	  /* from the call's start to the operation's; or a removed wait's cost */
+	float gap_ns;	  /* from the end of the operation before */
+	uint32_t thread, after;
+	uint32_t fence;
+	uint32_t other; /* a fence that covers the stream and others; what a narrowed wait awaits */
+	uint32_t row;	/* the place of a wait */
+	uint8_t kind;
+};
+
+struct fence {
+	double recorded_ns;
+	bool unsure; /* work with no device times may follow that time */
+};
+
+struct schedule {
+	ARRAY(struct task) tasks;
+	ARRAY(struct fence) fences;
+	ARRAY(uint32_t) spare_fences;
+	double now_ns;
+	double end_ns; /* the latest recorded time of any fence */
+};
+
+static inline double schedule_time(const struct schedule *schedule, uint32_t fence)
+{
+	return schedule->fences.items[fence].recorded_ns;
+}
+
+void schedule_init(struct schedule *schedule);
+/* A new fence is at time 0. */
+uint32_t schedule_new_fence(struct schedule *schedule);
+void schedule_drop_fence(struct schedule *schedule, uint32_t fence);
+/* Notes what the recording says of a fence that a task has moved on. */
+void schedule_reach(struct schedule *schedule, uint32_t fence, double time_ns);
+
+void schedule_join(struct schedule *schedule, uint32_t fence, uint32_t other);
+void schedule_assign(struct schedule *schedule, uint32_t fence, uint32_t other);
+void schedule_pin(struct schedule *schedule, uint32_t fence, double time_ns);
+void schedule_free(struct schedule *schedule);
