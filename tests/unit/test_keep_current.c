@@ -31,7 +31,7 @@ struct bench {
 static void on_wait(struct observer *observer, const struct wait *wait)
 {
 	struct bench *bench = container_of(observer, struct bench, observer);
-	uint32_t thread = wait->place.tid - RIG_FIRST_TID;
+	uint32_t thread = wait->origin.tid - RIG_FIRST_TID;
 
 	bench->blocked_ns[thread] += wait_meter_close(&bench->meter, wait);
 	bench->waits[thread]++;

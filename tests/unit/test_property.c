@@ -133,7 +133,7 @@ static void on_wait(struct observer *observer, const struct wait *wait)
 {
 	struct checker *checker = checker_of(observer);
 	const struct world *world = &checker->world;
-	const struct step *step = find_step(checker, wait->place.tid, wait->start_ns);
+	const struct step *step = find_step(checker, wait->origin.tid, wait->start_ns);
 	uint64_t wrong_ns, last_loss_ns = 0;
 	const char *wrong;
 

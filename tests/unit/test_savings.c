@@ -227,13 +227,13 @@ static void release(struct run *run, struct program *program)
 	array_free(&program->lines);
 }
 
-static const struct wait_place *place_at(const struct run *run, uint32_t site)
+static const struct wait_origin *origin_at(const struct run *run, uint32_t site)
 {
-	const struct place_total *place;
+	const struct origin_total *origin;
 
-	map_each(place, &run->summary.processes.items[1]->places) {
-		if (place->key.stack == catalog_site_of(&run->catalog, site))
-			return &place->key;
+	map_each(origin, &run->summary.processes.items[1]->origins) {
+		if (origin->key.stack == catalog_site_of(&run->catalog, site))
+			return &origin->key;
 	}
 	fail();
 	return NULL;
@@ -241,7 +241,7 @@ static const struct wait_place *place_at(const struct run *run, uint32_t site)
 
 static struct saving saving_at(const struct run *run, uint32_t site)
 {
-	return savings_of_place(run->savings, place_at(run, site), 0);
+	return savings_of_origin(run->savings, origin_at(run, site), 0);
 }
 
 static struct saving what_if(const struct run *run, enum what_if change)
@@ -335,7 +335,7 @@ static void a_narrowed_sync_lets_the_other_stream_run_on(void **state)
 	}
 	add(&program, LAUNCH, FREE_2, .ns = US);
 	run = analyse(&program);
-	assert_near(savings_of_narrowing(run->savings, place_at(run, 1), 0), 30 * MS, 100 * US);
+	assert_near(savings_of_narrowing(run->savings, origin_at(run, 1), 0), 30 * MS, 100 * US);
 	assert_near(saving_at(run, 1), 50 * MS, 200 * US);
 	release(run, &program);
 }
@@ -365,7 +365,7 @@ static void start_up_and_what_is_not_selected_can_be_left_out(void **state)
 	add_steps(&program, 1000, 10 * MS, 4 * MS);
 	run = analyse(&program);
 	assert_near(saving_at(run, 1), 4400 * MS, 20 * MS);
-	assert_near(savings_of_place(run->savings, place_at(run, 1), START_NS + 1400 * MS),
+	assert_near(savings_of_origin(run->savings, origin_at(run, 1), START_NS + 1400 * MS),
 		    4000 * MS, 40 * MS);
 	release(run, &(struct program){ 0 });
 
@@ -399,7 +399,7 @@ static void a_trace_of_many_tapes_loses_little(void **state)
 	release(run, &program);
 }
 
-static void places_beyond_the_limit_get_no_figure(void **state)
+static void origins_beyond_the_limit_get_no_figure(void **state)
 {
 	struct program program = { 0 };
 	struct run *run;
@@ -413,8 +413,8 @@ static void places_beyond_the_limit_get_no_figure(void **state)
 	for (uint32_t site = 1; site <= 128; site++)
 		assert_near(saving_at(run, site), measure(&program, site), 0);
 	assert_false(saving_at(run, 129).known);
-	assert_true(savings_is_top(run->savings, place_at(run, 3)));
-	assert_false(savings_is_top(run->savings, place_at(run, 4)));
+	assert_true(savings_is_top(run->savings, origin_at(run, 3)));
+	assert_false(savings_is_top(run->savings, origin_at(run, 4)));
 	release(run, &program);
 }
 
@@ -511,7 +511,7 @@ static void random_loops_gain_what_is_predicted(void **state)
 		add(&program, LAUNCH, LEGACY, .ns = US);
 		for (int i = 0; i < BODY * STEPS; i++) {
 			array_push(&program.lines, body[i % BODY]);
-			/* A copy and a sync on neighbouring lines would be one place. */
+			/* A copy and a sync on neighbouring lines would be one origin. */
 			if (body[i % BODY].verb == READ)
 				add(&program, HOST, .ns = 2 * MS);
 		}
@@ -546,7 +546,7 @@ int main(void)
 		cmocka_unit_test(start_up_and_what_is_not_selected_can_be_left_out),
 		cmocka_unit_test(waits_at_the_edges_of_a_short_selection_do_not_void_the_rest),
 		cmocka_unit_test(a_trace_of_many_tapes_loses_little),
-		cmocka_unit_test(places_beyond_the_limit_get_no_figure),
+		cmocka_unit_test(origins_beyond_the_limit_get_no_figure),
 		cmocka_unit_test(a_delay_that_nothing_explains_fails_the_check),
 		cmocka_unit_test(another_streams_work_excuses_no_delay),
 		cmocka_unit_test(lost_calls_leave_no_figure),

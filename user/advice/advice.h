@@ -42,8 +42,7 @@ enum finding_kind {
 enum gain_basis {
 	GAIN_UNKNOWN,
 	GAIN_PREDICTED, /* by the replay */
-	GAIN_ESTIMATE,	/* from the time that the change would act on; the gain may be more or less
-			 */
+	GAIN_ESTIMATE,	/* from the time that the change acts on; the gain may be more or less */
 	GAIN_TOGETHER,	/* by the replay, without other waits as well: alone it gains little */
 	GAIN_TOGETHER_ESTIMATE,
 	GAIN_BASIS_COUNT,

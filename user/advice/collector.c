@@ -76,8 +76,8 @@ static void join_copy_and_sync(struct collector *collector, struct process_facts
 			       const struct resolved_call *sync)
 {
 	const struct recent_copy *copy = sync->copy;
-	struct topic_key key = collector_key_of_place(
-		&sync->place, catalog_site_of(collector->catalog, sync->call->stack));
+	struct topic_key key = collector_key_of_origin(
+		&sync->origin, catalog_site_of(collector->catalog, sync->call->stack));
 	struct topic *at_sync, *at_copy;
 
 	at_sync = journal_topic(&process->journal, &key);
@@ -314,18 +314,20 @@ static void collect_settled(struct observer *observer, uint64_t time_ns)
 	}
 }
 
-struct topic_key collector_key_of_place(const struct wait_place *place, uint32_t site)
+struct topic_key collector_key_of_origin(const struct wait_origin *origin, uint32_t site)
 {
-	return (struct topic_key){ site,       place->sync_api ?: place->api,	place->copy_api,
-				   TOPIC_WAIT, wait_place_merged(*place).cause, place->direction };
+	return (struct topic_key){
+		site,	    origin->sync_api ?: origin->api,   origin->copy_api,
+		TOPIC_WAIT, wait_origin_merged(*origin).cause, origin->direction
+	};
 }
 
-static struct topic *topic_of_place(struct collector *collector, const struct wait_place *place)
+static struct topic *topic_of_origin(struct collector *collector, const struct wait_origin *origin)
 {
 	struct topic_key key =
-		collector_key_of_place(place, catalog_site_of(collector->catalog, place->stack));
+		collector_key_of_origin(origin, catalog_site_of(collector->catalog, origin->stack));
 	struct topic *topic =
-		journal_topic(&collector_facts(collector, place->process)->journal, &key);
+		journal_topic(&collector_facts(collector, origin->process)->journal, &key);
 
 	return topic->joined_to ?: topic;
 }
@@ -351,9 +353,9 @@ static void note_reasons_for_gaps(struct process_facts *process, const struct wa
 static void collect_wait(struct observer *observer, const struct wait *wait)
 {
 	struct collector *collector = collector_of(observer);
-	const struct wait_place *place = &wait->place;
+	const struct wait_origin *origin = &wait->origin;
 	struct tally tally = {
-		!wait_place_is_paired(place) || place->cause == WAIT_SYNC,
+		!wait_origin_is_paired(origin) || origin->cause == WAIT_SYNC,
 		{ [AMOUNT_NS] = wait->end_ns - wait->start_ns, [WAIT_CALLS] = wait->calls }
 	};
 	struct topic *topic;
@@ -367,11 +369,11 @@ static void collect_wait(struct observer *observer, const struct wait *wait)
 		tally.amounts[WAIT_BEHIND_NEIGHBOUR] = MAX(tally.amounts[WAIT_BEHIND_NEIGHBOUR],
 							   wait->neighbours[i].other_work_ns);
 	}
-	note_reasons_for_gaps(collector_facts(collector, place->process), wait);
-	topic = topic_of_place(collector, place);
-	if (tally.count && (place->cause == WAIT_SYNC || place->cause == WAIT_COPY))
+	note_reasons_for_gaps(collector_facts(collector, origin->process), wait);
+	topic = topic_of_origin(collector, origin);
+	if (tally.count && (origin->cause == WAIT_SYNC || origin->cause == WAIT_COPY))
 		recurrence_add(&topic->recurrence, wait->end_ns);
-	journal_add(&collector_facts(collector, place->process)->journal, topic, wait->start_ns,
+	journal_add(&collector_facts(collector, origin->process)->journal, topic, wait->start_ns,
 		    &tally);
 }
 
@@ -385,7 +387,7 @@ static void collect_gpu_span(struct observer *observer, const struct gpu_span *s
 	journal = &collector_facts(collector, catalog_gpu(collector->catalog, span->gpu)->process)
 			   ->journal;
 	if (span->after)
-		journal_add(journal, topic_of_place(collector, span->after), span->end_ns,
+		journal_add(journal, topic_of_origin(collector, span->after), span->end_ns,
 			    &(struct tally){ 0, { [WAIT_IDLE_AFTER] = span->after_ns } });
 	else
 		journal_add(journal,

@@ -40,6 +40,6 @@ struct process_facts *collector_facts(struct collector *collector, uint32_t id);
 void collector_free(struct collector *collector);
 
 /* A copy and the sync that follows it are one topic, as they are one row of the report. */
-struct topic_key collector_key_of_place(const struct wait_place *place, uint32_t site);
+struct topic_key collector_key_of_origin(const struct wait_origin *origin, uint32_t site);
 /* What catalog_op_label says of a topic's work; for launches with no record, what is known. */
 const char *collector_label(struct catalog *catalog, const struct topic *topic);

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "advice/gain.h"
 
-static struct wait_place place_of(const struct assessment *assessment, const struct topic *wait)
+static struct wait_origin origin_of(const struct assessment *assessment, const struct topic *wait)
 {
-	return (struct wait_place){ .process = assessment->process->id,
-				    .stack = wait->key.site,
-				    .api = wait->key.copy_api ? 0 : wait->key.name,
-				    .copy_api = wait->key.copy_api,
-				    .sync_api = wait->key.copy_api ? wait->key.name : 0,
-				    .cause = wait->key.detail,
-				    .direction = wait->key.direction };
+	return (struct wait_origin){ .process = assessment->process->id,
+				     .stack = wait->key.site,
+				     .api = wait->key.copy_api ? 0 : wait->key.name,
+				     .copy_api = wait->key.copy_api,
+				     .sync_api = wait->key.copy_api ? wait->key.name : 0,
+				     .cause = wait->key.detail,
+				     .direction = wait->key.direction };
 }
 
 uint64_t gain_busiest_stream_ns(const struct assessment *assessment)
@@ -37,10 +37,10 @@ static struct gain within_steady(const struct assessment *assessment, struct sav
 struct gain gain_of_wait(const struct assessment *assessment, const struct savings *savings,
 			 const struct topic *wait)
 {
-	struct wait_place place = place_of(assessment, wait);
+	struct wait_origin origin = origin_of(assessment, wait);
 	struct gain gain = within_steady(
-		assessment, savings_of_place(savings, &place, assessment->steady.from_ns),
-		savings_of_place(savings, &place, assessment->steady.to_ns));
+		assessment, savings_of_origin(savings, &origin, assessment->steady.from_ns),
+		savings_of_origin(savings, &origin, assessment->steady.to_ns));
 
 	/* Any more comes of a lead that the host would have won during start-up. */
 	gain.ns = MIN(gain.ns, wait->sum.amounts[AMOUNT_NS]);
@@ -50,11 +50,11 @@ struct gain gain_of_wait(const struct assessment *assessment, const struct savin
 struct gain gain_of_narrowing(const struct assessment *assessment, const struct savings *savings,
 			      const struct topic *wait)
 {
-	struct wait_place place = place_of(assessment, wait);
+	struct wait_origin origin = origin_of(assessment, wait);
 
 	return within_steady(assessment,
-			     savings_of_narrowing(savings, &place, assessment->steady.from_ns),
-			     savings_of_narrowing(savings, &place, assessment->steady.to_ns));
+			     savings_of_narrowing(savings, &origin, assessment->steady.from_ns),
+			     savings_of_narrowing(savings, &origin, assessment->steady.to_ns));
 }
 
 struct gain gain_of_what_if(const struct assessment *assessment, const struct savings *savings,
@@ -71,14 +71,14 @@ struct gain gain_of_what_if(const struct assessment *assessment, const struct sa
 const struct topic *gain_heir_of_wait(const struct assessment *assessment,
 				      const struct savings *savings, const struct topic *wait)
 {
-	struct wait_place place = place_of(assessment, wait);
-	const struct wait_place *heir = savings_of_place(savings, &place, 0).moves_to;
+	struct wait_origin origin = origin_of(assessment, wait);
+	const struct wait_origin *heir = savings_of_origin(savings, &origin, 0).moves_to;
 	const struct topic *topic;
 	struct topic_key key;
 
 	if (!heir)
 		return NULL;
-	key = collector_key_of_place(heir, heir->stack);
+	key = collector_key_of_origin(heir, heir->stack);
 	topic = map_find(&assessment->process->journal.by_key, &key);
 	return topic && topic->joined_to ? topic->joined_to : topic;
 }

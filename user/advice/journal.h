@@ -32,8 +32,7 @@ enum amount {
 	WORK_GAP_MIDDLING, /* either of those beside it, by how often such gaps come */
 	WORK_GAP_HOST,
 	WORK_GAP_NEIGHBOUR,   /* it was awaited, and another process's work was seen on its GPU */
-	WORK_GAP_UNEXPLAINED, /* it had been launched, or the host was waiting for we know not what
-			       */
+	WORK_GAP_UNEXPLAINED, /* it had been launched, or the host waited for something unseen */
 	WORK_MIDDLING_GAPS,   /* a count */
 	AMOUNT_COUNT,
 

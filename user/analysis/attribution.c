@@ -34,14 +34,14 @@ static struct wait_ending ending_of(const struct unsettled_wait *unsettled)
 	return ending;
 }
 
-struct wait_place *attribution_add(struct attribution *attribution, struct resolved_call *resolved,
-				   const struct awaited_work *awaited)
+struct wait_origin *attribution_add(struct attribution *attribution, struct resolved_call *resolved,
+				    const struct awaited_work *awaited)
 {
 	struct unsettled_wait *unsettled = alloc_new(struct unsettled_wait);
 	const struct call *call = resolved->call;
 
 	unsettled->wait = (struct wait){
-		.place = resolved->place,
+		.origin = resolved->origin,
 		.start_ns = call->start_ns,
 		.end_ns = call->end_ns,
 		.correlation = call->correlation,
@@ -58,7 +58,7 @@ struct wait_place *attribution_add(struct attribution *attribution, struct resol
 	unsettled->own_latency_ns = latency_of_start(call);
 	heap_push(&attribution->unsettled, call->end_ns, unsettled);
 	resolved->ending = ending_of(unsettled);
-	return &unsettled->wait.place;
+	return &unsettled->wait.origin;
 }
 
 /* Notes when a neighbour had work on a GPU, and takes that out of the time that was queued. */
@@ -91,7 +91,7 @@ static void add_neighbours(struct attribution *attribution, struct wait *wait)
 {
 	attribution->shared.spans.count = 0;
 	array_each(ours, &attribution->gpus->in_use) {
-		if (ours->process != wait->place.process || !ours->uuid)
+		if (ours->process != wait->origin.process || !ours->uuid)
 			continue;
 		array_each(theirs, &attribution->gpus->in_use) {
 			if (theirs->uuid == ours->uuid && theirs->process != ours->process)
@@ -139,7 +139,7 @@ uint32_t attribution_next_process(const struct attribution *attribution, uint64_
 {
 	const struct unsettled_wait *next = heap_peek_until(&attribution->unsettled, final_ns);
 
-	return next ? next->wait.place.process : 0;
+	return next ? next->wait.origin.process : 0;
 }
 
 void attribution_tell_next(struct attribution *attribution, struct observer *observer,
@@ -160,11 +160,10 @@ void attribution_tell_next(struct attribution *attribution, struct observer *obs
 	wait->inferred |= split->inferred;
 	observer->wait(observer, wait);
 
-	/* A full queue leaves the GPU with work, and a thread that only waits would not refill it.
-	 */
-	if (wait->last.serial && wait->feeds_gpu && wait->place.cause != WAIT_QUEUE_FULL)
+	/* A full queue leaves the GPU work, and a thread that only waits would not refill it. */
+	if (wait->last.serial && wait->feeds_gpu && wait->origin.cause != WAIT_QUEUE_FULL)
 		gpu_timeline_note_drain(gpu_timeline_of(attribution->gpus, wait->last.op.gpu),
-					&wait->place, wait->end_ns);
+					&wait->origin, wait->end_ns);
 	split_retire(&attribution->splitter, split);
 	free(unsettled);
 }

@@ -20,10 +20,9 @@ struct attribution {
 	struct shared_span_list shared;
 };
 
-/* Sets resolved->ending. Returns the wait's place, which stays where it is until the wait is told.
- */
-struct wait_place *attribution_add(struct attribution *attribution, struct resolved_call *resolved,
-				   const struct awaited_work *awaited);
+/* Sets resolved->ending. Returns the wait's origin, which stays put until the wait is told. */
+struct wait_origin *attribution_add(struct attribution *attribution, struct resolved_call *resolved,
+				    const struct awaited_work *awaited);
 
 /* The process of the next wait to be told, if that ended by final_ns; else 0. */
 uint32_t attribution_next_process(const struct attribution *attribution, uint64_t final_ns);

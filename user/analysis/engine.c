@@ -119,7 +119,7 @@ static void add_op(struct engine *engine, const struct activity *activity,
 }
 
 static void conclude(struct engine *engine, struct resolver *resolver,
-		     const struct resolved_call *resolved, struct wait_place *kept)
+		     const struct resolved_call *resolved, struct wait_origin *kept)
 {
 	if (engine->observer->resolved)
 		engine->observer->resolved(engine->observer, resolved);
@@ -134,7 +134,7 @@ static void add_call(struct engine *engine, const struct call *call)
 	struct resolved_call resolved = { call, engine->serials + 1 };
 	const struct call *launch = call->flags & CALL_IMPLIED ? NULL : call;
 	struct engine_process *process;
-	struct wait_place *kept = NULL;
+	struct wait_origin *kept = NULL;
 
 	advance(engine, call->start_ns);
 	process = process_of(engine, call->process);

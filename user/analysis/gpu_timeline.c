@@ -15,7 +15,7 @@ struct busy_span {
 
 struct drain {
 	uint64_t time_ns;
-	struct wait_place place;
+	struct wait_origin origin;
 };
 
 /* The first span, from index low on, that ends at or after time_ns. */
@@ -88,7 +88,7 @@ void gpu_timeline_split(struct gpu_timeline *timeline, const struct piece *pendi
 	piece_list_add_gap(list, PART_QUEUED, gpu, at_ns, end_ns);
 }
 
-void gpu_timeline_note_drain(struct gpu_timeline *timeline, const struct wait_place *place,
+void gpu_timeline_note_drain(struct gpu_timeline *timeline, const struct wait_origin *origin,
 			     uint64_t time_ns)
 {
 	/* The oldest stays, since it is the one to blame for the gap that is open. */
@@ -96,7 +96,7 @@ void gpu_timeline_note_drain(struct gpu_timeline *timeline, const struct wait_pl
 		*fifo_at(&timeline->drains, DRAINS_MAX / 2) = *fifo_at(&timeline->drains, 0);
 		fifo_drop(&timeline->drains, DRAINS_MAX / 2);
 	}
-	fifo_push(&timeline->drains, (struct drain){ time_ns, *place });
+	fifo_push(&timeline->drains, (struct drain){ time_ns, *origin });
 }
 
 /*
@@ -118,7 +118,7 @@ static void tell_gap(struct gpu_timeline *timeline, struct observer *observer,
 		fifo_drop(&timeline->drains, 1);
 		if (!gap.after && gap.state == GPU_IDLE && from_ns < fed_ns &&
 		    drain->time_ns + CLOCK_SKEW_NS >= gap.start_ns) {
-			gap.after = &drain->place;
+			gap.after = &drain->origin;
 			gap.after_ns = fed_ns - from_ns;
 			gap.end_ns = fed_ns;
 		}

@@ -38,7 +38,7 @@ void gpu_timeline_split(struct gpu_timeline *timeline, const struct piece *pendi
 			struct piece_list *list);
 
 /* A wait for this GPU's work returned at time_ns, and is to blame if the GPU was then idle. */
-void gpu_timeline_note_drain(struct gpu_timeline *timeline, const struct wait_place *place,
+void gpu_timeline_note_drain(struct gpu_timeline *timeline, const struct wait_origin *origin,
 			     uint64_t time_ns);
 
 /*

@@ -61,9 +61,9 @@ static void enter_op(struct observer *observer, const struct activity *activity,
 static void enter_wait(struct observer *observer, const struct wait *wait)
 {
 	struct ledger *ledger = ledger_of(observer);
-	const struct wait_place *place = &wait->place;
-	struct ledger_key key = { NULL,		place->process, place->tid,
-				  place->stack, place->api,	SUBJECT_CALLS };
+	const struct wait_origin *origin = &wait->origin;
+	struct ledger_key key = { NULL,		 origin->process, origin->tid,
+				  origin->stack, origin->api,	  SUBJECT_CALLS };
 
 	amounts_of(ledger, key)->waits++;
 	for (key.subject = PART_DEVICE_WORK + 1; key.subject < PART_COUNT; key.subject++) {

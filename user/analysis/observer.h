@@ -54,7 +54,7 @@ struct neighbour {
 };
 
 struct wait {
-	struct wait_place place;
+	struct wait_origin origin;
 	uint64_t start_ns;
 	uint64_t end_ns;
 	uint64_t late_from_ns; /* unexplained from then on, though no known work was left; or 0 */
@@ -97,9 +97,8 @@ struct gpu_span {
 	uint64_t end_ns;
 	uint32_t gpu;
 	enum gpu_state state;
-	/* An idle span that a wait drained the GPU into: that wait, and the part after it returned.
-	 */
-	const struct wait_place *after;
+	/* Of an idle span that a wait drained the GPU into: that wait, and the part after it. */
+	const struct wait_origin *after;
 	uint64_t after_ns;
 };
 

@@ -27,14 +27,14 @@ static inline struct thread_total *thread_of(struct process_total *process, uint
 	return map_obtain(&process->threads, &tid, struct thread_total);
 }
 
-static struct place_total *place_of(struct summary *summary, struct wait_place key)
+static struct origin_total *origin_of(struct summary *summary, struct wait_origin key)
 {
 	struct process_total *process = process_of(summary, key.process);
 
 	key.stack = catalog_site_of(summary->catalog, key.stack);
 	if (thread_of(process, key.tid)->feeds_gpu)
 		key.tid = 0;
-	return map_obtain(&process->places, &key, struct place_total);
+	return map_obtain(&process->origins, &key, struct origin_total);
 }
 
 static void count_call(struct observer *observer, const struct call *call, uint64_t first_serial)
@@ -115,15 +115,15 @@ static void note_if_worst(struct summary *summary, const struct wait *wait, bool
 }
 
 /* An operation that runs on into the next wait of the same row is still one operation. */
-static uint64_t counted_serial(struct thread_total *thread, const struct place_total *place,
+static uint64_t counted_serial(struct thread_total *thread, const struct origin_total *origin,
 			       const struct wait *wait)
 {
-	bool ends_pair = wait_place_is_paired(&wait->place) && wait->place.cause == WAIT_SYNC &&
-			 thread->last_place && thread->last_place->key.cause == WAIT_COPY &&
-			 thread->last_place->key.stack == place->key.stack;
-	uint64_t serial = ends_pair || thread->last_place == place ? thread->last_serial : 0;
+	bool ends_pair = wait_origin_is_paired(&wait->origin) && wait->origin.cause == WAIT_SYNC &&
+			 thread->last_origin && thread->last_origin->key.cause == WAIT_COPY &&
+			 thread->last_origin->key.stack == origin->key.stack;
+	uint64_t serial = ends_pair || thread->last_origin == origin ? thread->last_serial : 0;
 
-	thread->last_place = place;
+	thread->last_origin = origin;
 	thread->last_serial = wait->absorbed_count ?
 				      wait->absorbed[wait->absorbed_count - 1].activity->serial :
 				      0;
@@ -133,27 +133,27 @@ static uint64_t counted_serial(struct thread_total *thread, const struct place_t
 static void count_wait(struct observer *observer, const struct wait *wait)
 {
 	struct summary *summary = summary_of(observer);
-	struct process_total *process = process_of(summary, wait->place.process);
-	struct thread_total *thread = thread_of(process, wait->place.tid);
-	struct place_total *place = place_of(summary, wait->place);
+	struct process_total *process = process_of(summary, wait->origin.process);
+	struct thread_total *thread = thread_of(process, wait->origin.tid);
+	struct origin_total *origin = origin_of(summary, wait->origin);
 	uint64_t duration_ns = wait->end_ns - wait->start_ns;
-	uint64_t counted = counted_serial(thread, place, wait);
+	uint64_t counted = counted_serial(thread, origin, wait);
 
-	place->count++;
-	place->calls += wait->calls;
-	place->inferred += wait->inferred;
-	place->blocked_ns += duration_ns;
+	origin->count++;
+	origin->calls += wait->calls;
+	origin->inferred += wait->inferred;
+	origin->blocked_ns += duration_ns;
 	thread->blocked_ns += duration_ns;
 	process->blocked_ns += duration_ns;
 	for (int part = 0; part < PART_COUNT; part++) {
-		place->part_ns[part] += wait->part_ns[part];
+		origin->part_ns[part] += wait->part_ns[part];
 		thread->part_ns[part] += wait->part_ns[part];
 		process->part_ns[part] += wait->part_ns[part];
 	}
 	for (size_t i = 0; i < wait->absorbed_count; i++) {
 		struct work_key key = key_of(summary->catalog, wait->absorbed[i].activity);
 
-		add_work(&place->absorbed, &key, wait->absorbed[i].ns,
+		add_work(&origin->absorbed, &key, wait->absorbed[i].ns,
 			 wait->absorbed[i].activity->serial != counted);
 		if (is_collective(key.label))
 			process->communication_ns += wait->absorbed[i].ns;
@@ -161,7 +161,7 @@ static void count_wait(struct observer *observer, const struct wait *wait)
 	for (size_t i = 0; i < wait->outstanding_count; i++) {
 		struct work_key key = key_of(summary->catalog, &wait->outstanding[i]);
 
-		add_work(&place->outstanding, &key, 0, 1);
+		add_work(&origin->outstanding, &key, 0, 1);
 	}
 	process->overlap_ns += wait->overlap_ns;
 	for (size_t i = 0; i < wait->neighbour_count; i++)
@@ -199,7 +199,7 @@ static void count_gpu_span(struct observer *observer, const struct gpu_span *spa
 	else if (span->state == GPU_UNKNOWN)
 		gpu->unknown_ns += ns;
 	if (span->after)
-		place_of(summary, *span->after)->idle_after_ns += span->after_ns;
+		origin_of(summary, *span->after)->idle_after_ns += span->after_ns;
 }
 
 static void count_loss(struct observer *observer, const struct loss *loss)
@@ -231,7 +231,7 @@ static void merge_work(struct work_totals *into, const struct work_totals *from)
 		add_work(into, &total->key, total->ns, total->count);
 }
 
-void place_total_merge(struct place_total *into, const struct place_total *from)
+void origin_total_merge(struct origin_total *into, const struct origin_total *from)
 {
 	into->count += from->count;
 	into->calls += from->calls;
@@ -244,15 +244,15 @@ void place_total_merge(struct place_total *into, const struct place_total *from)
 	merge_work(&into->outstanding, &from->outstanding);
 }
 
-void place_totals_free(struct map *places)
+void origin_totals_free(struct map *origins)
 {
-	struct place_total *place;
+	struct origin_total *origin;
 
-	map_each(place, places) {
-		map_free(&place->absorbed.by_key);
-		map_free(&place->outstanding.by_key);
+	map_each(origin, origins) {
+		map_free(&origin->absorbed.by_key);
+		map_free(&origin->outstanding.by_key);
 	}
-	map_free(places);
+	map_free(origins);
 }
 
 static void process_total_free(struct process_total *process)
@@ -263,7 +263,7 @@ static void process_total_free(struct process_total *process)
 	map_free(&process->threads);
 	map_free(&process->gpus);
 	map_free(&process->neighbours);
-	place_totals_free(&process->places);
+	origin_totals_free(&process->origins);
 	free(process);
 }
 
@@ -271,17 +271,17 @@ static void process_total_free(struct process_total *process)
 static void fold_feeding_threads(struct process_total *process)
 {
 	struct map folded = { 0 };
-	struct place_total *place;
+	struct origin_total *origin;
 
-	map_each(place, &process->places) {
-		struct wait_place key = place->key;
+	map_each(origin, &process->origins) {
+		struct wait_origin key = origin->key;
 
 		if (key.tid && thread_of(process, key.tid)->feeds_gpu)
 			key.tid = 0;
-		place_total_merge(map_obtain(&folded, &key, struct place_total), place);
+		origin_total_merge(map_obtain(&folded, &key, struct origin_total), origin);
 	}
-	place_totals_free(&process->places);
-	process->places = folded;
+	origin_totals_free(&process->origins);
+	process->origins = folded;
 }
 
 /* A dump may hold none of the daemon's windows, and then no thread is known to only wait. */
@@ -347,10 +347,10 @@ void *summary_sorted(const struct map *map, int (*compare)(const void *, const v
 	return objects;
 }
 
-int place_total_compare(const void *a, const void *b)
+int origin_total_compare(const void *a, const void *b)
 {
-	const struct place_total *left = *(const struct place_total *const *)a;
-	const struct place_total *right = *(const struct place_total *const *)b;
+	const struct origin_total *left = *(const struct origin_total *const *)a;
+	const struct origin_total *right = *(const struct origin_total *const *)b;
 
 	return ORDER_OF(right->blocked_ns, left->blocked_ns) ?:
 		       memcmp(&left->key, &right->key, sizeof(left->key));

@@ -19,9 +19,9 @@ struct work_totals {
 	struct map by_key;
 };
 
-/* The waits of one place: its key holds a site id for a stack, and see summary_finish. */
-struct place_total {
-	struct wait_place key;
+/* The waits of one origin: its key holds a site id for a stack, and see summary_finish. */
+struct origin_total {
+	struct wait_origin key;
 	uint64_t count;
 	uint64_t calls;
 	uint64_t inferred;
@@ -37,9 +37,9 @@ struct thread_total {
 	bool feeds_gpu;
 	uint64_t blocked_ns;
 	uint64_t part_ns[PART_COUNT];
-	/* The operation that its last wait ended in, and that wait's place. */
+	/* The operation that its last wait ended in, and that wait's origin. */
 	uint64_t last_serial;
-	const struct place_total *last_place;
+	const struct origin_total *last_origin;
 };
 
 struct api_total {
@@ -71,7 +71,7 @@ struct process_total {
 	uint64_t lost;		    /* records known to be its own */
 	struct map apis;
 	struct map threads;
-	struct map places;
+	struct map origins;
 	struct map gpus;
 	struct map neighbours;
 };
@@ -90,7 +90,7 @@ struct summary {
 void summary_init(struct summary *summary, struct catalog *catalog, const struct view *view);
 
 /*
- * Call after the END record. Sets each process's span, and leaves a tid in a place's key only for
+ * Call after the END record. Sets each process's span, and leaves a tid in an origin's key only for
  * threads that never fed the GPU.
  */
 void summary_finish(struct summary *summary);
@@ -100,14 +100,14 @@ uint64_t summary_lost_total(const struct summary *summary);
 uint64_t summary_probe_cost_ns(const struct summary *summary, const struct process_total *process);
 
 /* Adds one total to another. */
-void place_total_merge(struct place_total *into, const struct place_total *from);
-void place_totals_free(struct map *places);
+void origin_total_merge(struct origin_total *into, const struct origin_total *from);
+void origin_totals_free(struct map *origins);
 
 /* A map's objects as a new array of pointers, sorted by a comparison of such pointers. */
 void *summary_sorted(const struct map *map, int (*compare)(const void *, const void *));
 
 /* The most waiting first; GPUs by number. */
-int place_total_compare(const void *a, const void *b);
+int origin_total_compare(const void *a, const void *b);
 int thread_total_compare(const void *a, const void *b);
 int gpu_total_compare(const void *a, const void *b);
 

@@ -135,7 +135,7 @@ static void view_wait(struct observer *observer, const struct wait *whole)
 	struct view *view = view_of(observer);
 	struct wait wait = *whole;
 
-	if (!shows(view, wait.place.process, wait.start_ns, wait.end_ns))
+	if (!shows(view, wait.origin.process, wait.start_ns, wait.end_ns))
 		return;
 	if (wait.start_ns < view_from_ns(view) || wait.end_ns > view_to_ns(view))
 		clip(view, &wait);

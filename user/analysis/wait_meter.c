@@ -54,7 +54,7 @@ uint64_t wait_meter_accrue(struct wait_meter *meter, const struct open_call *ope
 uint64_t wait_meter_close(struct wait_meter *meter, const struct wait *wait)
 {
 	const struct metered_wait *metered =
-		find(meter, wait->place.process, wait->place.tid, wait->start_ns);
+		find(meter, wait->origin.process, wait->origin.tid, wait->start_ns);
 	uint64_t rest_ns =
 		time_since(wait->end_ns, metered ? metered->counted_until_ns : wait->start_ns);
 

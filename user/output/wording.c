@@ -70,13 +70,13 @@ char *wording_thread(const struct catalog *catalog, uint32_t process, uint32_t t
 	return name ? alloc_printf("thread %u (%s)", tid, name) : alloc_printf("thread %u", tid);
 }
 
-const char *wording_cause(const struct wait_place *place)
+const char *wording_cause(const struct wait_origin *origin)
 {
-	if (place->direction == COPY_TO_HOST)
+	if (origin->direction == COPY_TO_HOST)
 		return "copy to host";
-	if (place->direction == COPY_TO_DEVICE)
+	if (origin->direction == COPY_TO_DEVICE)
 		return "copy to device";
-	switch (place->cause) {
+	switch (origin->cause) {
 	case WAIT_POLLING:
 		return "polling";
 	case WAIT_QUEUE_FULL:

@@ -14,7 +14,7 @@ char *wording_process(const struct catalog *catalog, uint32_t process);
 char *wording_thread(const struct catalog *catalog, uint32_t process, uint32_t tid);
 
 /* Why such a call waits, where its name does not say: "queue full". A constant, or NULL. */
-const char *wording_cause(const struct wait_place *place);
+const char *wording_cause(const struct wait_origin *origin);
 /* What a row under --by holds that has no name of its own. A constant. */
 const char *wording_rest(enum grouping by, enum subject subject);
 

@@ -44,8 +44,8 @@ static inline bool activity_has_name(const struct activity *activity)
 	return activity->serial || activity->op.name;
 }
 
-/* What waits are grouped by. It has no padding, so that it can be a map's key. */
-struct wait_place {
+/* Where a wait comes from, which is what waits are grouped by. It has no padding, to be a key. */
+struct wait_origin {
 	uint32_t process;
 	uint32_t tid;
 	uint32_t stack;
@@ -57,19 +57,19 @@ struct wait_place {
 	uint16_t direction; /* of that copy, or of a blocking one */
 };
 
-static inline bool wait_place_is_paired(const struct wait_place *place)
+static inline bool wait_origin_is_paired(const struct wait_origin *origin)
 {
-	return place->sync_api != 0;
+	return origin->sync_api != 0;
 }
 
-/* A copy and the sync that follows it read as one place. */
-static inline struct wait_place wait_place_merged(struct wait_place place)
+/* A copy and the sync that follows it read as one origin. */
+static inline struct wait_origin wait_origin_merged(struct wait_origin origin)
 {
-	if (wait_place_is_paired(&place)) {
-		place.api = 0;
-		place.cause = WAIT_COPY;
+	if (wait_origin_is_paired(&origin)) {
+		origin.api = 0;
+		origin.cause = WAIT_COPY;
 	}
-	return place;
+	return origin;
 }
 
 /* A copy that a sync of its stream followed directly, on the same thread. */
@@ -102,7 +102,7 @@ struct resolved_call {
 	const struct awaited_point *awaited;
 	size_t awaited_count;
 	/* Only of a wait. */
-	struct wait_place place;	/* a copy's is not yet paired */
+	struct wait_origin origin;	/* a copy's is not yet paired */
 	const struct recent_copy *copy; /* of a sync: the copy that it is paired with, or NULL */
 	struct wait_ending ending;
 };

@@ -13,7 +13,7 @@ struct resolver_thread {
 	bool feeds_gpu;
 	struct recent_copy copy; /* its previous call, if that was one */
 	uint64_t pairs_until_ns;
-	struct wait_place *copy_wait; /* if that call was a wait */
+	struct wait_origin *copy_wait; /* if that call was a wait */
 };
 
 struct resolver {
@@ -37,8 +37,7 @@ static void take_edge(struct order *order, const struct order_edge *edge)
 	else if (resolver->resolved)
 		pending_add_call(&resolver->pending, edge->point, resolver->resolved->call,
 				 resolver->resolved->first_serial);
-	/* Any number of losses can come between two calls, and observers are told of each anyway.
-	 */
+	/* Any number of losses can come between two calls, and observers are told of those. */
 	if (edge->kind != EDGE_LOST)
 		array_push(&resolver->edges, *edge);
 }
@@ -114,12 +113,12 @@ static uint16_t direction_of(const struct call *call)
 	return call->op_count ? call->ops[0].direction : call->direction;
 }
 
-static void name_pair(struct wait_place *place, const struct recent_copy *copy,
+static void name_pair(struct wait_origin *origin, const struct recent_copy *copy,
 		      const struct call *sync)
 {
-	place->copy_api = copy->api;
-	place->sync_api = sync->api;
-	place->direction = copy->direction;
+	origin->copy_api = copy->api;
+	origin->sync_api = sync->api;
+	origin->direction = copy->direction;
 }
 
 /* PyTorch's .item() and .cpu() are a copy and a sync, and either may be the one that waits. */
@@ -132,13 +131,13 @@ static void pair_sync_with_copy(const struct resolver_thread *thread,
 	    thread->copy.stream != call->stream || trace_ns >= thread->pairs_until_ns)
 		return;
 	resolved->copy = &thread->copy;
-	name_pair(&resolved->place, &thread->copy, call);
+	name_pair(&resolved->origin, &thread->copy, call);
 	if (thread->copy_wait)
 		name_pair(thread->copy_wait, &thread->copy, call);
 }
 
 static void remember_copy(struct resolver_thread *thread, const struct call *call,
-			  struct wait_place *wait)
+			  struct wait_origin *wait)
 {
 	if (call->kind == CALL_OTHER)
 		return;
@@ -180,13 +179,13 @@ static void resolve_made_call(struct resolver *resolver, struct resolved_call *r
 		return;
 	blocking_add_own_work(&resolver->blocking, resolved->stream_point);
 	cause = resolver->blocking.cause;
-	resolved->place =
-		(struct wait_place){ .process = call->process,
-				     .tid = call->tid,
-				     .stack = call->stack,
-				     .api = call->api,
-				     .cause = cause,
-				     .direction = cause == WAIT_COPY ? direction_of(call) : 0 };
+	resolved->origin =
+		(struct wait_origin){ .process = call->process,
+				      .tid = call->tid,
+				      .stack = call->stack,
+				      .api = call->api,
+				      .cause = cause,
+				      .direction = cause == WAIT_COPY ? direction_of(call) : 0 };
 	pair_sync_with_copy(thread, resolved, trace_ns);
 }
 
@@ -224,12 +223,12 @@ struct awaited_work resolver_awaited_work(struct resolver *resolver,
 {
 	return (struct awaited_work){
 		&resolver->pending.graph, &resolver->blocking.roots, resolver->blocking.opaque,
-		latency_of_return(resolved->call, resolved->place.cause, resolver->launches_graphs)
+		latency_of_return(resolved->call, resolved->origin.cause, resolver->launches_graphs)
 	};
 }
 
 bool resolver_conclude(struct resolver *resolver, const struct resolved_call *resolved,
-		       struct wait_place *kept)
+		       struct wait_origin *kept)
 {
 	resolver->edges.count = 0;
 	if (!(resolved->call->flags & CALL_IMPLIED)) {

@@ -37,11 +37,11 @@ struct awaited_work resolver_awaited_work(struct resolver *resolver,
 void resolver_adopt(struct resolver *resolver, struct resolved_call *resolved);
 /*
  * Follows either, once the resolved call has been read. Of a wait, kept is the caller's copy of
- * its place: for COPY_PAIR_NS after the call, a sync may yet be paired with it there. Returns
+ * its origin: for COPY_PAIR_NS after the call, a sync may yet be paired with it there. Returns
  * whether the pending work had to be forgotten, to stay within memory.
  */
 bool resolver_conclude(struct resolver *resolver, const struct resolved_call *resolved,
-		       struct wait_place *kept);
+		       struct wait_origin *kept);
 
 /* Calls went by unseen: from here, anything may be queued anywhere. */
 void resolver_lose_track(struct resolver *resolver);

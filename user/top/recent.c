@@ -116,15 +116,15 @@ static void count_call(struct observer *observer, const struct resolved_call *re
 }
 
 static void add_waiting(struct recent *recent, struct recent_process *process,
-			const struct wait_place *place, uint64_t until_ns, uint64_t length_ns)
+			const struct wait_origin *origin, uint64_t until_ns, uint64_t length_ns)
 {
-	struct counter *thread = thread_of(process, place->tid);
+	struct counter *thread = thread_of(process, origin->tid);
 	struct counter_key site = { .kind = COUNT_SITE_NS,
-				    .id = catalog_site_of(recent->catalog, place->stack),
+				    .id = catalog_site_of(recent->catalog, origin->stack),
 				    .of_feeder = thread->feeds_gpu };
 
 	/* A copy and the sync after it are one line. */
-	site.api = site.id ? 0 : place->api;
+	site.api = site.id ? 0 : origin->api;
 	add_span(thread, until_ns - length_ns, until_ns);
 	add_span(counter_of(process, site), until_ns - length_ns, until_ns);
 }
@@ -139,9 +139,9 @@ static struct counter *kernel_of(struct recent *recent, struct recent_process *p
 static void count_wait(struct observer *observer, const struct wait *wait)
 {
 	struct recent *recent = recent_of(observer);
-	struct recent_process *process = process_at(recent, wait->place.process, wait->start_ns);
+	struct recent_process *process = process_at(recent, wait->origin.process, wait->start_ns);
 
-	add_waiting(recent, process, &wait->place, wait->end_ns,
+	add_waiting(recent, process, &wait->origin, wait->end_ns,
 		    wait_meter_close(&recent->meter, wait));
 	for (size_t i = 0; i < wait->piece_count; i++) {
 		const struct piece *piece = &wait->pieces[i];
@@ -279,8 +279,8 @@ void recent_read(struct recent *recent, const struct open_calls *open, uint64_t 
 	array_each(wait, &open->calls) {
 		if (wait->process)
 			add_waiting(recent, process_at(recent, wait->process, wait->start_ns),
-				    &(struct wait_place){ wait->process, wait->tid, wait->stack,
-							  wait->api },
+				    &(struct wait_origin){ wait->process, wait->tid, wait->stack,
+							   wait->api },
 				    now_ns, wait_meter_accrue(&recent->meter, wait, now_ns));
 	}
 	rows->rows.count = 0;

@@ -20,7 +20,7 @@ struct entry {
 	struct schedule_builder *builder;
 	const struct call *call;
 	const struct resolved_call *resolved;
-	const struct wait_place *place; /* NULL unless it was a wait */
+	const struct wait_origin *origin; /* NULL unless it was a wait */
 	struct host_thread *thread;
 	struct replay_stream *stream;
 	double start_ns, end_ns;
@@ -235,7 +235,7 @@ static void add_wait(struct entry *entry, uint32_t fence)
 	double work_end_ns = work_end_of(entry);
 	struct task *task;
 
-	if (!entry->place)
+	if (!entry->origin)
 		work_end_ns = MAX(work_end_ns, schedule_time(&builder->schedule, fence));
 	/* Where that time has gone into the awaited fence, the wait must not add it again. */
 	if (entry->resolved->ending.late_ns) {
@@ -271,22 +271,22 @@ static bool is_staged_upload(const struct entry *entry)
 {
 	const struct call *call = entry->call;
 
-	return entry->place->direction == COPY_TO_DEVICE && (call->flags & CALL_ASYNC) &&
+	return entry->origin->direction == COPY_TO_DEVICE && (call->flags & CALL_ASYNC) &&
 	       call->op_count && call->ops[0].bytes <= STAGED_BYTES_MAX &&
 	       schedule_time(&entry->builder->schedule, entry->stream->fence) <= entry->start_ns;
 }
 
 static void add_enqueue(struct entry *entry)
 {
-	const struct wait_place *place = entry->place;
-	bool staged = place && is_staged_upload(entry);
+	const struct wait_origin *origin = entry->origin;
+	bool staged = origin && is_staged_upload(entry);
 
-	if (!place) {
+	if (!origin) {
 		add_launch(entry, entry->start_ns, entry->end_ns);
-	} else if (place->cause == WAIT_QUEUE_FULL) {
+	} else if (origin->cause == WAIT_QUEUE_FULL) {
 		add_full_queue(entry);
 		add_launch(entry, entry->end_ns, entry->end_ns);
-	} else if (place->cause != WAIT_IMPLICIT && entry->timed &&
+	} else if (origin->cause != WAIT_IMPLICIT && entry->timed &&
 		   entry->op_start_ns < entry->end_ns) {
 		add_launch(entry, entry->start_ns, entry->start_ns);
 		add_wait(entry, staged ? FENCE_NONE : awaited_by(entry));
@@ -350,9 +350,9 @@ static void set_thread(struct entry *entry, struct host_thread *thread)
 static void add_other_call(struct entry *entry)
 {
 	struct schedule_builder *builder = entry->builder;
-	const struct wait_place *place = entry->place;
+	const struct wait_origin *origin = entry->origin;
 	const struct call *call = entry->call;
-	bool waits = place || call->kind == CALL_ALLOC || call->kind == CALL_FREE;
+	bool waits = origin || call->kind == CALL_ALLOC || call->kind == CALL_FREE;
 	struct host_thread *thread;
 
 	if (!waits && !call_kind_is_poll(call->kind))
@@ -363,7 +363,7 @@ static void add_other_call(struct entry *entry)
 	if (!thread || !waits)
 		return;
 	set_thread(entry, thread);
-	if (place && place->cause == WAIT_QUEUE_FULL && entry->resolved->stream_point) {
+	if (origin && origin->cause == WAIT_QUEUE_FULL && entry->resolved->stream_point) {
 		entry->stream = replay_stream(&builder->queues, entry->resolved);
 		add_full_queue(entry);
 	} else {
@@ -390,7 +390,7 @@ static void add_work(struct entry *entry)
 void schedule_builder_add(struct schedule_builder *builder, const struct resolved_call *resolved)
 {
 	struct entry entry = { builder, resolved->call, resolved,
-			       resolved->is_wait ? &resolved->place : NULL };
+			       resolved->is_wait ? &resolved->origin : NULL };
 
 	builder->schedule.now_ns =
 		MAX(builder->schedule.now_ns, relative(builder, entry.call->start_ns));

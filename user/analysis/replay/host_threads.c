@@ -106,8 +106,7 @@ static uint32_t choose_predecessor(struct host_threads *threads, struct schedule
 		self++;
 	observe(threads, schedule, self, start_ns);
 	after = thread->minor ? self : take_over(threads, schedule, self, start_ns);
-	/* A logger or a prefetcher goes at the pace of what it serves, and a new thread is started.
-	 */
+	/* A logger or a prefetcher goes at the pace of what it serves, as a new thread does. */
 	if (after == self && (thread->minor || is_new) &&
 	    return_of(threads, schedule, threads->lead) > return_of(threads, schedule, self))
 		after = threads->lead;

@@ -96,15 +96,15 @@ static bool handles_memory(const struct catalog *catalog, const struct call *cal
 
 static bool can_be_removed(const struct catalog *catalog, const struct resolved_call *resolved)
 {
-	if (!resolved->is_wait || resolved->place.cause == WAIT_IMPLICIT)
+	if (!resolved->is_wait || resolved->origin.cause == WAIT_IMPLICIT)
 		return handles_memory(catalog, resolved->call);
-	return resolved->place.cause != WAIT_QUEUE_FULL;
+	return resolved->origin.cause != WAIT_QUEUE_FULL;
 }
 
-static struct wait_place row_key(struct wait_place place)
+static struct wait_origin row_key(struct wait_origin origin)
 {
-	place.tid = 0;
-	return wait_place_merged(place);
+	origin.tid = 0;
+	return wait_origin_merged(origin);
 }
 
 /* Moves the copy's wait, which is its thread's last, to the row that it shares with its sync. */
@@ -112,15 +112,15 @@ static void move_copy_to_row(struct process_savings *process, struct row *row, u
 {
 	for (size_t back = 1; back <= MIN(process->waits.count, COPY_SEARCH_MAX); back++) {
 		struct scheduled_wait *copy = &process->waits.items[process->waits.count - back];
-		struct wait_place key = row->place;
+		struct wait_origin key = row->origin;
 
 		if (copy->tid != tid)
 			continue;
 		/* The copy may lie outside a selection. */
-		if (copy->row->kind != CALL_COPY || copy->row->place.api != key.copy_api)
+		if (copy->row->kind != CALL_COPY || copy->row->origin.api != key.copy_api)
 			return;
-		key.stack = copy->row->place.stack;
-		if (key.stack != row->place.stack)
+		key.stack = copy->row->origin.stack;
+		if (key.stack != row->origin.stack)
 			scenarios_row(&process->scenarios, &key, CALL_COPY)->leads_to = row->index;
 		copy->row = row;
 		return;
@@ -136,10 +136,10 @@ static void note_wait(struct savings *savings, struct process_savings *process,
 		      const struct resolved_call *resolved)
 {
 	const struct call *call = resolved->call;
-	struct wait_place key = resolved->is_wait ? row_key(resolved->place) :
-						    (struct wait_place){ .process = call->process,
-									 .api = call->api,
-									 .cause = WAIT_IMPLICIT };
+	struct wait_origin key = resolved->is_wait ? row_key(resolved->origin) :
+						     (struct wait_origin){ .process = call->process,
+									   .api = call->api,
+									   .cause = WAIT_IMPLICIT };
 	struct scheduled_wait wait = { .task = process->builder.last_wait,
 				       .ns = call->end_ns - call->start_ns,
 				       .tid = call->tid,
@@ -171,7 +171,7 @@ static void take_call(struct observer *observer, const struct resolved_call *res
 									   SCHEDULE_TASKS_MAX))
 		play_schedule(process);
 	schedule_builder_add(&process->builder, resolved);
-	/* A wait at either edge of what was seen is left alone, and not held against its place. */
+	/* A wait at either edge of what was seen is left alone, and not held against its origin. */
 	if (!selected || (call->flags & CALL_UNFINISHED) ||
 	    (resolved->ending.unexplained && !process->builder.timed_launches))
 		return;
@@ -316,27 +316,27 @@ static const struct process_savings *find_process(const struct savings *savings,
 	return savings && id < savings->processes.count ? savings->processes.items[id] : NULL;
 }
 
-static const struct row *find_row(const struct savings *savings, const struct wait_place *place)
+static const struct row *find_row(const struct savings *savings, const struct wait_origin *origin)
 {
-	const struct process_savings *process = find_process(savings, place->process);
-	struct wait_place key = row_key(*place);
+	const struct process_savings *process = find_process(savings, origin->process);
+	struct wait_origin key = row_key(*origin);
 	const struct row *row;
 
-	if (!process || place->tid)
+	if (!process || origin->tid)
 		return NULL;
 	row = map_find(&process->scenarios.rows, &key);
 	return row && row->leads_to ? process->scenarios.by_index.items[row->leads_to] : row;
 }
 
-static const struct wait_place *where_it_moves(const struct scenarios *scenarios,
-					       const struct scenario *scenario)
+static const struct wait_origin *where_it_moves(const struct scenarios *scenarios,
+						const struct scenario *scenario)
 {
-	static const struct wait_place full_queue = { .cause = WAIT_QUEUE_FULL };
+	static const struct wait_origin full_queue = { .cause = WAIT_QUEUE_FULL };
 	const struct moved_wait *moved = &scenario->moved_most;
 
 	if (scenario->spared_ns <= 0 || moved->ns <= scenario->spared_ns / 2)
 		return NULL;
-	return moved->row ? &scenarios->by_index.items[moved->row]->place : &full_queue;
+	return moved->row ? &scenarios->by_index.items[moved->row]->origin : &full_queue;
 }
 
 static struct saving answer(const struct savings *savings, uint32_t id, struct scenario_key key,
@@ -362,26 +362,27 @@ static struct saving answer(const struct savings *savings, uint32_t id, struct s
 	};
 }
 
-static struct saving answer_for_place(const struct savings *savings, const struct wait_place *place,
-				      enum scenario_kind kind, uint64_t from_ns)
+static struct saving answer_for_origin(const struct savings *savings,
+				       const struct wait_origin *origin, enum scenario_kind kind,
+				       uint64_t from_ns)
 {
-	const struct row *row = find_row(savings, place);
+	const struct row *row = find_row(savings, origin);
 
 	if (!row)
 		return (struct saving){ 0 };
-	return answer(savings, place->process, (struct scenario_key){ kind, row->index }, from_ns);
+	return answer(savings, origin->process, (struct scenario_key){ kind, row->index }, from_ns);
 }
 
-struct saving savings_of_place(const struct savings *savings, const struct wait_place *place,
-			       uint64_t from_ns)
+struct saving savings_of_origin(const struct savings *savings, const struct wait_origin *origin,
+				uint64_t from_ns)
 {
-	return answer_for_place(savings, place, SCENARIO_PLACE, from_ns);
+	return answer_for_origin(savings, origin, SCENARIO_ORIGIN, from_ns);
 }
 
-struct saving savings_of_narrowing(const struct savings *savings, const struct wait_place *place,
+struct saving savings_of_narrowing(const struct savings *savings, const struct wait_origin *origin,
 				   uint64_t from_ns)
 {
-	return answer_for_place(savings, place, SCENARIO_NARROWED, from_ns);
+	return answer_for_origin(savings, origin, SCENARIO_NARROWED, from_ns);
 }
 
 struct saving savings_of_site(const struct savings *savings, uint32_t process, uint32_t site,
@@ -397,9 +398,9 @@ struct saving savings_of_what_if(const struct savings *savings, uint32_t process
 		      from_ns);
 }
 
-bool savings_is_top(const struct savings *savings, const struct wait_place *place)
+bool savings_is_top(const struct savings *savings, const struct wait_origin *origin)
 {
-	const struct row *row = find_row(savings, place);
+	const struct row *row = find_row(savings, origin);
 
 	return row && row->is_top;
 }

@@ -13,13 +13,13 @@ struct saving {
 	bool known;
 	bool is_estimate; /* it ran collectives, whose lengths depend on the other ranks */
 	uint64_t ns;
-	/* Where most of the waiting would then be done, if elsewhere: a place, or a full queue. */
-	const struct wait_place *moves_to;
+	/* Where most of the waiting would then be, if elsewhere: an origin, or a full queue. */
+	const struct wait_origin *moves_to;
 };
 
-/* Changes to many places at once. Savings do not add, so each is a replay of its own. */
+/* Changes to many origins at once. Savings do not add, so each is a replay of its own. */
 enum what_if {
-	WHAT_IF_TOP_SITES,	/* without the places that savings_is_top() names */
+	WHAT_IF_TOP_SITES,	/* without the origins that savings_is_top() names */
 	WHAT_IF_NO_WAITS,	/* without any wait that can be removed */
 	WHAT_IF_NO_ALLOCATIONS, /* without frees and allocations, whether they waited or not */
 	WHAT_IF_ASYNC_LAUNCHES, /* no launch waits for its own kernel */
@@ -29,8 +29,7 @@ enum what_if {
 /* The replay with nothing removed, from the first call to the end of the last call or operation. */
 struct replay_check {
 	bool replayed;
-	bool has_holes; /* over a hundredth of its launches, or of their times, were lost in mid-run
-			 */
+	bool has_holes; /* over 1% of its launches, or of their times, were lost in mid-run */
 	uint64_t recorded_ns;
 	uint64_t replayed_ns;
 	const char *obstacle; /* why the process has no savings, as a clause; or NULL */
@@ -43,24 +42,24 @@ void savings_finish(struct savings *savings, const struct summary *summary);
 void savings_free(struct savings *savings);
 
 /*
- * Every question takes NULL for savings, and then knows nothing. A place is the key of a
- * place_total, with its process; a copy and the sync that follows it are one place, and either
+ * Every question takes NULL for savings, and then knows nothing. An origin is the key of an
+ * origin_total, with its process; a copy and the sync that follows it are one origin, and either
  * key will do. Only what is gained after from_ns, on the trace's clock, counts: 0 takes it all.
  */
 
 /* A sync, polling loop, free or allocation is taken out; a copy or launch no longer blocks. */
-struct saving savings_of_place(const struct savings *savings, const struct wait_place *place,
-			       uint64_t from_ns);
+struct saving savings_of_origin(const struct savings *savings, const struct wait_origin *origin,
+				uint64_t from_ns);
 /* A device sync awaits only the stream that its thread last used. */
-struct saving savings_of_narrowing(const struct savings *savings, const struct wait_place *place,
+struct saving savings_of_narrowing(const struct savings *savings, const struct wait_origin *origin,
 				   uint64_t from_ns);
-/* The same for every place of one site id and API, with whatever they are paired with. */
+/* The same for every origin of one site id and API, with whatever they are paired with. */
 struct saving savings_of_site(const struct savings *savings, uint32_t process, uint32_t site,
 			      uint32_t api);
 struct saving savings_of_what_if(const struct savings *savings, uint32_t process,
 				 enum what_if what_if, uint64_t from_ns);
 
-bool savings_is_top(const struct savings *savings, const struct wait_place *place);
+bool savings_is_top(const struct savings *savings, const struct wait_origin *origin);
 struct replay_check savings_check(const struct savings *savings, uint32_t process);
 /* Gives the process an obstacle that the replay cannot see. savings may be NULL. */
 void savings_withhold(struct savings *savings, uint32_t process, const char *obstacle);

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analysis/replay/scenarios.h"
 
-/* The bits of a change. In a schedule with more rows, those that took the least time stay as they
- * are.
- */
+/* The bits of a change. Of more rows than this, those that took least time stay as they are. */
 #define SCHEDULE_ROWS_MAX 128
 #define TOP_ROWS 3
 
@@ -11,10 +9,10 @@ struct scenario_list {
 	ARRAY(struct scenario *) all;
 };
 
-struct row *scenarios_row(struct scenarios *scenarios, const struct wait_place *place,
+struct row *scenarios_row(struct scenarios *scenarios, const struct wait_origin *origin,
 			  enum call_kind kind)
 {
-	struct row *row = map_obtain(&scenarios->rows, place, struct row);
+	struct row *row = map_obtain(&scenarios->rows, origin, struct row);
 
 	if (!row->index) {
 		row->index = MAX(scenarios->by_index.count, 1);
@@ -89,7 +87,7 @@ static bool is_changed_by(const struct row *row, enum what_if what_if)
 	case WHAT_IF_NO_ALLOCATIONS:
 		return row->kind == CALL_ALLOC || row->kind == CALL_FREE;
 	case WHAT_IF_ASYNC_LAUNCHES:
-		return row->place.cause == WAIT_BLOCKING_LAUNCH;
+		return row->origin.cause == WAIT_BLOCKING_LAUNCH;
 	default:
 		return false;
 	}
@@ -99,20 +97,21 @@ static void plan_row(struct scenarios *scenarios, struct scenario_list *wanted,
 		     const struct row *row)
 {
 	const struct row *changed = row->leads_to ? scenarios->by_index.items[row->leads_to] : row;
-	const struct wait_place *place = &row->place;
-	uint32_t apis[] = { place->api, place->copy_api, place->sync_api };
+	const struct wait_origin *origin = &row->origin;
+	uint32_t apis[] = { origin->api, origin->copy_api, origin->sync_api };
 
 	if (!changed->calls)
 		return;
 	for (size_t i = 0; i < LENGTH_OF(apis); i++) {
 		if (apis[i])
 			include(want(scenarios, wanted,
-				     (struct scenario_key){ SCENARIO_SITE, place->stack, apis[i] }),
+				     (struct scenario_key){ SCENARIO_SITE, origin->stack,
+							    apis[i] }),
 				changed);
 	}
 	if (!row->calls)
 		return;
-	include(want(scenarios, wanted, (struct scenario_key){ SCENARIO_PLACE, row->index }), row);
+	include(want(scenarios, wanted, (struct scenario_key){ SCENARIO_ORIGIN, row->index }), row);
 	if (row->kind == CALL_CONTEXT_SYNC)
 		include(want(scenarios, wanted,
 			     (struct scenario_key){ SCENARIO_NARROWED, row->index }),

@@ -15,12 +15,12 @@
 /* A bit for each row of a schedule. A map aligns its objects to no more than this. */
 typedef unsigned __int128 row_set __attribute__((aligned(8)));
 
-/* A place whose calls a replay can change. */
+/* An origin whose calls a replay can change. */
 struct row {
-	struct wait_place place; /* merged, with a site id for its stack and no thread */
-	uint32_t index;		 /* from 1 */
-	uint32_t leads_to;	 /* of a copy: the row of its sync, if that has another site */
-	uint8_t kind;		 /* enum call_kind */
+	struct wait_origin origin; /* merged, with a site id for its stack and no thread */
+	uint32_t index;		   /* from 1 */
+	uint32_t leads_to;	   /* of a copy: the row of its sync, if that has another site */
+	uint8_t kind;		   /* enum call_kind */
 	bool is_top;
 	uint64_t blocked_ns;
 	/* In the current schedule. */
@@ -29,7 +29,7 @@ struct row {
 };
 
 enum scenario_kind {
-	SCENARIO_PLACE,	   /* a: a row */
+	SCENARIO_ORIGIN,   /* a: a row */
 	SCENARIO_NARROWED, /* a: a row */
 	SCENARIO_SITE,	   /* a: a site id; b: an API */
 	SCENARIO_WHAT_IF,  /* a: enum what_if */
@@ -65,7 +65,7 @@ struct scenarios {
 	double stretch_start_ns[STRETCHES];
 };
 
-struct row *scenarios_row(struct scenarios *scenarios, const struct wait_place *place,
+struct row *scenarios_row(struct scenarios *scenarios, const struct wait_origin *origin,
 			  enum call_kind kind);
 /* Plays the schedule, whose rows' counts must be up to date, and clears those. */
 void scenarios_play(struct scenarios *scenarios, const struct schedule *schedule);

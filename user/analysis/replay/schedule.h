@@ -35,7 +35,7 @@ struct task {
 	uint32_t thread, after;
 	uint32_t fence;
 	uint32_t other; /* a fence that covers the stream and others; what a narrowed wait awaits */
-	uint32_t row;	/* the place of a wait */
+	uint32_t row;	/* the origin of a wait */
 	uint8_t kind;
 };
 

@@ -149,8 +149,8 @@ static bool hand_over(struct tally *tally, const struct wait *wait)
 	if (!(wait->call_flags & CALL_UNFINISHED))
 		return false;
 	array_each(carried, &tally->carried) {
-		if (!carried->counted_until_ns && carried->process == wait->place.process &&
-		    carried->tracker.tid == wait->place.tid &&
+		if (!carried->counted_until_ns && carried->process == wait->origin.process &&
+		    carried->tracker.tid == wait->origin.tid &&
 		    carried->start_ns == wait->start_ns) {
 			carried->counted_until_ns = wait->end_ns;
 			return true;
@@ -162,18 +162,18 @@ static bool hand_over(struct tally *tally, const struct wait *wait)
 static void on_wait(struct observer *observer, const struct wait *wait)
 {
 	struct tally *tally = lock(observer);
-	const struct wait_place *place = &wait->place;
-	struct workload *workload = workload_of(tally, place->process);
-	struct tallied_thread *thread = thread_of(tally, place->process, place->tid);
+	const struct wait_origin *origin = &wait->origin;
+	struct workload *workload = workload_of(tally, origin->process);
+	struct tallied_thread *thread = thread_of(tally, origin->process, origin->tid);
 	bool in_window = !(wait->call_flags & CALL_OUTSIDE_WINDOW);
 	uint64_t ns = wait_meter_close(&tally->meter, wait);
 
 	thread->waits_in_windows += in_window && thread->waits_in_windows < IDLE_WAITS_MIN;
-	workload->blocked_ns[place->cause][role_of(thread)] += ns;
-	if (place->cause == WAIT_SYNC || place->cause == WAIT_COPY) {
+	workload->blocked_ns[origin->cause][role_of(thread)] += ns;
+	if (origin->cause == WAIT_SYNC || origin->cause == WAIT_COPY) {
 		if (!hand_over(tally, wait))
 			count_length(workload, wait->end_ns - wait->start_ns);
-		count_site(tally, workload, site_label(tally, place->stack), ns);
+		count_site(tally, workload, site_label(tally, origin->stack), ns);
 	}
 	if (in_window && (wait->call_flags & CALL_CORRELATED))
 		count_parts(tally, workload, wait);

@@ -16,8 +16,8 @@ struct json_report {
 	struct output output;
 	struct output_context context;
 	struct outfile *file;
-	struct spool waits; /* a lane per process */
-	uint32_t lane;
+	struct spool waits; /* a section per process */
+	uint32_t section;
 	yajl_gen wait_json;
 };
 
@@ -70,7 +70,7 @@ static void spool_text(void *context, const char *text, size_t length)
 {
 	struct json_report *report = context;
 
-	spool_write(&report->waits, report->lane, text, length);
+	spool_write(&report->waits, report->section, text, length);
 }
 
 static void spool_wait(struct observer *observer, const struct wait *wait)
@@ -79,13 +79,13 @@ static void spool_wait(struct observer *observer, const struct wait *wait)
 	struct catalog *catalog = report->context.catalog;
 	yajl_gen json = report->wait_json;
 
-	report->lane = wait->place.process;
-	yajl_gen_reset(json,
-		       spool_is_empty(&report->waits, report->lane) ? "        " : ",\n        ");
+	report->section = wait->origin.process;
+	yajl_gen_reset(json, spool_is_empty(&report->waits, report->section) ? "        " :
+									       ",\n        ");
 	json_open_object(json, NULL);
-	json_text(json, "api", catalog_text(catalog, wait->place.api));
-	json_text(json, "cause", wait_cause_keys[wait->place.cause]);
-	json_number(json, "tid", wait->place.tid);
+	json_text(json, "api", catalog_text(catalog, wait->origin.api));
+	json_text(json, "cause", wait_cause_keys[wait->origin.cause]);
+	json_number(json, "tid", wait->origin.tid);
 	json_number_or_null(json, "correlation_id", wait->call_flags & CALL_CORRELATED,
 			    wait->correlation);
 	json_number(json, "start_ns", wait->start_ns);
@@ -96,7 +96,7 @@ static void spool_wait(struct observer *observer, const struct wait *wait)
 	json_number(json, "calls", wait->calls);
 	json_bool(json, "inferred", wait->inferred);
 	json_bool(json, "unfinished", wait->call_flags & CALL_UNFINISHED);
-	json_site(json, catalog, catalog_site_of(catalog, wait->place.stack));
+	json_site(json, catalog, catalog_site_of(catalog, wait->origin.stack));
 	json_open_array(json, "absorbed");
 	for (size_t i = 0; i < wait->absorbed_count; i++)
 		write_absorbed(json, catalog, &wait->absorbed[i]);
@@ -158,9 +158,9 @@ static void write_savings(yajl_gen json, const struct savings *savings, uint32_t
 	yajl_gen_map_close(json);
 }
 
-/* What the places of one site and API have among them. */
+/* What the origins of one site and API have among them. */
 struct site_traits {
-	struct wait_place key;
+	struct wait_origin key;
 	bool feeds_gpu, is_top;
 };
 
@@ -168,19 +168,19 @@ static void write_sync_sites(yajl_gen json, const struct output_context *context
 			     const struct process_total *process, bool device_times)
 {
 	const struct catalog *catalog = context->catalog;
-	const struct place_total *place, **sorted;
+	const struct origin_total *origin, **sorted;
 	struct map sites = { 0 }, all_traits = { 0 };
 	struct site_traits *traits;
 
-	map_each(place, &process->places) {
-		struct wait_place key = { .stack = place->key.stack, .api = place->key.api };
+	map_each(origin, &process->origins) {
+		struct wait_origin key = { .stack = origin->key.stack, .api = origin->key.api };
 
-		place_total_merge(map_obtain(&sites, &key, struct place_total), place);
+		origin_total_merge(map_obtain(&sites, &key, struct origin_total), origin);
 		traits = map_obtain(&all_traits, &key, struct site_traits);
-		traits->feeds_gpu |= !place->key.tid;
-		traits->is_top |= savings_is_top(context->savings, &place->key);
+		traits->feeds_gpu |= !origin->key.tid;
+		traits->is_top |= savings_is_top(context->savings, &origin->key);
 	}
-	sorted = summary_sorted(&sites, place_total_compare);
+	sorted = summary_sorted(&sites, origin_total_compare);
 	json_open_array(json, "sync_sites");
 	for (size_t i = 0; i < map_count(&sites); i++) {
 		json_open_object(json, NULL);
@@ -199,7 +199,7 @@ static void write_sync_sites(yajl_gen json, const struct output_context *context
 	}
 	yajl_gen_array_close(json);
 	free(sorted);
-	place_totals_free(&sites);
+	origin_totals_free(&sites);
 	map_free(&all_traits);
 }
 

@@ -132,9 +132,9 @@ static void *copy_items(const void *items, size_t count, size_t size)
 
 void backlog_add_wait(struct backlog *backlog, const struct wait *wait)
 {
-	const struct wait_place *place = &wait->place;
-	struct call_key key = { wait->start_ns, wait->end_ns, place->process,
-				place->tid,	place->api,   wait->correlation };
+	const struct wait_origin *origin = &wait->origin;
+	struct call_key key = { wait->start_ns, wait->end_ns, origin->process,
+				origin->tid,	origin->api,  wait->correlation };
 	struct unclaimed_call *unclaimed = map_find(&backlog->unclaimed_calls, &key);
 	struct wait_slice *slice;
 

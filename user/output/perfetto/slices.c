@@ -156,7 +156,7 @@ static void annotate_wait(struct slices *slices, struct event *event, const stru
 	const char *names[OUTSTANDING_NAMES_MAX];
 	size_t count = MIN(wait->outstanding_count, LENGTH_OF(names));
 
-	event_text(event, "cause", wait_cause_keys[wait->place.cause]);
+	event_text(event, "cause", wait_cause_keys[wait->origin.cause]);
 	for (int part = 0; part < PART_COUNT; part++)
 		event_number(event, phrase(slices, PHRASE_PART_KEY, part), wait->part_ns[part]);
 	annotate_neighbours(slices, event, wait);
@@ -250,7 +250,7 @@ void slices_write_op(struct slices *slices, struct op_slice *slice)
 
 void slices_write_gap(struct slices *slices, struct track track, const struct gpu_span *gap)
 {
-	const struct wait_place *after = gap->after;
+	const struct wait_origin *after = gap->after;
 	struct event event;
 
 	if (gap->state == GPU_UNKNOWN) {

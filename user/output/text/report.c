@@ -28,7 +28,7 @@ struct text_report {
 	struct page page;
 	size_t sections;
 	bool losses_told;
-	struct spool waits; /* a lane per process */
+	struct spool waits; /* a section per process */
 };
 
 static const char *const time_sources[SOURCE_COUNT] = {
@@ -267,12 +267,12 @@ static void print_headline(struct text_report *report, const struct rank_group *
 
 static void print_table(struct text_report *report, const struct rank_group *group, bool feeders)
 {
-	const struct place_total *place;
+	const struct origin_total *origin;
 	bool any = false;
 
 	array_each(member, &group->members) {
-		map_each(place, &(*member)->places)
-			any |= !place->key.tid == feeders;
+		map_each(origin, &(*member)->origins)
+			any |= !origin->key.tid == feeders;
 	}
 	if (!any)
 		return;
@@ -296,18 +296,18 @@ static void spool_wait(struct observer *observer, const struct wait *wait)
 	}
 	page_add(page, INK_PLAIN, "%11.6f %8u %8s %8s  %s",
 		 (double)time_since(wait->start_ns, catalog->trace.start_ns) / NS_PER_S,
-		 wait->place.tid, units_duration(wait->end_ns - wait->start_ns).text,
+		 wait->origin.tid, units_duration(wait->end_ns - wait->start_ns).text,
 		 wait->part_ns[PART_UNEXPLAINED] && !largest ?
 			 "?" :
 			 units_duration(wait->part_ns[PART_DEVICE_WORK]).text,
-		 catalog_text(catalog, wait->place.api));
+		 catalog_text(catalog, wait->origin.api));
 	if (largest)
 		page_add(page, INK_FAINT, "  %s",
 			 catalog_op_label(catalog, &largest->activity->op));
 	if (wait->absorbed_count > 1)
 		page_add(page, INK_FAINT, " and %zu more", wait->absorbed_count - 1);
 	page_end_line(page);
-	spool_write(&report->waits, wait->place.process, page->text.items, page->text.count);
+	spool_write(&report->waits, wait->origin.process, page->text.items, page->text.count);
 	page->text.count = 0;
 }
 

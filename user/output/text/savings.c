@@ -24,23 +24,24 @@ static void consider(struct estimate *estimate, const struct process_total *memb
 			(struct estimate){ saving, member->end_ns - member->start_ns, member->id };
 }
 
-static struct wait_place place_in(const struct process_total *member, const struct place_total *row)
+static struct wait_origin origin_in(const struct process_total *member,
+				    const struct origin_total *row)
 {
-	struct wait_place place = row->key;
+	struct wait_origin origin = row->key;
 
-	place.process = member->id;
-	return place;
+	origin.process = member->id;
+	return origin;
 }
 
 static struct estimate estimate_row(const struct savings *savings, const struct rank_group *group,
-				    const struct place_total *row)
+				    const struct origin_total *row)
 {
 	struct estimate estimate = { 0 };
 
 	array_each(member, &group->members) {
-		struct wait_place place = place_in(*member, row);
+		struct wait_origin origin = origin_in(*member, row);
 
-		consider(&estimate, *member, savings_of_place(savings, &place, 0));
+		consider(&estimate, *member, savings_of_origin(savings, &origin, 0));
 	}
 	return estimate;
 }
@@ -77,20 +78,20 @@ static char *describe(const struct estimate *estimate, const struct rank_group *
 }
 
 static char *describe_move(const struct catalog *catalog, uint32_t from_site,
-			   const struct wait_place *place)
+			   const struct wait_origin *origin)
 {
 	char *where, *text;
 
-	if (!place)
+	if (!origin)
 		return alloc_string("");
-	if (place->cause == WAIT_QUEUE_FULL)
+	if (origin->cause == WAIT_QUEUE_FULL)
 		return alloc_string("; launches would then wait for room in the queue");
-	if (!place->stack || place->stack == from_site)
+	if (!origin->stack || origin->stack == from_site)
 		return alloc_printf("; the waiting would move to %s",
-				    catalog_text(catalog, place->api ?: place->copy_api));
-	where = catalog_site(catalog, place->stack)->file ?
-			wording_location(catalog, catalog_site(catalog, place->stack)) :
-			wording_site(catalog, place->stack);
+				    catalog_text(catalog, origin->api ?: origin->copy_api));
+	where = catalog_site(catalog, origin->stack)->file ?
+			wording_location(catalog, catalog_site(catalog, origin->stack)) :
+			wording_site(catalog, origin->stack);
 	text = alloc_printf("; the waiting would move to %s", where);
 	free(where);
 	return text;
@@ -98,28 +99,28 @@ static char *describe_move(const struct catalog *catalog, uint32_t from_site,
 
 /* The findings leave start-up out, and would otherwise seem to have missed this one. */
 static bool is_in_start_up(const struct output_context *context, const struct estimate *estimate,
-			   const struct place_total *row)
+			   const struct origin_total *row)
 {
 	const struct steady *steady = &advice_of(context->advice, estimate->process)->steady;
-	struct wait_place place = row->key;
+	struct wait_origin origin = row->key;
 
-	place.process = estimate->process;
+	origin.process = estimate->process;
 	return is_notable(estimate) && steady->steps &&
-	       savings_of_place(context->savings, &place, steady->from_ns).ns <
+	       savings_of_origin(context->savings, &origin, steady->from_ns).ns <
 		       estimate->saving.ns / 2;
 }
 
 /* A copy and its sync go together, even where they have a line and a row each. */
-static const char *name_wait(const struct place_total *row, bool detailed)
+static const char *name_wait(const struct origin_total *row, bool detailed)
 {
 	if (!row->count)
 		return "this copy and its sync";
-	return wait_place_is_paired(&row->key) && !detailed ? "this sync and its copy" :
-							      "this wait";
+	return wait_origin_is_paired(&row->key) && !detailed ? "this sync and its copy" :
+							       "this wait";
 }
 
 void text_savings_print_row(struct page *page, const struct output_context *context,
-			    const struct rank_group *group, const struct place_total *row,
+			    const struct rank_group *group, const struct origin_total *row,
 			    int indent, bool detailed)
 {
 	struct estimate estimate = estimate_row(context->savings, group, row);
@@ -150,12 +151,12 @@ void text_savings_print_row(struct page *page, const struct output_context *cont
 }
 
 static bool is_top(const struct savings *savings, const struct rank_group *group,
-		   const struct place_total *row)
+		   const struct origin_total *row)
 {
 	array_each(member, &group->members) {
-		struct wait_place place = place_in(*member, row);
+		struct wait_origin origin = origin_in(*member, row);
 
-		if (savings_is_top(savings, &place))
+		if (savings_is_top(savings, &origin))
 			return true;
 	}
 	return false;
@@ -177,16 +178,16 @@ static void print_obstacle(struct page *page, const struct output_context *conte
 }
 
 static void print_sets(struct page *page, const struct rank_group *group, struct estimate top,
-		       struct estimate all, size_t tops, size_t places)
+		       struct estimate all, size_t tops, size_t origins)
 {
 	char *top_gain = describe(&top, group), *all_gain = describe(&all, group);
 
-	if (top.saving.known && all.saving.known && tops > 1 && tops < places)
+	if (top.saving.known && all.saving.known && tops > 1 && tops < origins)
 		page_paragraph(
 			page, INK_PLAIN, 0,
 			"Savings do not add. Without the top %zu places together the run would be %s; without all %zu, %s.",
-			tops, top_gain, places, all_gain);
-	else if (all.saving.known && places == 2)
+			tops, top_gain, origins, all_gain);
+	else if (all.saving.known && origins == 2)
 		page_paragraph(
 			page, INK_PLAIN, 0,
 			"Savings do not add. Without both places together the run would be %s.",
@@ -195,18 +196,18 @@ static void print_sets(struct page *page, const struct rank_group *group, struct
 		page_paragraph(
 			page, INK_PLAIN, 0,
 			"Savings do not add. Without all %zu places together the run would be %s.",
-			places, all_gain);
+			origins, all_gain);
 	free(top_gain);
 	free(all_gain);
 }
 
 void text_savings_print_together(struct page *page, const struct output_context *context,
-				 const struct rank_group *group, const struct place_total **rows,
+				 const struct rank_group *group, const struct origin_total **rows,
 				 size_t count)
 {
 	struct estimate top = estimate_what_if(context->savings, group, WHAT_IF_TOP_SITES);
 	struct estimate all = estimate_what_if(context->savings, group, WHAT_IF_NO_WAITS);
-	size_t places = 0, tops = 0;
+	size_t origins = 0, tops = 0;
 	bool notable = all.saving.known && is_notable(&all);
 
 	for (size_t i = 0; i < count; i++) {
@@ -215,14 +216,14 @@ void text_savings_print_together(struct page *page, const struct output_context 
 		/* A copy on a line of its own goes with its sync, which has the count. */
 		if (!row.saving.known || !rows[i]->count)
 			continue;
-		places++;
+		origins++;
 		tops += is_top(context->savings, group, rows[i]);
 		notable |= is_notable(&row);
 	}
-	if (places > 1 || notable)
+	if (origins > 1 || notable)
 		page_end_line(page);
-	if (places > 1)
-		print_sets(page, group, top, all, tops, places);
+	if (origins > 1)
+		print_sets(page, group, top, all, tops, origins);
 	if (notable)
 		page_paragraph(
 			page, INK_FAINT, 0,

@@ -8,10 +8,10 @@
 
 /* Under a row of the table. A row that is not detailed gets a saving only if that is notable. */
 void text_savings_print_row(struct page *page, const struct output_context *context,
-			    const struct rank_group *group, const struct place_total *row,
+			    const struct rank_group *group, const struct origin_total *row,
 			    int indent, bool detailed);
 
 /* Under the table: its rows together, and the assumptions. */
 void text_savings_print_together(struct page *page, const struct output_context *context,
-				 const struct rank_group *group, const struct place_total **rows,
+				 const struct rank_group *group, const struct origin_total **rows,
 				 size_t count);

@@ -15,9 +15,9 @@
 #define SIDE_BY_SIDE_WIDTH 100
 /* A kernel's name moves to a line of its own rather than be cut shorter than this. */
 #define NAME_LEAST_WIDTH 16
-/* A part gets a line of its own, with its meaning, from a twentieth of its place's time. */
+/* A part gets a line of its own, with its meaning, from a twentieth of its origin's time. */
 #define NOTABLE_SHARE 20
-/* A place with less than a hundredth of the table's time is not broken down. */
+/* An origin with less than a hundredth of the table's time is not broken down. */
 #define DETAILED_SHARE 100
 
 struct table {
@@ -28,7 +28,7 @@ struct table {
 	const struct output_context *context;
 	uint64_t blocked_ns;
 	struct shares shares;
-	int name_column;      /* in the current place; 0 if names go below their sites */
+	int name_column;      /* in the current origin; 0 if names go below their sites */
 	uint32_t last_caller; /* the site that was last shown as a caller */
 };
 
@@ -153,7 +153,7 @@ static void print_group(struct table *table, const struct work_group *group)
 	end_row(table, group->key.site, INK_PLAIN, largest->key.label, suffixes);
 }
 
-static void print_absorbed(struct table *table, const struct place_total *place)
+static void print_absorbed(struct table *table, const struct origin_total *origin)
 {
 	const struct work_group **sorted;
 	const struct work_total *work;
@@ -161,12 +161,12 @@ static void print_absorbed(struct table *table, const struct place_total *place)
 	uint64_t other_ns = 0;
 	size_t other_kernels = 0;
 
-	map_each(work, &place->absorbed.by_key) {
+	map_each(work, &origin->absorbed.by_key) {
 		struct work_key key = work->key;
 		struct work_group *group;
 
 		/* Where there is room, every kernel gets its own row. */
-		if (key.site && map_count(&place->absorbed.by_key) > table->top)
+		if (key.site && map_count(&origin->absorbed.by_key) > table->top)
 			key.label = NULL;
 		group = map_obtain(&groups, &key, struct work_group);
 		group->ns += work->ns;
@@ -192,15 +192,15 @@ static void print_absorbed(struct table *table, const struct place_total *place)
 	map_free(&groups);
 }
 
-static void print_other_parts(struct page *page, const struct place_total *place)
+static void print_other_parts(struct page *page, const struct origin_total *origin)
 {
 	uint64_t minor_ns = 0;
 	unsigned int minor = 0;
 
 	for (int part = PART_DEVICE_WORK + 1; part < PART_COUNT; part++) {
-		uint64_t ns = place->part_ns[part];
+		uint64_t ns = origin->part_ns[part];
 
-		if (ns && ns >= place->blocked_ns / NOTABLE_SHARE) {
+		if (ns && ns >= origin->blocked_ns / NOTABLE_SHARE) {
 			begin_detail(page, ns);
 			page_add(page, part == PART_UNEXPLAINED ? INK_WARNING : INK_FAINT, "%s",
 				 part_meanings[part]);
@@ -221,11 +221,11 @@ static void print_other_parts(struct page *page, const struct place_total *place
 	page_end_line(page);
 }
 
-static void print_outstanding(struct table *table, const struct place_total *place)
+static void print_outstanding(struct table *table, const struct origin_total *origin)
 {
 	const struct work_total **sorted =
-		summary_sorted(&place->outstanding.by_key, by_work_pointer);
-	size_t count = map_count(&place->outstanding.by_key);
+		summary_sorted(&origin->outstanding.by_key, by_work_pointer);
+	size_t count = map_count(&origin->outstanding.by_key);
 	uint64_t others = 0;
 
 	if (count)
@@ -253,23 +253,23 @@ static void begin_row(struct table *table, size_t row)
 		 shares_text(&table->shares, row).text);
 }
 
-static void print_heading(struct table *table, const struct place_total *place)
+static void print_heading(struct table *table, const struct origin_total *origin)
 {
-	const struct wait_place *key = &place->key;
+	const struct wait_origin *key = &origin->key;
 	const char *cause = wording_cause(key);
 	/* A copy whose sync is on another line has a row of its own, which no sync counts. */
-	uint64_t count = place->count ?: place->calls;
+	uint64_t count = origin->count ?: origin->calls;
 	char *calls, *remark;
 
-	if (!place->count)
+	if (!origin->count)
 		calls = alloc_string(catalog_text(table->catalog, key->copy_api));
-	else if (wait_place_is_paired(key))
+	else if (wait_origin_is_paired(key))
 		calls = alloc_printf("%s + %s", catalog_text(table->catalog, key->copy_api),
 				     catalog_text(table->catalog, key->sync_api));
 	else
 		calls = alloc_string(catalog_text(table->catalog, key->api));
 	if (key->cause == WAIT_POLLING)
-		remark = alloc_printf(" (%s, %lu calls)", cause, place->calls);
+		remark = alloc_printf(" (%s, %lu calls)", cause, origin->calls);
 	else
 		remark = cause ? alloc_printf(" (%s)", cause) : alloc_string("");
 	table->last_caller = 0;
@@ -292,14 +292,14 @@ static int widest_site(const struct catalog *catalog, const struct work_totals *
 	return width;
 }
 
-static void choose_name_column(struct table *table, const struct place_total *place)
+static void choose_name_column(struct table *table, const struct origin_total *origin)
 {
-	int width = MAX(widest_site(table->catalog, &place->absorbed),
-			widest_site(table->catalog, &place->outstanding));
+	int width = MAX(widest_site(table->catalog, &origin->absorbed),
+			widest_site(table->catalog, &origin->outstanding));
 	int half = (table->page->width - SITE_INDENT) / 2;
 
-	if (place->key.stack)
-		width = MAX(width, text_site_width(table->catalog, place->key.stack));
+	if (origin->key.stack)
+		width = MAX(width, text_site_width(table->catalog, origin->key.stack));
 	if (width + 2 > half && table->page->width < SIDE_BY_SIDE_WIDTH)
 		table->name_column = 0;
 	else
@@ -307,28 +307,28 @@ static void choose_name_column(struct table *table, const struct place_total *pl
 }
 
 /* A copy and the sync that follows it read as one wait, and so do like waits of several ranks. */
-static struct wait_place row_key(struct wait_place key)
+static struct wait_origin row_key(struct wait_origin key)
 {
 	if (!key.tid)
 		key.process = 0;
-	return wait_place_merged(key);
+	return wait_origin_merged(key);
 }
 
 static uint64_t blocked_in_row(const struct process_total *member, const void *row)
 {
-	const struct place_total *place;
+	const struct origin_total *origin;
 	uint64_t blocked_ns = 0;
 
-	map_each(place, &member->places) {
-		struct wait_place key = row_key(place->key);
+	map_each(origin, &member->origins) {
+		struct wait_origin key = row_key(origin->key);
 
 		if (!memcmp(&key, row, sizeof(key)))
-			blocked_ns += place->blocked_ns;
+			blocked_ns += origin->blocked_ns;
 	}
 	return blocked_ns;
 }
 
-static void print_spread(struct table *table, const struct place_total *row)
+static void print_spread(struct table *table, const struct origin_total *row)
 {
 	char *text = text_ranks_spread(table->catalog,
 				       rank_group_spread(table->group, blocked_in_row, &row->key));
@@ -337,49 +337,49 @@ static void print_spread(struct table *table, const struct place_total *row)
 	free(text);
 }
 
-static void print_place(struct table *table, const struct place_total *place)
+static void print_origin(struct table *table, const struct origin_total *origin)
 {
-	bool detailed = place->blocked_ns >= table->blocked_ns / DETAILED_SHARE;
+	bool detailed = origin->blocked_ns >= table->blocked_ns / DETAILED_SHARE;
 
-	choose_name_column(table, place);
-	print_heading(table, place);
-	if (place->key.tid) {
-		char *thread = wording_thread(table->catalog, place->key.process, place->key.tid);
+	choose_name_column(table, origin);
+	print_heading(table, origin);
+	if (origin->key.tid) {
+		char *thread = wording_thread(table->catalog, origin->key.process, origin->key.tid);
 
 		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT, "On %s.", thread);
 		free(thread);
 	} else if (table->group->members.count > 1) {
-		print_spread(table, place);
+		print_spread(table, origin);
 	}
 	if (detailed) {
-		print_absorbed(table, place);
-		print_other_parts(table->page, place);
-		print_outstanding(table, place);
+		print_absorbed(table, origin);
+		print_other_parts(table->page, origin);
+		print_outstanding(table, origin);
 	}
-	if (place->inferred)
+	if (origin->inferred)
 		page_paragraph(table->page, INK_FAINT, DETAIL_INDENT,
 			       "Inferred: the trace does not record all that %s waited for%s.",
-			       place->count == 1 ? "this call" : "these calls",
-			       place->part_ns[PART_OTHER_WORK] ?
+			       origin->count == 1 ? "this call" : "these calls",
+			       origin->part_ns[PART_OTHER_WORK] ?
 				       ", so some other work may have been awaited" :
 				       "");
-	text_savings_print_row(table->page, table->context, table->group, place, DETAIL_INDENT,
+	text_savings_print_row(table->page, table->context, table->group, origin, DETAIL_INDENT,
 			       detailed);
 }
 
 /* A copy with its sync is counted by the sync. */
-static void add_row(struct table *table, struct map *rows, const struct place_total *place)
+static void add_row(struct table *table, struct map *rows, const struct origin_total *origin)
 {
-	struct place_total row = *place;
+	struct origin_total row = *origin;
 
-	if (wait_place_is_paired(&row.key) && row.key.cause == WAIT_COPY) {
+	if (wait_origin_is_paired(&row.key) && row.key.cause == WAIT_COPY) {
 		row.count = 0;
 		/* Such a copy proves nothing done, so the sync lists the same launches. */
 		if (strstr(catalog_text(table->catalog, row.key.api), "Async"))
 			row.outstanding = (struct work_totals){ 0 };
 	}
 	row.key = row_key(row.key);
-	place_total_merge(map_obtain(rows, &row.key, struct place_total), &row);
+	origin_total_merge(map_obtain(rows, &row.key, struct origin_total), &row);
 	table->blocked_ns += row.blocked_ns;
 }
 
@@ -388,19 +388,19 @@ void text_table_print(struct page *page, const struct output_context *context,
 {
 	unsigned int top = context->top;
 	struct table table = { page, context->catalog, top, group, context };
-	const struct place_total *place, **sorted;
+	const struct origin_total *origin, **sorted;
 	struct map rows = { 0 };
 	uint64_t other_ns = 0;
 	size_t count;
 
 	array_each(member, &group->members) {
-		map_each(place, &(*member)->places) {
-			if (!place->key.tid == feeders)
-				add_row(&table, &rows, place);
+		map_each(origin, &(*member)->origins) {
+			if (!origin->key.tid == feeders)
+				add_row(&table, &rows, origin);
 		}
 	}
 	count = map_count(&rows);
-	sorted = summary_sorted(&rows, place_total_compare);
+	sorted = summary_sorted(&rows, origin_total_compare);
 	for (size_t i = 0; i < count; i++) {
 		if (i < top)
 			shares_add(&table.shares, sorted[i]->blocked_ns);
@@ -411,7 +411,7 @@ void text_table_print(struct page *page, const struct output_context *context,
 	shares_settle(&table.shares);
 	for (size_t i = 0; i < MIN(count, top); i++) {
 		begin_row(&table, i);
-		print_place(&table, sorted[i]);
+		print_origin(&table, sorted[i]);
 	}
 	if (count > top) {
 		begin_row(&table, top);
@@ -422,5 +422,5 @@ void text_table_print(struct page *page, const struct output_context *context,
 		text_savings_print_together(page, context, group, sorted, count);
 	free(sorted);
 	shares_free(&table.shares);
-	place_totals_free(&rows);
+	origin_totals_free(&rows);
 }

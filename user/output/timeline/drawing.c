@@ -147,7 +147,8 @@ static void print_row(struct drawing *drawing, const struct grid_row *row)
 		[ROW_THREAD] = INK_BOLD, [ROW_STREAM] = INK_PLAIN, [ROW_IDLE] = INK_WARNING
 	};
 	struct page *page = drawing->page;
-	char *label = label_of(drawing, &row->key), *line = alloc_zeroed(drawing->grid->columns + 1);
+	char *label = label_of(drawing, &row->key),
+	     *line = alloc_zeroed(drawing->grid->columns + 1);
 	size_t length = 0;
 
 	for (size_t column = 0; column < drawing->grid->columns; column++) {

@@ -63,18 +63,18 @@ static void add_op(struct observer *observer, const struct activity *activity,
 static void add_wait(struct observer *observer, const struct wait *wait)
 {
 	struct timeline *timeline = timeline_of(observer);
-	const struct wait_place *place = &wait->place;
-	struct grid *grid = grid_of(timeline, place->process);
+	const struct wait_origin *origin = &wait->origin;
+	struct grid *grid = grid_of(timeline, origin->process);
 	struct legend_item *legend_item = grid_legend_item(
 		grid, &(struct legend_item_key){
-			      NULL, catalog_site_of(timeline->context.catalog, place->stack),
-			      place->sync_api ?: place->api, place->copy_api });
+			      NULL, catalog_site_of(timeline->context.catalog, origin->stack),
+			      origin->sync_api ?: origin->api, origin->copy_api });
 
-	if (wait_place_is_paired(place) && place->cause != WAIT_SYNC)
+	if (wait_origin_is_paired(origin) && origin->cause != WAIT_SYNC)
 		legend_item->paired_copies++;
 	else
 		legend_item->count++;
-	grid_paint(grid, grid_row(grid, &(struct grid_row_key){ ROW_THREAD, 0, place->tid }),
+	grid_paint(grid, grid_row(grid, &(struct grid_row_key){ ROW_THREAD, 0, origin->tid }),
 		   legend_item, wait->start_ns, wait->end_ns);
 }
 
