@@ -162,21 +162,22 @@ def command_of(check: Check, name: str) -> list[object]:
 
 
 def play(check: Check, name: str, *options: str) -> None:
+    """Only what a wait absorbs depends on the job's being in time. The rest holds of every run."""
     scenario, command = SCENARIOS[name], command_of(check, name)
     for attempt in range(1, ATTEMPTS + 1):
         trace = check.trace(command, *options, env=scenario.env).finish()
         truth = trace.tracer.result()
         run = Run(trace, truth, trace.waits(truth["start_ns"]))
+        check_against_own_clock(check, run)
+        if name != "graph":  # its kernels are captured once, and run thrice
+            check_lengths(check, run)
+        if name != "host_function":  # which has no device record
+            trace.expect_all_explained(truth["start_ns"])
         problems = scenario.judge(run)
         if not problems or not was_late(run):
             break
         check.figures[f"attempt_{attempt}_with_a_late_job"] = problems
     check.problems += problems
-    check_against_own_clock(check, run)
-    if name != "graph":  # its kernels are captured once, and run thrice
-        check_lengths(check, run)
-    if name != "host_function":  # which has no device record
-        trace.expect_all_explained(truth["start_ns"])
 
 
 def check_scenario(name: str, check: Check) -> None:
