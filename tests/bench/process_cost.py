@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.fleet import own_node
+from harness.host import own_host
 from harness.paths import BUILD, GPUTRACE, SIM_RUN
-from harness.run import Background, environment
+from harness.run import MS, Background, environment, starter
 from rig import JOB_CORE, SCRATCH, TRACER_CORE, differences, interleave, require, row, started
 from tracer_cost import cpu_ns
 
@@ -73,4 +74,20 @@ def run() -> None:
     for who, measure in (("tracer", tracer_ms_per_worker), ("daemon", daemon_ms_per_worker)):
         what = f"The {who}'s CPU time for each forked worker that never calls CUDA"
         row(what, [measure() for _ in range(ROUNDS)], " ms", at_most=1)
-    os.sched_setaffinity(0, {TRACER_CORE})
+
+
+def ms_until_first_call_is_seen() -> float:
+    with starter() as start, own_host(start) as host:
+        tracer = host.trace("-a")
+        job = host.container(host.image(), "ticks").expect("ready")
+        tracer.expect("functions in a new libcuda", on="stderr")
+        time.sleep(0.2)
+        job.proceed()
+        began_ns = int(job.finish()[0].split()[0])
+        return (host.finish(tracer).waits[0]["start_ns"] - began_ns) / MS
+
+
+def containers() -> None:
+    os.sched_setaffinity(0, {TRACER_CORE, JOB_CORE})
+    what = "From the first call of a container with a new libcuda until its calls are seen"
+    row(what, [ms_until_first_call_is_seen() for _ in range(ROUNDS)], " ms", at_most=100, digits=0)

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Prints the table of docs/performance.md. Usage: run.py [PART...]"""
+"""Prints the tables of docs/performance.md and docs/savings.md. Usage: run.py [PART...]"""
 
 import os
 import sys
 
+import accuracy
 import daemon_cost
 import launch_cost
 import process_cost
@@ -20,6 +21,9 @@ PARTS = {
     "importing": tracer_cost.importing,
     "daemon": daemon_cost.watching,
     "recorder": daemon_cost.recording,
+    "containers": process_cost.containers,
+    "attribution": accuracy.attribution,
+    "savings": accuracy.savings,  # last, since its table has other columns
 }
 
 
@@ -27,9 +31,10 @@ def main() -> None:
     names = sys.argv[1:] or list(PARTS)
     if not set(names) <= set(PARTS):
         sys.exit(f"the parts are: {' '.join(PARTS)}")
-    os.sched_setaffinity(0, {rig.TRACER_CORE})
-    print("| What | Median | Quartiles | Target |\n|---|---|---|---|")
+    if names != ["savings"]:
+        print("| What | Median | Quartiles | Target |\n|---|---|---|---|")
     for name in names:
+        os.sched_setaffinity(0, {rig.TRACER_CORE})
         try:
             PARTS[name]()
         finally:

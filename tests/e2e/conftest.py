@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness.fleet import Fleet
-from harness.host import Host
+from harness.host import own_host
 from harness.paths import CACHE, GPUTRACE
 from harness.process import probes_are_being_removed
 from harness.run import environment, starter, wait_until
@@ -87,12 +87,8 @@ def torch_python():
 
 @pytest.fixture
 def host(start):
-    # Not under tmp_path, which the root of a user namespace could not enter.
-    with tempfile.TemporaryDirectory() as directory:
-        Path(directory).chmod(0o755)
-        own = Host(start, Path(directory))
+    with own_host(start) as own:
         yield own
-        own.close()
 
 
 @pytest.fixture

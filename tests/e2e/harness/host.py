@@ -4,12 +4,14 @@
 It has its own pids, mounts and copies of the CUDA libraries, so `-a` probes nothing outside it.
 """
 
+import contextlib
 import json
 import os
 import secrets
 import shutil
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 from .paths import AGENT, BUILD, GPUTRACE, PROGRAMS
@@ -128,6 +130,15 @@ class Host:
         for identifier in self.containers:
             command = [*self.enter, *self.runc, "delete", "--force", identifier]
             subprocess.run(command, capture_output=True, timeout=TIMEOUT_S, check=False)
+
+
+@contextlib.contextmanager
+def own_host(start):
+    # Not under pytest's directory, which the root of a user namespace could not enter.
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory).chmod(0o755)
+        with contextlib.closing(Host(start, Path(directory))) as host:
+            yield host
 
 
 def expect_times(tracer, text, times):

@@ -129,9 +129,22 @@ class Planner:
         return [Step(first.start, first.start, first.tid, *self.work(op)) for op in earlier] + steps
 
 
-def plan(path):
+def stretch(steps, least_ns):
+    """Makes all kernels longer by one factor, if together they last less than that."""
+    launches = [step for step in steps if step.action == "launch"]
+    total_ns = sum(step.amount for step in launches)
+    total_ns += sum(ns for step in steps for _, _, ns in step.nodes)
+    factor = max(1, least_ns / total_ns)
+    for step in launches:
+        step.amount = int(step.amount * factor)
+    for step in steps:
+        step.nodes = [(branch, kernel, int(ns * factor)) for branch, kernel, ns in step.nodes]
+
+
+def plan(path, least_kernel_ns=0):
     """A call follows the call that last ended before it, in whichever thread, by the same gap."""
     steps, threads, ended, lines = Planner(path).steps(), Numbers(), [], []
+    stretch(steps, least_kernel_ns)
     for index, step in enumerate(steps):
         before = bisect.bisect_right(ended, (step.start, index))
         after = ended[before - 1][1] if before else -1

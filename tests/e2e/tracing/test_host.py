@@ -8,7 +8,7 @@ import time
 import pytest
 from harness.host import bind, by_syncs, check_steps, copy_driver, expect_times
 from harness.paths import BUILD, GPUTRACE
-from harness.run import MS, Trace, report_of
+from harness.run import Trace, report_of
 
 AGENT_READY = "its agent is tracing"
 LINKED = "functions in a new libcuda"
@@ -61,19 +61,14 @@ def test_three_containers_and_a_host_process_at_once(host, options):
     assert report_of(traced.recording) == traced.report
 
 
-def ns_until_first_call_is_seen(host):
+def test_a_new_containers_calls_are_seen_once_its_library_is_linked(host):
+    """`make bench PARTS=containers` measures how soon that is."""
     tracer = host.trace("-a")
-    job = host.container(host.image(), "ticks").expect("ready")
+    job = host.container(host.image(), "steps", 7).expect("ready")
     expect_times(tracer, LINKED, 1)
-    time.sleep(0.2)
+    expect_times(tracer, AGENT_READY, 1)
     run_all(job)
-    (process,) = host.finish(tracer).report["processes"]
-    return min(wait["start_ns"] for wait in process["waits"]) - int(job.seen["stdout"].split()[0])
-
-
-def test_a_new_containers_first_call_is_seen_within_100_ms(host):
-    # A busy machine may keep the tracer from its core once, but not every time.
-    assert any(ns_until_first_call_is_seen(host) <= 100 * MS for _ in range(5))
+    check_steps(host.finish(tracer).process, 7)
 
 
 def test_a_library_that_is_new_to_us_is_found_and_released(host):
