@@ -92,7 +92,7 @@ static void assess(struct advice *advice, const struct process_total *total)
 		       !assessment->process->set_up_ns);
 	assessment->steady = steps_find(assessment->process, assessment->device_times, joined_late,
 					total->end_ns);
-	assessment->run_ns = total->end_ns - total->start_ns;
+	assessment->run_ns = total->duration_ns;
 	settle_middling_gaps(assessment);
 	add_up(assessment);
 	assessment->has_holes = savings_check(advice->savings, total->id).has_holes;

@@ -131,6 +131,26 @@ static void note_activity(struct process_facts *process, uint64_t time_ns, bool 
 	process->has_kernels |= is_kernel;
 }
 
+static void note_recurrence(const struct collector *collector, const struct process_facts *process,
+			    struct topic *topic, uint64_t time_ns)
+{
+	recurrence_add(&topic->recurrence, time_ns,
+		       catalog_unrecorded_ns(collector->catalog, process->id,
+					     topic->recurrence.last_ns, time_ns));
+}
+
+/* Returns whether a pause in its work ran from one period into another. */
+static bool note_if_across_gap(const struct collector *collector, struct process_facts *process,
+			       uint64_t from_ns, uint64_t next_ns)
+{
+	if (!catalog_unrecorded_ns(collector->catalog, process->id, from_ns, next_ns))
+		return false;
+	if (!process->across_gaps.spans.count ||
+	    array_last(&process->across_gaps.spans)->end_ns <= from_ns)
+		array_push(&process->across_gaps.spans, (struct span){ from_ns, next_ns - 1 });
+	return true;
+}
+
 static void note_untimed_launch(const struct collector *collector, struct process_facts *process,
 				const struct call *call, uint32_t site)
 {
@@ -139,9 +159,11 @@ static void note_untimed_launch(const struct collector *collector, struct proces
 	struct topic *topic = journal_topic(&process->journal, &key);
 
 	note_activity(process, call->start_ns, true);
+	note_if_across_gap(collector, process, process->last_launch_ns, call->start_ns);
+	process->last_launch_ns = call->start_ns;
 	/* With no name, function or line, all of a program's launches look like one. */
 	if (call->kernel || call->object || (site && catalog_site(collector->catalog, site)->line))
-		recurrence_add(&topic->recurrence, call->start_ns);
+		note_recurrence(collector, process, topic, call->start_ns);
 	journal_add(&process->journal, topic, call->start_ns, &(struct tally){ 1 });
 }
 
@@ -278,15 +300,16 @@ static bool crosses_bus(const struct topic_key *key)
 	return key->detail == OP_COPY && key->direction != COPY_ON_DEVICE;
 }
 
-static void settle_op(struct process_facts *process, const struct timeline_op *op,
-		      const struct timeline_share *share)
+static void settle_op(const struct collector *collector, struct process_facts *process,
+		      const struct timeline_op *op, const struct timeline_share *share)
 {
 	struct tally tally = { 1, { span_length_ns(op->span), [WORK_BUSY] = share->busy_ns } };
 	uint64_t start_ns = op->span.start_ns;
 	struct topic *topic = op->subject;
 
 	note_activity(process, start_ns, topic->key.detail == OP_KERNEL);
-	if (process->active_from_ns != start_ns)
+	if (process->active_from_ns != start_ns &&
+	    !note_if_across_gap(collector, process, share->starved.start_ns, start_ns))
 		explain_gap(process, op, share, &tally);
 	if (!crosses_bus(&topic->key))
 		tally.amounts[WORK_NOT_COPYING] =
@@ -294,7 +317,7 @@ static void settle_op(struct process_facts *process, const struct timeline_op *o
 	if (!crosses_bus(&topic->key) && !topic->is_collective)
 		tally.amounts[WORK_COMPUTING] =
 			span_extend_union(&process->computing_until_ns, op->span);
-	recurrence_add(&topic->recurrence, start_ns);
+	note_recurrence(collector, process, topic, start_ns);
 	journal_add(&process->journal, topic, start_ns, &tally);
 }
 
@@ -308,7 +331,7 @@ static void collect_settled(struct observer *observer, uint64_t time_ns)
 		struct timeline_op op;
 
 		while (process_timeline_take(&process->timeline, time_ns, &op, &share))
-			settle_op(process, &op, &share);
+			settle_op(collector, process, &op, &share);
 		if (process_timeline_is_drained(&process->timeline))
 			array_remove(&collector->unsettled, i--, 1);
 	}
@@ -372,7 +395,8 @@ static void collect_wait(struct observer *observer, const struct wait *wait)
 	note_reasons_for_gaps(collector_facts(collector, origin->process), wait);
 	topic = topic_of_origin(collector, origin);
 	if (tally.count && (origin->cause == WAIT_SYNC || origin->cause == WAIT_COPY))
-		recurrence_add(&topic->recurrence, wait->end_ns);
+		note_recurrence(collector, collector_facts(collector, origin->process), topic,
+				wait->end_ns);
 	journal_add(&collector_facts(collector, origin->process)->journal, topic, wait->start_ns,
 		    &tally);
 }
@@ -382,7 +406,8 @@ static void collect_gpu_span(struct observer *observer, const struct gpu_span *s
 	struct collector *collector = collector_of(observer);
 	struct journal *journal;
 
-	if (span->state != GPU_UNKNOWN && !span->after)
+	if ((span->state != GPU_UNKNOWN && !span->after) ||
+	    view_unrecorded_ns(collector->summary->view, span))
 		return;
 	journal = &collector_facts(collector, catalog_gpu(collector->catalog, span->gpu)->process)
 			   ->journal;
@@ -418,6 +443,7 @@ void collector_free(struct collector *collector)
 		finish_times_free(&(*process)->finish_times);
 		span_set_free(&(*process)->unexplained);
 		span_set_free(&(*process)->behind_neighbour);
+		array_free(&(*process)->across_gaps.spans);
 		journal_free(&(*process)->journal);
 		free(*process);
 	}

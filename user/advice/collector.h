@@ -16,7 +16,9 @@ struct process_facts {
 	uint64_t not_copying_until_ns, computing_until_ns;
 	/* Of its waits, until the gaps before those operations have been explained. */
 	struct span_set unexplained, behind_neighbour;
-	uint64_t last_op_end_ns;
+	struct span_list
+		across_gaps; /* from a period's last work to just before the next's first */
+	uint64_t last_op_end_ns, last_launch_ns;
 	uint64_t set_up_ns; /* the end of a slow call of the kind that start-up is made of */
 	/* The first kernel after the last such call; with no kernels, the first operation. */
 	uint64_t active_from_ns;

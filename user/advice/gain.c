@@ -21,26 +21,49 @@ uint64_t gain_busiest_stream_ns(const struct assessment *assessment)
 		   (uint64_t)(share * (double)assessment->work.amounts[AMOUNT_NS]));
 }
 
-/* From what the replay gains after the steady state's start, and after its end. */
-static struct gain within_steady(const struct assessment *assessment, struct saving from,
-				 struct saving beyond)
-{
-	uint64_t most_ns =
-		time_since(steady_ns(&assessment->steady), gain_busiest_stream_ns(assessment));
+/* What to ask the replay: of the waits of an origin, or else of a change to many. */
+struct question {
+	const struct savings *savings;
+	struct saving (*of_origin)(const struct savings *, const struct wait_origin *, uint64_t);
+	struct wait_origin origin;
+	enum what_if what_if;
+};
 
-	if (!from.known)
+static struct saving gained_after(const struct question *question, uint64_t time_ns)
+{
+	return question->of_origin ?
+		       question->of_origin(question->savings, &question->origin, time_ns) :
+		       savings_of_what_if(question->savings, question->origin.process,
+					  question->what_if, time_ns);
+}
+
+static uint64_t gained_in(const struct question *question, struct span span)
+{
+	return time_since(gained_after(question, span.start_ns).ns,
+			  gained_after(question, span.end_ns).ns);
+}
+
+static struct gain within_steady(const struct assessment *assessment, struct question question)
+{
+	const struct steady *steady = &assessment->steady;
+	uint64_t most_ns = time_since(steady_ns(steady), gain_busiest_stream_ns(assessment));
+	uint64_t ns = gained_in(&question, (struct span){ steady->from_ns, steady->to_ns });
+	struct saving saving = gained_after(&question, steady->from_ns);
+
+	if (!saving.known)
 		return (struct gain){ GAIN_UNKNOWN };
-	return (struct gain){ from.is_estimate ? GAIN_ESTIMATE : GAIN_PREDICTED,
-			      MIN(most_ns, time_since(from.ns, beyond.ns)) };
+	for (size_t i = 0; i < steady->skipped_count; i++)
+		ns = time_since(ns, gained_in(&question, steady->skipped[i]));
+	return (struct gain){ saving.is_estimate ? GAIN_ESTIMATE : GAIN_PREDICTED,
+			      MIN(most_ns, ns) };
 }
 
 struct gain gain_of_wait(const struct assessment *assessment, const struct savings *savings,
 			 const struct topic *wait)
 {
-	struct wait_origin origin = origin_of(assessment, wait);
-	struct gain gain = within_steady(
-		assessment, savings_of_origin(savings, &origin, assessment->steady.from_ns),
-		savings_of_origin(savings, &origin, assessment->steady.to_ns));
+	struct gain gain =
+		within_steady(assessment, (struct question){ savings, savings_of_origin,
+							     origin_of(assessment, wait) });
 
 	/* Any more comes of a lead that the host would have won during start-up. */
 	gain.ns = MIN(gain.ns, wait->sum.amounts[AMOUNT_NS]);
@@ -50,22 +73,16 @@ struct gain gain_of_wait(const struct assessment *assessment, const struct savin
 struct gain gain_of_narrowing(const struct assessment *assessment, const struct savings *savings,
 			      const struct topic *wait)
 {
-	struct wait_origin origin = origin_of(assessment, wait);
-
-	return within_steady(assessment,
-			     savings_of_narrowing(savings, &origin, assessment->steady.from_ns),
-			     savings_of_narrowing(savings, &origin, assessment->steady.to_ns));
+	return within_steady(assessment, (struct question){ savings, savings_of_narrowing,
+							    origin_of(assessment, wait) });
 }
 
 struct gain gain_of_what_if(const struct assessment *assessment, const struct savings *savings,
 			    enum what_if what_if)
 {
-	uint32_t process = assessment->process->id;
-
 	return within_steady(
 		assessment,
-		savings_of_what_if(savings, process, what_if, assessment->steady.from_ns),
-		savings_of_what_if(savings, process, what_if, assessment->steady.to_ns));
+		(struct question){ savings, NULL, { assessment->process->id }, what_if });
 }
 
 const struct topic *gain_heir_of_wait(const struct assessment *assessment,

@@ -116,7 +116,23 @@ static struct tally part_within(const struct journal_entry *entry, enum topic_ki
 	return part;
 }
 
-void journal_add_up(struct journal *journal, uint64_t from_ns, uint64_t to_ns)
+static struct tally part_within_any(const struct journal_entry *entry, enum topic_kind kind,
+				    const struct span_list *within)
+{
+	size_t at = array_bisect(span, &within->spans, span->end_ns < entry->time_ns);
+	uint64_t end_ns = entry->time_ns + entry->tally.amounts[AMOUNT_NS];
+	struct tally sum = { 0 };
+
+	for (; at < within->spans.count && within->spans.items[at].start_ns <= end_ns; at++) {
+		struct tally part = part_within(entry, kind, within->spans.items[at].start_ns,
+						within->spans.items[at].end_ns);
+
+		tally_add(&sum, &part);
+	}
+	return sum;
+}
+
+void journal_add_up(struct journal *journal, const struct span_list *within)
 {
 	array_each(topic, &journal->topics) {
 		(*topic)->sum = (struct tally){ 0 };
@@ -124,7 +140,7 @@ void journal_add_up(struct journal *journal, uint64_t from_ns, uint64_t to_ns)
 	}
 	array_each(entry, &journal->entries) {
 		struct topic *topic = journal->topics.items[entry->topic - 1];
-		struct tally part = part_within(entry, topic->key.kind, from_ns, to_ns);
+		struct tally part = part_within_any(entry, topic->key.kind, within);
 		uint64_t mean_ns = part.amounts[AMOUNT_NS] / MAX(part.count, 1);
 
 		tally_add(&topic->sum, &part);
@@ -142,6 +158,8 @@ void journal_add_up(struct journal *journal, uint64_t from_ns, uint64_t to_ns)
 
 void journal_free(struct journal *journal)
 {
+	array_each(topic, &journal->topics)
+		array_free(&(*topic)->recurrence.across_gaps.spans);
 	map_free(&journal->by_key);
 	array_free(&journal->topics);
 	array_free(&journal->entries);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "analysis/timeline.h"
 #include "base/array.h"
 #include "base/map.h"
 
@@ -66,6 +67,11 @@ struct tally {
 	uint64_t amounts[AMOUNT_COUNT];
 };
 
+/* In order, and apart. */
+struct span_list {
+	ARRAY(struct span) spans;
+};
+
 #define RECURRENCE_OPENING 16
 
 /* When something recurred, over the whole trace. */
@@ -75,6 +81,7 @@ struct recurrence {
 	uint64_t paused_ns; /* in those that were much longer */
 	uint64_t opening_ns[RECURRENCE_OPENING];
 	uint64_t last_ns, interval_ns;
+	struct span_list across_gaps; /* intervals that ran from one period into another */
 };
 
 struct topic {
@@ -106,8 +113,11 @@ struct journal {
 struct topic *journal_topic(struct journal *journal, const struct topic_key *key);
 void journal_add(struct journal *journal, struct topic *topic, uint64_t time_ns,
 		 const struct tally *tally);
-/* Sets each topic's sum to what began after from_ns and by to_ns. Waits are clipped instead. */
-void journal_add_up(struct journal *journal, uint64_t from_ns, uint64_t to_ns);
+/*
+ * Sets each topic's sum to what began after the start of one of the spans and by its end. Waits are
+ * clipped instead.
+ */
+void journal_add_up(struct journal *journal, const struct span_list *within);
 void journal_free(struct journal *journal);
 
 void tally_add(struct tally *sum, const struct tally *more);

@@ -24,10 +24,16 @@ struct party {
 	size_t votes;
 };
 
-void recurrence_add(struct recurrence *recurrence, uint64_t time_ns)
+void recurrence_add(struct recurrence *recurrence, uint64_t time_ns, bool across_gap)
 {
 	uint64_t interval_ns = time_since(time_ns, recurrence->last_ns);
 
+	/* It says nothing of the loop, so it is taken to be like the one before. */
+	if (across_gap && recurrence->count) {
+		array_push(&recurrence->across_gaps.spans,
+			   (struct span){ recurrence->last_ns, time_ns });
+		interval_ns = recurrence->count > 1 ? recurrence->interval_ns : 0;
+	}
 	if (recurrence->count < RECURRENCE_OPENING)
 		recurrence->opening_ns[recurrence->count] = time_ns;
 	recurrence->even += recurrence->count >= 2 &&
@@ -40,10 +46,37 @@ void recurrence_add(struct recurrence *recurrence, uint64_t time_ns)
 	recurrence->count++;
 }
 
+static struct steady without(struct steady steady, const struct span_list *across_gaps)
+{
+	array_each(span, &across_gaps->spans) {
+		if (span->start_ns < steady.from_ns || span->end_ns > steady.to_ns)
+			continue;
+		steady.skipped = steady.skipped ?: span;
+		steady.skipped_count++;
+		steady.skipped_ns += span_length_ns(*span);
+	}
+	return steady;
+}
+
+/* Its rounds, from one of its first times on. */
+static struct steady rounds_from(const struct recurrence *recurrence, size_t first)
+{
+	struct steady rounds =
+		without((struct steady){ recurrence->opening_ns[first], recurrence->last_ns },
+			&recurrence->across_gaps);
+
+	rounds.steps = time_since(recurrence->count - 1 - first, rounds.skipped_count);
+	return rounds;
+}
+
+/* From its second time to its last, with a usual round in place of each that spans a gap. */
 static uint64_t span_of(const struct recurrence *recurrence)
 {
-	return time_since(recurrence->last_ns,
-			  recurrence->opening_ns[MIN(recurrence->count - 1, 1)]);
+	struct steady rounds = rounds_from(recurrence, MIN(recurrence->count - 1, 1));
+
+	if (!rounds.steps)
+		return 0;
+	return steady_ns(&rounds) + steady_ns(&rounds) / rounds.steps * rounds.skipped_count;
 }
 
 static bool is_even(const struct recurrence *recurrence)
@@ -214,27 +247,37 @@ static const struct topic *find_anchor(const struct process_facts *process, enum
 static struct steady after_warm_up(const struct topic *anchor, bool joined_late)
 {
 	const struct recurrence *recurrence = &anchor->recurrence;
-	size_t first = !joined_late;
+	struct steady loop = rounds_from(recurrence, !joined_late);
 
 	for (size_t i = 1; i < MIN(RECURRENCE_OPENING, recurrence->count / 2 + 1); i++) {
-		uint64_t later_ns = time_since(recurrence->last_ns, recurrence->opening_ns[i]);
+		struct steady later = rounds_from(recurrence, i);
+		struct steady round = without(
+			(struct steady){ recurrence->opening_ns[i - 1],
+					 MAX(recurrence->opening_ns[i - 1], later.from_ns) },
+			&recurrence->across_gaps);
 
-		if (time_since(recurrence->opening_ns[i], recurrence->opening_ns[i - 1]) / ALIKE >
-			    later_ns / (recurrence->count - 1 - i) &&
-		    later_ns)
-			first = i;
+		if (later.steps && steady_ns(&later) &&
+		    steady_ns(&round) / ALIKE > steady_ns(&later) / later.steps)
+			loop = later;
 	}
-	return (struct steady){ recurrence->opening_ns[first], recurrence->last_ns,
-				recurrence->count - 1 - first, anchor };
+	loop.anchor = anchor;
+	return loop;
 }
 
 static struct tally kernels_within(struct journal *journal, enum topic_kind kind,
 				   const struct steady *span)
 {
 	const struct topic *topic;
+	struct span_list parts = { 0 };
 	struct tally sum = { 0 };
 
-	journal_add_up(journal, span->from_ns - !span->steps, span->to_ns);
+	array_push(&parts.spans, (struct span){ span->from_ns - !span->steps, span->to_ns });
+	for (size_t i = 0; i < span->skipped_count; i++) {
+		array_last(&parts.spans)->end_ns = span->skipped[i].start_ns;
+		array_push(&parts.spans, (struct span){ span->skipped[i].end_ns, span->to_ns });
+	}
+	journal_add_up(journal, &parts);
+	array_free(&parts.spans);
 	journal_each(topic, journal, kind) {
 		if (topic->key.detail == OP_KERNEL)
 			tally_add(&sum, &topic->sum);
@@ -254,10 +297,13 @@ struct steady steps_find(struct process_facts *process, bool device_times, bool 
 	uint64_t rounds;
 
 	whole.to_ns = MAX(whole.from_ns, whole.to_ns);
+	whole = without(whole, &process->across_gaps);
 	all = kernels_within(&process->journal, kind, &whole);
 	if (!anchor)
 		return whole;
 	loop = after_warm_up(anchor, joined_late);
+	if (!loop.steps)
+		return whole;
 	inside = kernels_within(&process->journal, kind, &loop);
 	/* A loop that does under half of the work is not the main one. */
 	rounds = anchor->recurrence.count;

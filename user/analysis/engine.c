@@ -13,6 +13,7 @@
 struct engine_process {
 	struct resolver *resolver;
 	bool behind;
+	bool after_gap;	 /* and nothing of its next period has come yet */
 	uint64_t now_ns; /* the engine's, unless it is behind */
 	ARRAY(uint32_t) gpus;
 };
@@ -129,6 +130,20 @@ static void conclude(struct engine *engine, struct resolver *resolver,
 						       resolved->call->process });
 }
 
+/* Not at the gap itself, where the doubt would spread to the end of the period before. */
+static void begin_period(struct engine *engine, uint32_t id)
+{
+	struct engine_process *process = process_of(engine, id);
+
+	process->after_gap = false;
+	resolver_forget_work(process->resolver);
+	/* A tracer always finds it running. Of a profile, the importer says whether work was
+	 * queued. */
+	if (engine->catalog->trace.source == SOURCE_LIVE ||
+	    (catalog_process(engine->catalog, id)->flags & PROCESS_JOINED_LATE))
+		resolver_lose_track(process->resolver);
+}
+
 static void add_call(struct engine *engine, const struct call *call)
 {
 	struct resolved_call resolved = { call, engine->serials + 1 };
@@ -140,6 +155,8 @@ static void add_call(struct engine *engine, const struct call *call)
 	process = process_of(engine, call->process);
 	if (!process)
 		return;
+	if (unlikely(process->after_gap))
+		begin_period(engine, call->process);
 	engine->serials += call->op_count;
 	if (launch)
 		engine->observer->call(engine->observer, call, resolved.first_serial);
@@ -183,6 +200,8 @@ static void add_lone_op(struct engine *engine, const struct op *op)
 
 	if (!process)
 		return;
+	if (process->after_gap)
+		begin_period(engine, definition->id);
 	add_op(engine, &(struct activity){ resolved.first_serial, .op = *op }, NULL);
 	if (definition->flags & PROCESS_SAMPLED)
 		resolver_doubt_until(process->resolver, op->start_ns);
@@ -258,6 +277,11 @@ static void engine_put(struct sink *sink, const struct record *record)
 		break;
 	case RECORD_LOSS:
 		add_loss(engine, &record->loss);
+		break;
+	case RECORD_GAP:
+		process = process_of(engine, record->gap.process);
+		if (process)
+			process->after_gap = true;
 		break;
 	case RECORD_PROGRESS:
 		advance(engine, record->time_ns);

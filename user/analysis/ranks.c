@@ -118,7 +118,7 @@ static bool stands_out(const struct process_total *member, uint64_t lower, uint6
 		       uint64_t times)
 {
 	return higher - lower > lower / CLEAR_MARGIN &&
-	       higher - lower > (member->end_ns - member->start_ns) / WORTHWHILE_SHARE / times;
+	       higher - lower > member->duration_ns / WORTHWHILE_SHARE / times;
 }
 
 static void find_slowest(struct rank_group *group)

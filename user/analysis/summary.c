@@ -171,6 +171,12 @@ static void count_wait(struct observer *observer, const struct wait *wait)
 	note_if_worst(summary, wait, thread->feeds_gpu);
 }
 
+static uint64_t recorded_ns(const struct summary *summary, uint32_t process, struct span span)
+{
+	return span_length_ns(span) -
+	       catalog_unrecorded_ns(summary->catalog, process, span.start_ns, span.end_ns);
+}
+
 static void count_gpu_span(struct observer *observer, const struct gpu_span *span)
 {
 	struct summary *summary = summary_of(observer);
@@ -184,14 +190,15 @@ static void count_gpu_span(struct observer *observer, const struct gpu_span *spa
 				       definition->end_ns      ?:
 					       catalog->end_ns ?:
 								 TIME_NEVER);
-	uint64_t ns =
-		span_length_ns(span_clip((struct span){ span->start_ns, span->end_ns }, traced));
+	uint64_t ns = recorded_ns(summary, process->id,
+				  span_clip((struct span){ span->start_ns, span->end_ns }, traced));
 
 	/* Work from before an attach leaves no record. */
 	if (!gpu->seen && catalog->trace.source == SOURCE_LIVE &&
 	    (definition->flags & PROCESS_JOINED_LATE))
 		gpu->unknown_ns =
-			span_length_ns(span_clip((struct span){ 0, span->start_ns }, traced));
+			recorded_ns(summary, process->id,
+				    span_clip((struct span){ 0, span->start_ns }, traced));
 	gpu->seen = true;
 	gpu->uuid = device->uuid;
 	if (span->state == GPU_BUSY)
@@ -315,6 +322,8 @@ void summary_finish(struct summary *summary)
 				  definition->end_ns ?: summary->catalog->end_ns);
 		process->start_ns = shown.start_ns;
 		process->end_ns = shown.start_ns + span_length_ns(shown);
+		process->duration_ns = recorded_ns(
+			summary, process->id, (struct span){ process->start_ns, process->end_ns });
 		if (definition->flags & PROCESS_SAMPLED)
 			assume_feeders(process);
 		fold_feeding_threads(process);

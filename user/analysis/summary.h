@@ -58,6 +58,7 @@ struct gpu_total {
 struct process_total {
 	uint32_t id;
 	uint64_t start_ns, end_ns;
+	uint64_t duration_ns; /* without the gaps between its periods */
 	uint64_t first_call_ns;
 	uint64_t calls, failed_calls, ops, ops_without_launch;
 	uint64_t gpu_ns; /* its operations' lengths added up, even where they overlap */

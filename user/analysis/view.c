@@ -165,7 +165,13 @@ static void tell_part_of_span(struct view *view, const struct gpu_span *whole)
 static void view_gpu_span(struct observer *observer, const struct gpu_span *span)
 {
 	struct view *view = view_of(observer);
+	struct gpu_span unknown;
 
+	/* Between two periods the GPU may have done anything. */
+	if (span->state == GPU_IDLE && view_unrecorded_ns(view, span)) {
+		unknown = (struct gpu_span){ span->start_ns, span->end_ns, span->gpu, GPU_UNKNOWN };
+		span = &unknown;
+	}
 	if (view->shows_all)
 		TELL(view, gpu_span, span);
 	else

@@ -62,6 +62,13 @@ static inline uint64_t view_length_ns(const struct view *view, const struct op *
 	return span_length_ns(view_clip(view, op->start_ns, op->end_ns));
 }
 
+/* How much of a GPU's span lies between its process's periods. */
+static inline uint64_t view_unrecorded_ns(const struct view *view, const struct gpu_span *span)
+{
+	return catalog_unrecorded_ns(view->catalog, catalog_gpu(view->catalog, span->gpu)->process,
+				     span->start_ns, span->end_ns);
+}
+
 /* Whether it was told to call(): those told to resolved() need not have been. */
 bool view_shows_call(const struct view *view, const struct call *call);
 

@@ -148,8 +148,11 @@ static void take_process(struct combiner_input *input, struct process update)
 	if (before->end_ns || (before->id && !sighting->has_period))
 		return;
 	if (combined->process->sightings.count > 1) {
-		update.flags = ((update.flags | before->flags) & ~PROCESS_JOINED_LATE) |
-			       (first->sighting->last.flags & PROCESS_JOINED_LATE);
+		update.flags |= before->flags;
+		/* Of a live process, every period but the first was joined late. */
+		if (sighting->file->source == SOURCE_LIVE)
+			update.flags = (update.flags & ~PROCESS_JOINED_LATE) |
+				       (first->sighting->last.flags & PROCESS_JOINED_LATE);
 		update.rank = update.rank == RANK_NONE && before->id ? before->rank : update.rank;
 		update.host = update.host ?: before->host;
 	}

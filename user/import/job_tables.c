@@ -72,7 +72,6 @@ static void add_table(struct job_tables *tables, const struct table *table, stru
 				   .latest_ns = table->end_ns,
 				   .zero_unix_ns = table->clock_base_ns };
 	sighting->last = (struct process){ .pid = table->pid,
-					   .flags = table->flags,
 					   .rank = table->rank,
 					   .start_ns = table->start_ns,
 					   .end_ns = table->end_ns };
@@ -146,7 +145,6 @@ void job_tables_start(struct job_tables *tables, struct combiner *combiner, stru
 				table->path);
 		stacks_assign(profile, table, &tables->definer);
 		infer_table(table);
-		sighting->last.flags = table->flags;
 	}
 	tables->emitter = emitter_new(profile, &tables->definer);
 	for (size_t i = 0; i < profile->tables.count; i++)

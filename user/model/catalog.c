@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/catalog.h"
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "model/kernel_name.h"
 
@@ -26,7 +25,7 @@ struct known_thread {
 };
 
 struct known_gap {
-	uint64_t start_ns, end_ns;
+	struct gap gap;
 	uint64_t earlier_ns; /* in the gaps before it */
 };
 
@@ -60,16 +59,15 @@ static void add_source(struct catalog *catalog, const struct source_line *source
 	free(text);
 }
 
-static void add_gap(struct catalog *catalog, const struct gap *gap)
+static void add_gap(struct catalog *catalog, struct gap gap)
 {
-	struct process_gaps *gaps = array_at(&catalog->gaps, gap->process);
-	struct known_gap last =
-		gaps->sorted.count ? *array_last(&gaps->sorted) : (struct known_gap){ 0 };
+	struct process_gaps *gaps = array_at(&catalog->gaps, gap.process);
+	uint64_t earlier_ns = catalog_unrecorded_before(catalog, gap.process, TIME_MAX_NS);
 
-	if (gap->end_ns > last.end_ns)
-		array_push(&gaps->sorted,
-			   (struct known_gap){ MAX(gap->start_ns, last.end_ns), gap->end_ns,
-					       last.earlier_ns + last.end_ns - last.start_ns });
+	if (gaps->sorted.count)
+		gap.start_ns = MAX(gap.start_ns, array_last(&gaps->sorted)->gap.end_ns);
+	if (gap.start_ns < gap.end_ns)
+		array_push(&gaps->sorted, (struct known_gap){ gap, earlier_ns });
 }
 
 static void add_process(struct catalog *catalog, const struct process *process)
@@ -103,7 +101,7 @@ void catalog_put(struct catalog *catalog, const struct record *record)
 		add_process(catalog, &record->process);
 		break;
 	case RECORD_GAP:
-		add_gap(catalog, &record->gap);
+		add_gap(catalog, record->gap);
 		break;
 	case RECORD_THREAD:
 		key = (struct thread_key){ record->thread.process, record->thread.tid };
@@ -171,29 +169,28 @@ const char *catalog_thread_name(const struct catalog *catalog, uint32_t process,
 	return thread && thread->name ? catalog_text(catalog, thread->name) : NULL;
 }
 
-size_t catalog_gaps_before(const struct catalog *catalog, uint32_t process, uint64_t time_ns)
+const struct gap *catalog_gap(const struct catalog *catalog, uint32_t process, size_t index)
 {
+	if (process >= catalog->gaps.count || index >= catalog->gaps.items[process].sorted.count)
+		return NULL;
+	return &catalog->gaps.items[process].sorted.items[index].gap;
+}
+
+uint64_t catalog_unrecorded_before(const struct catalog *catalog, uint32_t process,
+				   uint64_t time_ns)
+{
+	const struct process_gaps *gaps;
+	const struct known_gap *last;
+	size_t begun;
+
 	if (process >= catalog->gaps.count)
 		return 0;
-	return array_bisect(gap, &catalog->gaps.items[process].sorted, gap->start_ns < time_ns);
-}
-
-static uint64_t unrecorded_before(const struct catalog *catalog, uint32_t process, uint64_t time_ns)
-{
-	size_t count = catalog_gaps_before(catalog, process, time_ns);
-	const struct known_gap *last;
-
-	if (!count)
+	gaps = &catalog->gaps.items[process];
+	begun = array_bisect(known, &gaps->sorted, known->gap.start_ns < time_ns);
+	if (!begun)
 		return 0;
-	last = &catalog->gaps.items[process].sorted.items[count - 1];
-	return last->earlier_ns + MIN(last->end_ns, time_ns) - last->start_ns;
-}
-
-uint64_t catalog_unrecorded_ns(const struct catalog *catalog, uint32_t process, uint64_t start_ns,
-			       uint64_t end_ns)
-{
-	return time_since(unrecorded_before(catalog, process, end_ns),
-			  unrecorded_before(catalog, process, start_ns));
+	last = &gaps->sorted.items[begun - 1];
+	return last->earlier_ns + MIN(last->gap.end_ns, time_ns) - last->gap.start_ns;
 }
 
 const char *catalog_source(const struct catalog *catalog, const struct site *site)

@@ -40,11 +40,21 @@ const struct frame *catalog_frame(const struct catalog *catalog, uint32_t id);
 /* NULL if the thread has no known name. */
 const char *catalog_thread_name(const struct catalog *catalog, uint32_t process, uint32_t tid);
 
+/* A process's gaps so far, in order; NULL past the last. */
+const struct gap *catalog_gap(const struct catalog *catalog, uint32_t process, size_t index);
+/* How much of the time before this lies in them. */
+uint64_t catalog_unrecorded_before(const struct catalog *catalog, uint32_t process,
+				   uint64_t time_ns);
+
 /* How much of a span lies in a process's gaps, and so counts towards nothing. */
-uint64_t catalog_unrecorded_ns(const struct catalog *catalog, uint32_t process, uint64_t start_ns,
-			       uint64_t end_ns);
-/* How many of its gaps have come so far and began before this time. */
-size_t catalog_gaps_before(const struct catalog *catalog, uint32_t process, uint64_t time_ns);
+static inline uint64_t catalog_unrecorded_ns(const struct catalog *catalog, uint32_t process,
+					     uint64_t start_ns, uint64_t end_ns)
+{
+	if (likely(!catalog->gaps.count) || end_ns <= start_ns)
+		return 0;
+	return catalog_unrecorded_before(catalog, process, end_ns) -
+	       catalog_unrecorded_before(catalog, process, start_ns);
+}
 
 /* The text of a site's line, if the trace holds it; else NULL. It holds until the next record. */
 const char *catalog_source(const struct catalog *catalog, const struct site *site);

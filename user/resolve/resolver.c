@@ -78,6 +78,11 @@ void resolver_lose_track(struct resolver *resolver)
 	order_lose_track(&resolver->order);
 }
 
+void resolver_forget_work(struct resolver *resolver)
+{
+	pending_forget(&resolver->pending);
+}
+
 void resolver_doubt_until(struct resolver *resolver, uint64_t time_ns)
 {
 	struct work_graph *graph = &resolver->pending.graph;

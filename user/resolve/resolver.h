@@ -45,6 +45,8 @@ bool resolver_conclude(struct resolver *resolver, const struct resolved_call *re
 
 /* Calls went by unseen: from here, anything may be queued anywhere. */
 void resolver_lose_track(struct resolver *resolver);
+/* All that was queued so far has long since run. */
+void resolver_forget_work(struct resolver *resolver);
 /* Work with no device times may have run until then. */
 void resolver_doubt_until(struct resolver *resolver, uint64_t time_ns);
 /* No gap on its GPUs that began before this time is known to be idle. */

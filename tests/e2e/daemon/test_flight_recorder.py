@@ -95,6 +95,20 @@ def test_a_hung_sync_leaves_a_dump_that_names_the_line(fleet):
     assert f"saved {dump}" in daemon.stop()
 
 
+def test_two_dumps_of_one_hang_are_one_process_and_one_wait(fleet, control):
+    node = fleet.node()
+    daemon = node.daemon("--stall", "1s", "--socket", control, *ALL_SEEN)
+    job = stepping(node, daemon, "hang")
+    job.proceed()
+    daemon.until_at_least(1, "stall_dumps_total", result="saved")
+    later = node.directory / "later.gtrace"
+    gputrace("dump", "--socket", control, "-o", later)
+    (merged,) = report_of(later, node.directory / "dumps")["processes"]
+    assert merged == process_of(report_of(later), job)
+    assert merged["host"] == socket.gethostname()
+    assert len(merged["open_waits"]) == 1
+
+
 def test_a_hang_between_windows_has_its_line_and_holds_up_no_other_thread(fleet):
     node = fleet.node()
     daemon = node.daemon("--stall", "1s", "--period", "1000h")

@@ -236,3 +236,47 @@ def test_more_recordings_than_the_soft_limit_on_open_files(tmp_path):
         capture_output=True,
         check=True,
     )
+
+
+@pytest.mark.parametrize("gap_us", [300, 3600 * 10**6], ids=["brief", "an hour"])
+@pytest.mark.parametrize("source", ["profile", "live"])
+def test_the_time_between_periods_is_neither_idle_nor_a_step(tmp_path, source, gap_us):
+    def make(name, start_us, steps):
+        if source == "live":
+            return live(tmp_path / f"{name}.gtrace", start_us, steps)
+        return loop(start_us, steps).write(tmp_path / f"{name}.json")
+
+    starts = [1000, 6000 + gap_us, 26_000 + 2 * gap_us]
+    paths = list(map(make, "abc", starts, (5, 20, 15)))
+    merged, alone = only_process(*paths), [only_process(path) for path in paths]
+    assert merged["periods"] == [
+        {key: p[key] for key in ("start_ns", "duration_ns")} for p in alone
+    ]
+    assert merged["waits"] == [wait for process in alone for wait in process["waits"]]
+    for figure in (
+        lambda process: process["duration_ns"],
+        lambda process: process["gpus"][0]["busy_ns"],
+        lambda process: process["sync_sites"][0]["idle_after_ns"],
+        lambda process: process["savings"]["recorded_ns"],
+        lambda process: process["savings"]["all_sites_ns"],
+    ):
+        assert figure(merged) == sum(map(figure, alone))
+    steady = merged["verdict"]
+    assert (steady["steps"], steady["duration_ns"]) == (37, 37 * STEP_US * US)
+    assert shares(merged) == pytest.approx(shares(alone[1]), abs=0.02)
+    assert "Between the periods that were recorded" in gputrace("report", *paths).stdout
+
+
+def shares(process):
+    """Of the steady state: each cause, and the gain of each finding."""
+    verdict = process["verdict"]
+    amounts = verdict["causes_ns"] | {f["kind"]: f["saving_ns"] for f in process["findings"]}
+    return {key: ns / verdict["duration_ns"] for key, ns in amounts.items()}
+
+
+def test_periods_of_one_step_each_make_no_loop_and_no_idle_time(tmp_path):
+    for period in range(12):
+        loop(1000 + period * 10**6, 1).write(tmp_path / f"{period}.json")
+    steady = only_process(tmp_path)["verdict"]
+    assert not steady["steps"]
+    assert steady["duration_ns"] == pytest.approx(12 * 400 * US, abs=12)

@@ -29,15 +29,23 @@ struct entry {
 	double op_start_ns, op_end_ns;
 };
 
-static double relative(const struct schedule_builder *builder, uint64_t time_ns)
+static inline double relative(const struct schedule_builder *builder, uint64_t time_ns)
 {
+	time_ns -= catalog_unrecorded_ns(builder->catalog, builder->process, builder->origin_ns,
+					 time_ns);
 	return (double)((int64_t)time_ns - (int64_t)builder->origin_ns);
 }
 
+double schedule_builder_time(const struct schedule_builder *builder, uint64_t time_ns)
+{
+	return relative(builder, time_ns);
+}
+
 void schedule_builder_init(struct schedule_builder *builder, const struct catalog *catalog,
-			   uint64_t origin_ns)
+			   uint32_t process, uint64_t origin_ns)
 {
 	*builder = (struct schedule_builder){ .catalog = catalog,
+					      .process = process,
 					      .origin_ns = origin_ns,
 					      .usual_gap_ns = FIRST_GAP_NS };
 	schedule_init(&builder->schedule);
@@ -313,7 +321,9 @@ static void add_implied_launch(struct entry *entry)
 
 	if (!entry->timed)
 		return;
-	if (!threads->count || (entry->call->ops[0].flags & OP_BEFORE_TRACE)) {
+	/* A backlog ends at a fixed time, whereas a later period moves with those before it. */
+	if (!threads->count ||
+	    ((entry->call->ops[0].flags & OP_BEFORE_TRACE) && !builder->gaps_passed)) {
 		add_backlog(entry);
 		return;
 	}
@@ -387,11 +397,34 @@ static void add_work(struct entry *entry)
 	}
 }
 
+/* No lead that the host has won in one period carries over into the next. */
+static void pass_gap(struct schedule_builder *builder, const struct gap *gap)
+{
+	struct schedule *schedule = &builder->schedule;
+	const struct host_threads *threads = &builder->threads;
+	uint32_t all = schedule_new_fence(schedule);
+	const struct replay_stream *stream;
+
+	builder->gaps_passed++;
+	map_each(stream, &builder->queues.streams)
+		schedule_join(schedule, all, stream->fence);
+	for (unsigned int i = 0; i < threads->count; i++)
+		schedule_join(schedule, all, threads->all[i]->fence);
+	for (unsigned int i = 0; i < threads->count; i++)
+		schedule_join(schedule, threads->all[i]->fence, all);
+	schedule_drop_fence(schedule, all);
+	schedule->now_ns = MAX(schedule->now_ns, relative(builder, gap->end_ns));
+}
+
 void schedule_builder_add(struct schedule_builder *builder, const struct resolved_call *resolved)
 {
 	struct entry entry = { builder, resolved->call, resolved,
 			       resolved->is_wait ? &resolved->origin : NULL };
+	const struct gap *gap;
 
+	while (unlikely(builder->catalog->gaps.count) &&
+	       (gap = catalog_gap(builder->catalog, builder->process, builder->gaps_passed)))
+		pass_gap(builder, gap);
 	builder->schedule.now_ns =
 		MAX(builder->schedule.now_ns, relative(builder, entry.call->start_ns));
 	builder->last_wait = 0;

@@ -11,7 +11,9 @@ struct schedule_builder {
 	struct replay_queues queues;
 	struct host_threads threads;
 	const struct catalog *catalog;
+	uint32_t process;
 	uint64_t origin_ns;
+	size_t gaps_passed;
 	double usual_gap_ns; /* between two queued operations */
 	uint64_t timed_launches;
 	uint64_t untimed_launches; /* between the first timed one and the last */
@@ -20,6 +22,8 @@ struct schedule_builder {
 };
 
 void schedule_builder_init(struct schedule_builder *builder, const struct catalog *catalog,
-			   uint64_t origin_ns);
+			   uint32_t process, uint64_t origin_ns);
+/* A time on the schedule's clock, which stands still between the process's periods. */
+double schedule_builder_time(const struct schedule_builder *builder, uint64_t time_ns);
 void schedule_builder_add(struct schedule_builder *builder, const struct resolved_call *resolved);
 void schedule_builder_free(struct schedule_builder *builder);

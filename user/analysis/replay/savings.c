@@ -57,7 +57,7 @@ static struct process_savings *obtain_process(struct savings *savings, uint32_t 
 
 	if (!*process) {
 		*process = alloc_new(struct process_savings);
-		schedule_builder_init(&(*process)->builder, savings->catalog,
+		schedule_builder_init(&(*process)->builder, savings->catalog, id,
 				      call_ns ?: catalog_process(savings->catalog, id)->start_ns);
 		array_push(&savings->running, id);
 	}
@@ -353,7 +353,8 @@ static struct saving answer(const struct savings *savings, uint32_t id, struct s
 		return (struct saving){ key.kind == SCENARIO_WHAT_IF, process->collectives };
 	if (scenario->doubtful_calls * DOUBT_RARITY > scenario->calls)
 		return (struct saving){ 0 };
-	after_ns = (double)time_since(from_ns, process->builder.origin_ns);
+	after_ns =
+		schedule_builder_time(&process->builder, MAX(from_ns, process->builder.origin_ns));
 	return (struct saving){
 		.known = true,
 		.is_estimate = process->collectives,

@@ -240,6 +240,34 @@ static void write_gpus(yajl_gen json, const struct catalog *catalog,
 	free(gpus);
 }
 
+static void write_period(yajl_gen json, const struct process_total *process, struct span period)
+{
+	period = span_clip(period, (struct span){ process->start_ns, process->end_ns });
+	if (!span_length_ns(period))
+		return;
+	json_open_object(json, NULL);
+	json_number(json, "start_ns", period.start_ns);
+	json_number(json, "duration_ns", span_length_ns(period));
+	yajl_gen_map_close(json);
+}
+
+static void write_periods(yajl_gen json, const struct catalog *catalog,
+			  const struct process_total *process)
+{
+	const struct gap *gap;
+	uint64_t start_ns = 0;
+
+	if (!catalog_gap(catalog, process->id, 0))
+		return;
+	json_open_array(json, "periods");
+	for (size_t i = 0; (gap = catalog_gap(catalog, process->id, i)); i++) {
+		write_period(json, process, (struct span){ start_ns, gap->start_ns });
+		start_ns = gap->end_ns;
+	}
+	write_period(json, process, (struct span){ start_ns, TIME_NEVER });
+	yajl_gen_array_close(json);
+}
+
 static void write_process(struct json_report *report, yajl_gen json,
 			  const struct process_total *process)
 {
@@ -258,7 +286,8 @@ static void write_process(struct json_report *report, yajl_gen json,
 	json_bool(json, "device_times", device_times);
 	json_text(json, "caveat", text_or_null(catalog, definition->caveat));
 	json_number(json, "start_ns", process->start_ns);
-	json_number(json, "duration_ns", process->end_ns - process->start_ns);
+	json_number(json, "duration_ns", process->duration_ns);
+	write_periods(json, catalog, process);
 	json_advice_write(json, catalog, advice_of(report->context.advice, process->id));
 	write_calls(json, catalog, process);
 	json_number(json, "failed_calls", process->failed_calls);

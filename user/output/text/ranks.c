@@ -87,7 +87,7 @@ static void print_member(struct page *page, const struct catalog *catalog,
 {
 	const struct process *process = catalog_process(catalog, member->id);
 	enum ink ink = member == group->slowest ? INK_WARNING : INK_PLAIN;
-	uint64_t duration_ns = member->end_ns - member->start_ns, busy_ns = 0;
+	uint64_t duration_ns = member->duration_ns, busy_ns = 0;
 	bool partial = member->lost || process->caveat;
 	const struct gpu_total *gpu;
 	char busy[40];

@@ -50,7 +50,7 @@ static char *name_group(const struct catalog *catalog, const struct rank_group *
 
 static uint64_t duration_of(const struct process_total *member, const void *unused)
 {
-	return member->end_ns - member->start_ns;
+	return member->duration_ns;
 }
 
 static uint64_t lost_by_group(const struct summary *summary, const struct rank_group *group)
@@ -116,7 +116,7 @@ static void describe_waiting(FILE *out, const struct catalog *catalog,
 {
 	const struct thread_total **threads =
 		summary_sorted(&process->threads, thread_total_compare);
-	uint64_t duration_ns = process->end_ns - process->start_ns, others_ns = 0;
+	uint64_t duration_ns = process->duration_ns, others_ns = 0;
 	size_t waiting = 0, feeding = 0;
 
 	for (size_t i = 0; i < map_count(&process->threads); i++) {
@@ -152,8 +152,7 @@ static void describe_gpus(FILE *out, const struct process_total *process, bool c
 
 	for (size_t i = 0; i < count; i++) {
 		const char *bound = complete && !gpus[i]->unknown_ns ? "" : "at least ";
-		struct unit_text share =
-			units_percent(gpus[i]->busy_ns, process->end_ns - process->start_ns);
+		struct unit_text share = units_percent(gpus[i]->busy_ns, process->duration_ns);
 
 		if (count == 1)
 			fprintf(out, " The GPU was busy %s%s of the time.", bound, share.text);
@@ -197,10 +196,25 @@ static void describe_late_start(FILE *out, const struct catalog *catalog,
 
 	if (catalog->trace.source == SOURCE_LIVE && (definition->flags & PROCESS_JOINED_LATE) &&
 	    process->start_ns == definition->start_ns &&
-	    silent_ns > (process->end_ns - process->start_ns) / NOTABLE_SHARE)
+	    silent_ns > process->duration_ns / NOTABLE_SHARE)
 		fprintf(out,
 			" Its first call came after %s; if it was already waiting when tracing began, that wait is not counted.",
 			units_duration(silent_ns).text);
+}
+
+static uint64_t unrecorded_of(const struct process_total *member, const void *unused)
+{
+	return member->end_ns - member->start_ns - member->duration_ns;
+}
+
+static void describe_gaps(FILE *out, const struct rank_group *group)
+{
+	uint64_t unrecorded_ns = rank_group_spread(group, unrecorded_of, NULL).most;
+
+	if (unrecorded_ns)
+		fprintf(out, " Between the periods that were recorded, %s%s is left out.",
+			group->members.count > 1 ? "up to " : "",
+			units_duration(unrecorded_ns).text);
 }
 
 static void describe_remarks(FILE *out, const struct rank_group *group)
@@ -257,6 +271,7 @@ static void print_headline(struct text_report *report, const struct rank_group *
 	describe_overlap(out, group);
 	if (group->members.count == 1)
 		describe_late_start(out, catalog, process);
+	describe_gaps(out, group);
 	describe_remarks(out, group);
 	fclose(out);
 	page_paragraph(&report->page, INK_PLAIN, 0, "%s", text);

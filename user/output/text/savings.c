@@ -20,8 +20,7 @@ static void consider(struct estimate *estimate, const struct process_total *memb
 		     struct saving saving)
 {
 	if (saving.known && (!estimate->saving.known || saving.ns > estimate->saving.ns))
-		*estimate =
-			(struct estimate){ saving, member->end_ns - member->start_ns, member->id };
+		*estimate = (struct estimate){ saving, member->duration_ns, member->id };
 }
 
 static struct wait_origin origin_in(const struct process_total *member,
