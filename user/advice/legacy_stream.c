@@ -5,27 +5,34 @@
 
 static uint64_t delay_of(struct finish_time ahead, const struct call *call)
 {
-	uint64_t ready_ns = MAX(call->start_ns, ahead.without_legacy_ns);
+	uint64_t delay_ns = time_since(ahead.ns, MAX(call->start_ns, ahead.without_legacy_ns));
 
-	if (call->op_count != 1 || time_since(ahead.ns, ready_ns) <= CLOCK_SKEW_NS ||
+	if (delay_ns <= CLOCK_SKEW_NS || call->op_count != 1 ||
 	    call->ops[0].start_ns + CLOCK_SKEW_NS < ahead.ns)
 		return 0;
-	return ahead.ns - ready_ns;
+	return delay_ns;
+}
+
+static uint64_t work_end_ns(const struct call *call)
+{
+	uint64_t end_ns = 0;
+
+	for (uint32_t i = 0; i < call->op_count; i++)
+		end_ns = MAX(end_ns, call->ops[i].end_ns);
+	return end_ns;
 }
 
 uint64_t legacy_stream_delay_ns(struct finish_times *times, const struct resolved_call *resolved)
 {
 	const struct call *call = resolved->call;
-	uint64_t delay_ns = 0, end_ns = 0;
+	uint64_t delay_ns = 0;
 
-	for (uint32_t i = 0; i < call->op_count; i++)
-		end_ns = MAX(end_ns, call->ops[i].end_ns);
 	for (size_t i = 0; i < resolved->edge_count; i++) {
 		const struct order_edge *edge = &resolved->edges[i];
 
 		if (edge->kind == EDGE_WORK)
 			delay_ns = delay_of(finish_time_of(times, edge->point), call);
-		finish_times_apply(times, edge, end_ns);
+		finish_times_apply(times, edge, edge->kind == EDGE_WORK ? work_end_ns(call) : 0);
 	}
 	/* An event that we cannot name may be what the stream's next work waits for. */
 	if (call->kind == CALL_STREAM_WAIT && (call->flags & CALL_UNRESOLVED) &&

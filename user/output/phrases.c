@@ -269,10 +269,10 @@ static bool is_small_upload(const struct finding *finding)
 	       verdict_copies_are_small(&finding->copies);
 }
 
-/* That the GPU ran dry is said only where it was seen to. */
+/* That the GPU ran dry is said only where it was seen to, for longer than launches take. */
 static const char *title_of(const struct finding *finding)
 {
-	bool drains = finding->tally.amounts[WAIT_IDLE_AFTER];
+	bool drains = is_share(finding->of, finding->tally.amounts[WAIT_IDLE_AFTER], 1);
 
 	if (finding->kind == FINDING_SYNC && !drains)
 		return "A sync holds the host";
@@ -305,8 +305,9 @@ char *phrase_gain(const struct finding *finding)
 	static const char *const bases[GAIN_BASIS_COUNT] = {
 		[GAIN_PREDICTED] = "saves about",
 		[GAIN_ESTIMATE] = "saves an estimated",
-		[GAIN_TOGETHER] = "with the other waits, saves about",
-		[GAIN_TOGETHER_ESTIMATE] = "with the other waits, saves an estimated",
+		[GAIN_TOGETHER] = "saves little alone; if the other waits go too, about",
+		[GAIN_TOGETHER_ESTIMATE] =
+			"saves little alone; if the other waits go too, an estimated",
 	};
 	const struct gain *gain = &finding->gain;
 

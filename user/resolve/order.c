@@ -247,7 +247,8 @@ static bool enters_stream(const struct order *order, const struct call *call)
 
 uint32_t order_begin_call(struct order *order, const struct call *call)
 {
-	struct order_stream *stream = order->stream = map_find(&order->streams, &call->stream);
+	struct order_stream *stream = order->stream =
+		call->stream ? map_find(&order->streams, &call->stream) : NULL;
 
 	order->awaited.count = 0;
 	if (enters_stream(order, call)) {

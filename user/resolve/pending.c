@@ -18,14 +18,15 @@ static struct pending_point *point_at(struct pending *pending, uint32_t point)
 	return array_at(&pending->points, point);
 }
 
-static void drop_finished_launches(struct pending *pending, struct pending_point *stream)
+static inline void drop_finished_launches(struct pending *pending, struct pending_point *stream)
 {
 	while (fifo_length(&stream->launches) &&
 	       !work_is_pending(&pending->graph, *fifo_at(&stream->launches, 0)))
 		work_assign(&pending->graph, &fifo_pop(&stream->launches), NULL);
 }
 
-static void note_launch(struct pending *pending, struct pending_point *stream, struct work *work)
+static inline void note_launch(struct pending *pending, struct pending_point *stream,
+			       struct work *work)
 {
 	drop_finished_launches(pending, stream);
 	fifo_push(&stream->launches, NULL);

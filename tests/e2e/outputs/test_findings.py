@@ -107,6 +107,33 @@ def test_two_syncs_that_hide_each_other_are_both_named(path):
     assert saving_us(process, 1) == pytest.approx(500, abs=25)
 
 
+def test_a_sync_that_an_event_makes_needless_is_not_said_to_save_anything_alone(path):
+    """The second kernel waits for the first anyway, so the first sync matters only in the end."""
+
+    def step(program):
+        program.host(5000)
+        program.launch("first", 10_000)
+        record = program.call("cudaEventRecord", 11)
+        program.sync(line=12)
+        wait = program.call("cudaStreamWaitEvent", 13)
+        program.trace.sync_record(
+            wait,
+            8,
+            wait_on_stream=7,
+            wait_on_cuda_event_id=1,
+            wait_on_cuda_event_record_corr_id=record,
+        )
+        program.launch("second", 10_000, line=14, stream=8)
+        program.sync(line=15, stream=8)
+
+    process = process_of(write_loop(path, step))
+    assert found(process) == [("sync", 15), ("sync", 12)]
+    assert [saving_us(process, 0), saving_us(process, 1)] == pytest.approx([10_000, 5000], rel=0.02)
+    (first,) = (site for site in process["sync_sites"] if site["site"]["line"] == 12)
+    assert first["saving_ns"] < STEPS * 30 * US
+    assert "2. A sync holds the host in every step: saves little alone; if the other" in words(path)
+
+
 def test_every_readback_of_a_row_is_named_and_not_only_the_first_two(path):
     write_loop(path, waiting_with(lambda program: [program.item(line) for line in range(20, 24)]))
     assert sorted(found(process_of(path))) == [("scalar_readback", line) for line in range(20, 24)]
