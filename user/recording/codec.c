@@ -15,12 +15,12 @@
 #define FIELDS_MAX 32
 
 #define RECORD(TYPE, name, cut, ...) \
-	_Static_assert(__VA_ARGS__ 1 <= FIELDS_MAX, #TYPE " is too long");
-#define NUMBER(field) 1 +
-#define TIME(field, coding) 1 +
-#define CORRELATION(field, is_base) 1 +
-#define TEXT(field) 1 +
-#define OPS() 1 +
+	_Static_assert(sizeof((char[]){ __VA_ARGS__ 0 }) <= FIELDS_MAX, #TYPE " is too long");
+#define NUMBER(field) 0,
+#define TIME(field, coding) 0,
+#define CORRELATION(field, is_base) 0,
+#define TEXT(field) 0,
+#define OPS() 0,
 #include "model/record.def"
 
 struct cursor {
