@@ -92,6 +92,9 @@ static void a_program_is_named_by_its_script_and_no_other_argument(void **state)
 	assert_new_string(NAME_OF("python", "-m"), "python");
 	assert_new_string(NAME_OF("./serve", "s"), "serve");
 	assert_new_string(NAME_OF("worker --key=a/s"), "worker");
+	assert_new_string(NAME_OF("serve:key=s"), "serve:key");
+	assert_new_string(NAME_OF("python", "--check-hash-based-pycs", "never", "a.py"),
+			  "python a.py");
 }
 
 int main(void)

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +48,15 @@ struct unit_text units_percent(uint64_t part, uint64_t whole)
 	if (part < whole && percent >= 99.5)
 		return (struct unit_text){ ">99%" };
 	snprintf(result.text, sizeof(result.text), "%.0f%%", percent);
+	return result;
+}
+
+struct unit_text units_least_percent(uint64_t part, uint64_t whole)
+{
+	struct unit_text result;
+
+	snprintf(result.text, sizeof(result.text), "%.0f%%",
+		 whole ? floor(100.0 * (double)part / (double)whole) : 0);
 	return result;
 }
 

@@ -13,6 +13,8 @@ struct unit_text {
 struct unit_text units_duration(uint64_t ns);
 /* A whole percentage; "<1%" and ">99%" where rounding would mislead. */
 struct unit_text units_percent(uint64_t part, uint64_t whole);
+/* Rounded down, to follow "at least". */
+struct unit_text units_least_percent(uint64_t part, uint64_t whole);
 
 /* "10s", "1.5m", "250ms"; a bare number is seconds. */
 int units_parse_duration(const char *text, uint64_t *ns);

@@ -24,6 +24,7 @@
 #define ANNOUNCE_WAIT_NS (2 * NS_PER_S)
 #define STATUS_PERIOD_NS (250 * NS_PER_MS)
 #define FLUSH_PERIOD_NS NS_PER_S
+#define DESCENDANTS_WAIT_NS (500 * NS_PER_MS)
 #define ATTACH_NICE (-15)
 
 struct trace_run {
@@ -39,6 +40,7 @@ struct trace_run {
 	uint64_t origin_ns; /* what -d and a job's --delay count from; 0 until it is known */
 	uint64_t next_status_ns, next_flush_ns;
 	bool no_bpf; /* by request, or because of the kernel */
+	bool urgent;
 	bool announced;
 	bool saw_driver;
 	bool saw_calls;
@@ -236,17 +238,26 @@ static bool attach(struct trace_run *run)
 }
 
 /*
- * Setting a probe takes the locks of every process that maps the library, and a borrowed thread
- * waits for us. So on a crowded host we must not lose our core in mid-step. A priority that the
- * user chose is left alone.
+ * Setting a probe takes the locks of every process that maps the library, and a borrowed thread or
+ * a blocked cuInit waits for us. So on a crowded host we must not lose our core in mid-step. A
+ * priority that the user chose is left alone.
  */
+static void set_urgent(struct trace_run *run, bool urgent)
+{
+	if (urgent && !run->urgent)
+		run->urgent =
+			!getpriority(PRIO_PROCESS, 0) && !setpriority(PRIO_PROCESS, 0, ATTACH_NICE);
+	else if (!urgent && run->urgent)
+		run->urgent = setpriority(PRIO_PROCESS, 0, 0);
+}
+
 static bool attach_urgently(struct trace_run *run)
 {
-	bool raised = !getpriority(PRIO_PROCESS, 0) && !setpriority(PRIO_PROCESS, 0, ATTACH_NICE);
-	bool attached = attach(run);
+	bool attached;
 
-	if (raised)
-		setpriority(PRIO_PROCESS, 0, 0);
+	set_urgent(run, true);
+	attached = attach(run);
+	set_urgent(run, false);
 	return attached;
 }
 
@@ -314,6 +325,21 @@ static void explain_no_calls(const struct trace_run *run)
 			"the job made no CUDA calls; check that it uses the GPU, and is not run by a daemon, as with `docker run` (use -p then)");
 }
 
+/* Some end only because the job has, as multiprocessing's resource tracker does. */
+static void warn_of_descendants(struct trace_run *run, struct capture_status status)
+{
+	uint64_t until_ns = clock_now_ns() + DESCENDANTS_WAIT_NS;
+
+	while (status.processes && !is_signalled(run) && clock_now_ns() < until_ns) {
+		wait_for_tick(run);
+		status = tick(run);
+	}
+	if (status.processes)
+		log_warning(
+			"the job has exited, so tracing stops, but %zu of its descendants still run; have it wait for them, or trace them with -p",
+			status.processes);
+}
+
 static int trace_job(struct trace_run *run)
 {
 	const struct options *options = run->options;
@@ -342,11 +368,11 @@ static int trace_job(struct trace_run *run)
 			signals_pass_on(&run->signals, probes, job->pid);
 		status = tick(run);
 		watch_job(run, &status, exited);
-		if (exited && status.processes)
-			log_warning(
-				"the job has exited, so tracing stops, but %zu of its descendants still run; have it wait for them, or trace them with -p",
-				status.processes);
+		set_urgent(run, status.agents_starting);
+		if (exited)
+			warn_of_descendants(run, status);
 	} while (!exited && !run->signals.hung_up && clock_now_ns() < deadline_ns(run));
+	set_urgent(run, false);
 	job_stop_holding(job);
 	complete = finish_trace(run);
 	if (!run->saw_calls && !run->missed_processes)

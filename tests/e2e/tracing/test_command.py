@@ -173,7 +173,7 @@ def test_a_job_that_closes_the_agents_descriptor_is_told_so():
 
 
 def test_descendants_that_outlive_the_job_are_mentioned():
-    done = gputrace("--", "sh", "-c", "sleep 2 >/dev/null 2>&1 &")
+    done = gputrace("--", "sh", "-c", "sleep 10 >/dev/null 2>&1 &")
     assert "1 of its descendants still run" in done.stderr
     assert "Tracing process" in done.stderr
 

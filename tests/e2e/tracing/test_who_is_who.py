@@ -22,6 +22,7 @@ RANKS = {
     f"{SRUN} SLURM_PROCID=5 LOCAL_RANK=1 WORLD_SIZE=8": 5,
     f"{NODE_TASK} RANK=6": 6,
     f"{NODE_TASK} NODE_RANK=1 LOCAL_RANK=2 WORLD_SIZE=8": 6,
+    f"{NODE_TASK} LOCAL_RANK=3 WORLD_SIZE=8": 7,
     "SLURM_PROCID=0 SLURM_NTASKS=1 LOCAL_RANK=2": 2,
     "ENVIRONMENT=BATCH SLURM_PROCID=0 SLURM_NTASKS=8": None,
     "NODE_RANK=1 LOCAL_RANK=2 WORLD_SIZE=8": None,
@@ -50,6 +51,7 @@ def test_workers_have_their_programs_name_and_the_rank_that_they_set(tmp_path, p
     python = python if python == PYTHON else CACHE / python / "bin/python3"
     traced = trace(tmp_path, [SIM_RUN, python, LAUNCHED, "spawn", method])
     assert ranks_and_names(traced) == [(0, "python3 launched.py"), (1, "python3 launched.py")]
+    assert "still run" not in traced.stderr
 
 
 def test_a_rank_that_is_set_after_cuda_has_begun(tmp_path):

@@ -168,12 +168,20 @@ EXPORTED CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
 	return CUPTI_SUCCESS;
 }
 
+/* PyTorch does register its clock in every cycle, which on a GPU only spoils a record. */
+static bool is_pytorchs(CUpti_TimestampCallbackFunc clock)
+{
+	Dl_info object;
+
+	return dladdr((void *)clock, &object) && strstr(object.dli_fname, "/libtorch");
+}
+
 EXPORTED CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock)
 {
 	check_setup(__func__);
 	if (!clock)
 		return CUPTI_ERROR_INVALID_PARAMETER;
-	if (client_clock == clock)
+	if (client_clock == clock && !is_pytorchs(clock))
 		misuse("the same timestamp callback was registered twice with no cuptiFinalize between");
 	client_clock = clock;
 	first_sample = sample_clock();

@@ -41,6 +41,8 @@ static const char *python_script(char *const *arguments)
 			return text_file_name(option);
 		if (!option[1])
 			return NULL;
+		if (!strcmp(option, "--check-hash-based-pycs") && !*++arguments)
+			return NULL;
 		/* Short options can be run together, and these end the run by taking a value. */
 		value_option = option[1] == '-' ? NULL : strpbrk(option, "cmWX");
 		if (!value_option)
@@ -57,7 +59,7 @@ char *program_name(char *const *argv)
 {
 	/* A program that rewrites its title puts everything in the first argument. */
 	char *title =
-		alloc_printf("%.*s", argv[1] ? PATH_MAX : (int)strcspn(argv[0], " "), argv[0]);
+		alloc_printf("%.*s", argv[1] ? PATH_MAX : (int)strcspn(argv[0], " ="), argv[0]);
 	const char *program = text_file_name(title);
 	const char *script = text_starts_with(program, "python") ? python_script(argv + 1) : NULL;
 	char *name = alloc_printf("%.100s%s%.100s", program, script ? " " : "", script ?: "");

@@ -44,33 +44,42 @@ static bool is_batch_script(struct variables all)
 	return kind && !strcmp(kind, "BATCH") && number(all, "SLURM_STEP_ID") == UNSET;
 }
 
-/* A launcher may start one task for each host, which then starts the real ranks. */
-static int64_t launchers_rank(struct variables all)
-{
-	int64_t world = number(all, "WORLD_SIZE");
+struct task {
+	int64_t number, count;
+};
 
+/* As mpirun or srun started it, or the process that it descends from. */
+static struct task launched_task(struct variables all)
+{
 	for (const struct launcher *by = launchers; by < launchers + LENGTH_OF(launchers); by++) {
 		bool is_slurm = !strcmp(by->rank, "SLURM_PROCID");
-		int64_t tasks =
-			is_slurm ? either(all, by->size, "SLURM_NTASKS") : number(all, by->size);
 
-		if (number(all, by->rank) == UNSET)
+		if (number(all, by->rank) == UNSET || (is_slurm && is_batch_script(all)))
 			continue;
-		if (tasks == 1 || (tasks != UNSET && world > tasks) ||
-		    (is_slurm && is_batch_script(all)))
-			return UNSET;
-		return number(all, by->rank);
+		return (struct task){ number(all, by->rank),
+				      is_slurm ? either(all, by->size, "SLURM_NTASKS") :
+						 number(all, by->size) };
 	}
-	return UNSET;
+	return (struct task){ UNSET, UNSET };
+}
+
+/* A launcher may start one task for each host, which then starts the real ranks. */
+static bool is_a_rank(struct variables all, struct task task)
+{
+	return task.count == UNSET || (task.count > 1 && number(all, "WORLD_SIZE") <= task.count);
 }
 
 /* Lightning tells its processes only their host's number, and theirs on that host. */
-static int64_t rank_from_local(struct variables all)
+static int64_t rank_from_local(struct variables all, struct task task)
 {
 	int64_t local = number(all, "LOCAL_RANK"), host = either(all, "GROUP_RANK", "NODE_RANK");
 	int64_t hosts = either(all, "NNODES", "SLURM_NNODES"), world = number(all, "WORLD_SIZE");
 	int64_t per_host = number(all, "LOCAL_WORLD_SIZE");
 
+	if (host == UNSET) {
+		host = task.number;
+		hosts = task.count;
+	}
 	if (local == UNSET || host <= 0)
 		return local;
 	if (per_host == UNSET && hosts > 0 && world > 0 && world % hosts == 0)
@@ -81,12 +90,13 @@ static int64_t rank_from_local(struct variables all)
 bool rank_from_environment(const char *environment, size_t size, uint32_t *rank)
 {
 	struct variables all = { environment, size };
+	struct task task = launched_task(all);
 	int64_t found = number(all, "RANK");
 
+	if (found == UNSET && is_a_rank(all, task))
+		found = task.number;
 	if (found == UNSET)
-		found = launchers_rank(all);
-	if (found == UNSET)
-		found = rank_from_local(all);
+		found = rank_from_local(all, task);
 	if (found == UNSET || found > INT32_MAX)
 		return false;
 	*rank = found;

@@ -62,6 +62,27 @@ static uint64_t lost_by_group(const struct summary *summary, const struct rank_g
 	return lost;
 }
 
+/* A process or a file is far more than a record, and a caveat may tell of more than was counted. */
+static char *describe_losses(const struct summary *summary, const struct process *definition,
+			     uint64_t lost)
+{
+	uint64_t processes = MIN(lost, summary->lost[LOSS_PROCESS_UNTRACED]);
+	uint64_t files = MIN(lost - processes, summary->lost[LOSS_INPUT_UNREADABLE] +
+						       summary->lost[LOSS_INPUT_CUT_SHORT]);
+
+	if (processes)
+		return alloc_printf("%lu process%s%s lost", processes, processes == 1 ? "" : "es",
+				    lost > processes ? " and more" : "");
+	if (files)
+		return alloc_printf("all or part of %lu file%s%s lost", files, plural(files),
+				    lost > files ? " and more" : "");
+	if (lost)
+		return alloc_printf("%lu record%s lost", lost, plural(lost));
+	return alloc_string(definition->caveat && (definition->flags & PROCESS_DEVICE_TIMES) ?
+				    "incomplete, as said below" :
+				    "nothing lost");
+}
+
 static void print_title(struct text_report *report, const struct rank_group *group, uint64_t lost)
 {
 	const struct catalog *catalog = report->context.catalog;
@@ -70,8 +91,7 @@ static void print_title(struct text_report *report, const struct rank_group *gro
 	struct page *page = &report->page;
 	char *losses, *facts;
 
-	losses = lost ? alloc_printf("%lu record%s lost", lost, plural(lost)) :
-			alloc_string("nothing lost");
+	losses = describe_losses(report->context.summary, definition, lost);
 	facts = alloc_printf(
 		"%s, %s, %s", units_duration(rank_group_spread(group, duration_of, NULL).most).text,
 		definition->flags & PROCESS_DEVICE_TIMES ? time_sources[catalog->trace.source] :
@@ -152,7 +172,8 @@ static void describe_gpus(FILE *out, const struct process_total *process, bool c
 
 	for (size_t i = 0; i < count; i++) {
 		const char *bound = complete && !gpus[i]->unknown_ns ? "" : "at least ";
-		struct unit_text share = units_percent(gpus[i]->busy_ns, process->duration_ns);
+		struct unit_text share = (*bound ? units_least_percent : units_percent)(
+			gpus[i]->busy_ns, process->duration_ns);
 
 		if (count == 1)
 			fprintf(out, " The GPU was busy %s%s of the time.", bound, share.text);
@@ -185,7 +206,9 @@ static void describe_overlap(FILE *out, const struct rank_group *group)
 			" %s overlap, so do not add them: the GPU was working during %s%s of the waiting.",
 			group->members.count == 1 ? "These" : "Waiting and GPU time",
 			unexplained_ns ? "at least " : "",
-			units_percent(running_ns, blocked_ns).text);
+			(unexplained_ns ? units_least_percent : units_percent)(running_ns,
+									       blocked_ns)
+				.text);
 }
 
 static void describe_late_start(FILE *out, const struct catalog *catalog,
