@@ -3,7 +3,6 @@
 
 #include "advice/legacy_stream.h"
 #include "advice/steps.h"
-#include "base/text.h"
 #include "model/cuda_call.h"
 #include "resolve/work.h"
 
@@ -28,15 +27,12 @@ static struct collector *collector_of(struct observer *observer)
 	return container_of(observer, struct collector, observer);
 }
 
-struct process_facts *collector_facts(struct collector *collector, uint32_t id)
+struct process_facts *collector_add_process(struct collector *collector, uint32_t id)
 {
-	struct process_facts **process = array_at(&collector->processes, id);
+	struct process_facts *process = alloc_new(struct process_facts);
 
-	if (!*process) {
-		*process = alloc_new(struct process_facts);
-		(*process)->id = id;
-	}
-	return *process;
+	process->id = id;
+	return *array_at(&collector->processes, id) = process;
 }
 
 const char *collector_label(struct catalog *catalog, const struct topic *topic)
@@ -88,29 +84,28 @@ static void join_copy_and_sync(struct collector *collector, struct process_facts
 	at_sync->joined_to = at_copy->joined_to = copy->pageable ? at_copy : at_sync;
 }
 
-static void note_legacy_delay(struct collector *collector, struct process_facts *process,
-			      const struct op *op, uint64_t delay_ns)
+static inline const struct gpu_facts *note_if_legacy(struct collector *collector,
+						     const struct op *op, const struct call *launch)
 {
-	const struct gpu_facts *gpu = array_at(&collector->gpus, op->gpu);
+	struct gpu_facts *gpu = array_at(&collector->gpus, op->gpu);
+
+	if (catalog_stream(collector->catalog, launch->stream)->kind == STREAM_LEGACY)
+		*gpu = (struct gpu_facts){ launch->stack, launch->api };
+	return gpu;
+}
+
+/* The line is that of the legacy stream's call, whichever side had to wait. */
+static void note_legacy_delay(struct collector *collector, struct process_facts *process,
+			      const struct call *launch, uint64_t delay_ns)
+{
+	const struct op *op = launch->ops;
+	const struct gpu_facts *gpu = note_if_legacy(collector, op, launch);
 	struct topic_key key = { catalog_site_of(collector->catalog, gpu->legacy_stack),
 				 gpu->legacy_api, .kind = TOPIC_LEGACY };
 
 	if (view_length_ns(collector->summary->view, op))
 		journal_add(&process->journal, journal_topic(&process->journal, &key), op->start_ns,
 			    &(struct tally){ 1, { delay_ns } });
-}
-
-static void collect_resolved(struct observer *observer, const struct resolved_call *resolved)
-{
-	struct collector *collector = collector_of(observer);
-	const struct call *call = resolved->call;
-	struct process_facts *process = collector_facts(collector, call->process);
-	uint64_t delay_ns = legacy_stream_delay_ns(&process->finish_times, resolved);
-
-	if (delay_ns && view_shows_call(collector->summary->view, call))
-		note_legacy_delay(collector, process, call->ops, delay_ns);
-	if (resolved->copy)
-		join_copy_and_sync(collector, process, resolved);
 }
 
 static void note_memory_call(struct process_facts *process, const struct call *call, uint32_t site)
@@ -177,14 +172,14 @@ static bool is_set_up(const struct process_facts *process, const struct call *ca
 		 call->ops[0].start_ns > call->start_ns + SET_UP_MIN_NS / 2));
 }
 
-static void collect_call(struct observer *observer, const struct call *call, uint64_t first_serial)
+static void note_call(struct collector *collector, struct process_facts *process,
+		      const struct call *call)
 {
-	struct collector *collector = collector_of(observer);
-	struct process_facts *process = collector_facts(collector, call->process);
-	uint32_t site = catalog_site_of(collector->catalog, call->stack);
+	uint32_t site;
 
-	if ((call->flags & CALL_CAPTURED) || call->result)
+	if (call->kind == CALL_OTHER || (call->flags & CALL_CAPTURED) || call->result)
 		return;
+	site = catalog_site_of(collector->catalog, call->stack);
 	if (is_set_up(process, call))
 		process->set_up_ns =
 			call->kind == CALL_LAUNCH ? call->ops[0].start_ns : call->end_ns;
@@ -216,14 +211,28 @@ static void collect_call(struct observer *observer, const struct call *call, uin
 	}
 }
 
+static void collect_resolved(struct observer *observer, const struct resolved_call *resolved)
+{
+	struct collector *collector = collector_of(observer);
+	const struct call *call = resolved->call;
+	struct process_facts *process = collector_facts(collector, call->process);
+	uint64_t delay_ns = legacy_stream_delay_ns(&process->finish_times, resolved);
+
+	if (view_shows_call(collector->summary->view, call)) {
+		note_call(collector, process, call);
+		if (delay_ns)
+			note_legacy_delay(collector, process, call, delay_ns);
+	}
+	if (resolved->copy)
+		join_copy_and_sync(collector, process, resolved);
+}
+
 static void note_stream(struct collector *collector, struct process_facts *process,
 			const struct op *op, const struct call *launch)
 {
 	struct stream_facts *stream = array_at(&collector->streams, launch->stream);
 
-	if (catalog_stream(collector->catalog, launch->stream)->kind == STREAM_LEGACY)
-		*array_at(&collector->gpus, op->gpu) =
-			(struct gpu_facts){ launch->stack, launch->api };
+	note_if_legacy(collector, op, launch);
 	stream->runs_host_function = false;
 	stream->busy_ns += op->end_ns - op->start_ns;
 	process->all_streams_ns += op->end_ns - op->start_ns;
@@ -256,7 +265,7 @@ static void collect_op(struct observer *observer, const struct activity *activit
 
 	if (process->journal.topics.count > known)
 		topic->is_collective =
-			text_starts_with(catalog_op_label(collector->catalog, op), "nccl");
+			label_is_collective(catalog_op_label(collector->catalog, op));
 	topic->follows_host_function |= timed.follows_host_function;
 	if (process_timeline_is_drained(&process->timeline))
 		array_push(&collector->unsettled, process);
@@ -424,8 +433,7 @@ static void collect_gpu_span(struct observer *observer, const struct gpu_span *s
 void collector_init(struct collector *collector, struct catalog *catalog,
 		    const struct summary *summary)
 {
-	*collector = (struct collector){ .observer = { .call = collect_call,
-						       .op = collect_op,
+	*collector = (struct collector){ .observer = { .op = collect_op,
 						       .wait = collect_wait,
 						       .gpu_span = collect_gpu_span,
 						       .settled = collect_settled,

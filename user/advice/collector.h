@@ -38,8 +38,13 @@ struct collector {
 
 void collector_init(struct collector *collector, struct catalog *catalog,
 		    const struct summary *summary);
-struct process_facts *collector_facts(struct collector *collector, uint32_t id);
+struct process_facts *collector_add_process(struct collector *collector, uint32_t id);
 void collector_free(struct collector *collector);
+
+static inline struct process_facts *collector_facts(struct collector *collector, uint32_t id)
+{
+	return array_get(&collector->processes, id) ?: collector_add_process(collector, id);
+}
 
 /* A copy and the sync that follows it are one topic, as they are one row of the report. */
 struct topic_key collector_key_of_origin(const struct wait_origin *origin, uint32_t site);

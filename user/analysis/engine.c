@@ -109,8 +109,8 @@ static void advance(struct engine *engine, uint64_t time_ns)
 	settle(engine, engine->now_ns - SETTLE_NS);
 }
 
-static void add_op(struct engine *engine, const struct activity *activity,
-		   const struct call *launch)
+static inline void add_op(struct engine *engine, const struct activity *activity,
+			  const struct call *launch)
 {
 	if (activity->op.flags & OP_UNTIMED)
 		return;
@@ -119,8 +119,8 @@ static void add_op(struct engine *engine, const struct activity *activity,
 	engine->observer->op(engine->observer, activity, launch);
 }
 
-static void conclude(struct engine *engine, struct resolver *resolver,
-		     const struct resolved_call *resolved, struct wait_origin *kept)
+static inline void conclude(struct engine *engine, struct resolver *resolver,
+			    const struct resolved_call *resolved, struct wait_origin *kept)
 {
 	if (engine->observer->resolved)
 		engine->observer->resolved(engine->observer, resolved);
@@ -158,14 +158,6 @@ static void add_call(struct engine *engine, const struct call *call)
 	if (unlikely(process->after_gap))
 		begin_period(engine, call->process);
 	engine->serials += call->op_count;
-	if (launch)
-		engine->observer->call(engine->observer, call, resolved.first_serial);
-	for (uint32_t i = 0; i < call->op_count; i++) {
-		struct activity activity = activity_of(call, i, resolved.first_serial);
-
-		add_op(engine, &activity, launch);
-	}
-
 	process->now_ns = MAX(process->now_ns, process->behind ? call->start_ns : engine->now_ns);
 	resolver_resolve(process->resolver, &resolved, process->now_ns, engine->now_ns);
 	if (resolved.is_wait) {
@@ -174,6 +166,14 @@ static void add_call(struct engine *engine, const struct call *call)
 		kept = attribution_add(&engine->attribution, &resolved, &awaited);
 	}
 	conclude(engine, process->resolver, &resolved, kept);
+
+	if (launch && engine->observer->call)
+		engine->observer->call(engine->observer, call, resolved.first_serial);
+	for (uint32_t i = 0; i < call->op_count; i++) {
+		struct activity activity = activity_of(call, i, resolved.first_serial);
+
+		add_op(engine, &activity, launch);
+	}
 }
 
 /* Nobody made it, so its work has no line and no thread. */

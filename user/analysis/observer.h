@@ -118,7 +118,7 @@ struct observer {
 	/* Every call and wait that began before this time has been told. */
 	void (*settled)(struct observer *observer, uint64_t time_ns);
 	void (*range)(struct observer *observer, const struct range *range);
-	/* Follows a call's operations. Calls that are implied, or before a selection, come too. */
+	/* Comes before call(). Calls that are implied, or before a selection, come here too. */
 	void (*resolved)(struct observer *observer, const struct resolved_call *resolved);
 };
 

@@ -17,20 +17,6 @@ void span_set_add(struct span_set *set, struct span span)
 	*at = span;
 }
 
-uint64_t span_set_take(struct span_set *set, struct span asked)
-{
-	const struct span *span;
-	uint64_t covered_ns = 0;
-
-	while ((span = fifo_oldest(&set->sorted))) {
-		covered_ns += span_extend_union(&asked.start_ns, span_clip(*span, asked));
-		if (span->end_ns > asked.end_ns)
-			break;
-		fifo_drop(&set->sorted, 1);
-	}
-	return covered_ns;
-}
-
 void span_set_free(struct span_set *set)
 {
 	fifo_free(&set->sorted);

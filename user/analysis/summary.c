@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analysis/summary.h"
 
-#include "base/text.h"
 #include "model/cuda_call.h"
 
 static struct summary *summary_of(struct observer *observer)
@@ -37,17 +36,7 @@ static struct origin_total *origin_of(struct summary *summary, struct wait_origi
 	return map_obtain(&process->origins, &key, struct origin_total);
 }
 
-static void count_call(struct observer *observer, const struct call *call, uint64_t first_serial)
-{
-	struct process_total *process = process_of(summary_of(observer), call->process);
-
-	process->first_call_ns = process->first_call_ns ?: call->start_ns;
-	process->calls += call->count;
-	process->failed_calls += call->result && call->result != CUDA_RESULT_NOT_READY;
-	map_obtain(&process->apis, &call->api, struct api_total)->count += call->count;
-}
-
-static void count_resolved(struct observer *observer, const struct resolved_call *resolved)
+static void count_call(struct observer *observer, const struct resolved_call *resolved)
 {
 	struct summary *summary = summary_of(observer);
 	const struct call *call = resolved->call;
@@ -56,16 +45,15 @@ static void count_resolved(struct observer *observer, const struct resolved_call
 	if (!view_shows_call(summary->view, call))
 		return;
 	process = process_of(summary, call->process);
+	process->first_call_ns = process->first_call_ns ?: call->start_ns;
+	process->calls += call->count;
+	process->failed_calls += call->result && call->result != CUDA_RESULT_NOT_READY;
+	map_obtain(&process->apis, &call->api, struct api_total)->count += call->count;
 	if (resolved->feeds_gpu)
 		thread_of(process, call->tid)->feeds_gpu = true;
 	if (!resolved->is_wait && (call->kind == CALL_LOAD || (call->flags & CALL_LOADED_MODULE)))
 		process->module_loading_ns +=
 			span_length_ns(view_clip(summary->view, call->start_ns, call->end_ns));
-}
-
-static bool is_collective(const char *label)
-{
-	return text_starts_with(label, "nccl");
 }
 
 static void count_op(struct observer *observer, const struct activity *activity,
@@ -76,7 +64,7 @@ static void count_op(struct observer *observer, const struct activity *activity,
 		process_of(summary, catalog_gpu(summary->catalog, activity->op.gpu)->process);
 
 	process->ops++;
-	if (is_collective(catalog_op_label(summary->catalog, &activity->op))) {
+	if (label_is_collective(catalog_op_label(summary->catalog, &activity->op))) {
 		process->collectives++;
 		process->collective_ns += activity->op.end_ns - activity->op.start_ns;
 	}
@@ -155,7 +143,7 @@ static void count_wait(struct observer *observer, const struct wait *wait)
 
 		add_work(&origin->absorbed, &key, wait->absorbed[i].ns,
 			 wait->absorbed[i].activity->serial != counted);
-		if (is_collective(key.label))
+		if (label_is_collective(key.label))
 			process->communication_ns += wait->absorbed[i].ns;
 	}
 	for (size_t i = 0; i < wait->outstanding_count; i++) {
@@ -171,15 +159,15 @@ static void count_wait(struct observer *observer, const struct wait *wait)
 	note_if_worst(summary, wait, thread->feeds_gpu);
 }
 
-static uint64_t recorded_ns(const struct summary *summary, uint32_t process, struct span span)
+static inline uint64_t recorded_ns(const struct summary *summary, uint32_t process,
+				   struct span span)
 {
 	return span_length_ns(span) -
 	       catalog_unrecorded_ns(summary->catalog, process, span.start_ns, span.end_ns);
 }
 
-static void count_gpu_span(struct observer *observer, const struct gpu_span *span)
+static void count_gpu_time(struct summary *summary, const struct gpu_span *span)
 {
-	struct summary *summary = summary_of(observer);
 	const struct catalog *catalog = summary->catalog;
 	const struct gpu *device = catalog_gpu(catalog, span->gpu);
 	struct process_total *process = process_of(summary, device->process);
@@ -205,8 +193,15 @@ static void count_gpu_span(struct observer *observer, const struct gpu_span *spa
 		gpu->busy_ns += ns;
 	else if (span->state == GPU_UNKNOWN)
 		gpu->unknown_ns += ns;
+}
+
+/* Idle time is what is left over, and only in a selection can it be a GPU's first span. */
+static void count_gpu_span(struct observer *observer, const struct gpu_span *span)
+{
+	if (span->state != GPU_IDLE || !summary_of(observer)->view->shows_all)
+		count_gpu_time(summary_of(observer), span);
 	if (span->after)
-		origin_of(summary, *span->after)->idle_after_ns += span->after_ns;
+		origin_of(summary_of(observer), *span->after)->idle_after_ns += span->after_ns;
 }
 
 static void count_loss(struct observer *observer, const struct loss *loss)
@@ -223,8 +218,11 @@ static void count_loss(struct observer *observer, const struct loss *loss)
 void summary_init(struct summary *summary, struct catalog *catalog, const struct view *view)
 {
 	*summary = (struct summary){
-		.observer = { count_call, count_op, count_wait, count_gpu_span, count_loss,
-			      .resolved = count_resolved },
+		.observer = { .resolved = count_call,
+			      .op = count_op,
+			      .wait = count_wait,
+			      .gpu_span = count_gpu_span,
+			      .loss = count_loss },
 		.catalog = catalog,
 		.view = view,
 	};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/view.h"
+#include "base/text.h"
 
 /* Device work that one group of waits absorbed, or that was outstanding with no times. */
 struct work_total {
@@ -87,6 +88,12 @@ struct summary {
 	uint64_t worst_start_ns, worst_end_ns; /* the longest wait of a thread that feeds the GPU */
 	bool worst_feeds_gpu;
 };
+
+/* Of an operation, as the catalog gives it. */
+static inline bool label_is_collective(const char *label)
+{
+	return text_starts_with(label, "nccl");
+}
 
 void summary_init(struct summary *summary, struct catalog *catalog, const struct view *view);
 

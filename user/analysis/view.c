@@ -37,6 +37,8 @@ static __attribute__((cold)) void sort_out_takers(struct view *view)
 		EACH_CALLBACK(SUBSCRIBE);
 	}
 	view->outputs_changed = false;
+	/* A plain report has no use for it. */
+	view->observer.call = view->takers.call.outputs.count ? view->observer.call : NULL;
 }
 
 static struct view *view_of(struct observer *observer)
@@ -59,10 +61,9 @@ static inline bool shows(const struct view *view, uint32_t process, uint64_t sta
 		shows_process(view, process));
 }
 
-bool view_shows_call(const struct view *view, const struct call *call)
+bool view_selects_call(const struct view *view, const struct call *call)
 {
-	return !(call->flags & CALL_IMPLIED) &&
-	       shows(view, call->process, call->start_ns, call->end_ns);
+	return shows(view, call->process, call->start_ns, call->end_ns);
 }
 
 static void view_call(struct observer *observer, const struct call *call, uint64_t first_serial)
@@ -234,6 +235,7 @@ void view_add_output(struct view *view, struct observer *output)
 {
 	array_push(&view->all.outputs, output);
 	view->outputs_changed = true;
+	view->observer.call = view_call;
 }
 
 void view_remove_outputs(struct view *view)

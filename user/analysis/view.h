@@ -69,7 +69,12 @@ static inline uint64_t view_unrecorded_ns(const struct view *view, const struct 
 				     span->start_ns, span->end_ns);
 }
 
-/* Whether it was told to call(): those told to resolved() need not have been. */
-bool view_shows_call(const struct view *view, const struct call *call);
+bool view_selects_call(const struct view *view, const struct call *call);
+
+/* Whether the program made it, within the selection. Not all that resolved() is told of are. */
+static inline bool view_shows_call(const struct view *view, const struct call *call)
+{
+	return !(call->flags & CALL_IMPLIED) && (view->shows_all || view_selects_call(view, call));
+}
 
 void view_free(struct view *view);

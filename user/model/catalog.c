@@ -201,22 +201,27 @@ const char *catalog_source(const struct catalog *catalog, const struct site *sit
 	return known ? known->text : NULL;
 }
 
-static const struct catalog_string *kernel_names(struct catalog *catalog, uint32_t id)
+static __attribute__((cold)) void name_kernel(struct catalog *catalog,
+					      struct catalog_string *string)
+{
+	char *demangled = kernel_name_demangle(string->text);
+	char *label;
+
+	/* Demangling reassembles the bytes, and may split a character. */
+	string->demangled = text_printable(demangled);
+	label = kernel_name_shorten(string->demangled);
+	string->label = string_pool_text(&catalog->labels,
+					 string_pool_add(&catalog->labels, label, strlen(label)));
+	free(label);
+	free(demangled);
+}
+
+static inline const struct catalog_string *kernel_names(struct catalog *catalog, uint32_t id)
 {
 	struct catalog_string *string = &catalog->strings.items[id - 1];
 
-	if (!string->demangled) {
-		char *demangled = kernel_name_demangle(string->text);
-		char *label;
-
-		/* Demangling reassembles the bytes, and may split a character. */
-		string->demangled = text_printable(demangled);
-		label = kernel_name_shorten(string->demangled);
-		string->label = string_pool_text(
-			&catalog->labels, string_pool_add(&catalog->labels, label, strlen(label)));
-		free(label);
-		free(demangled);
-	}
+	if (!string->demangled)
+		name_kernel(catalog, string);
 	return string;
 }
 

@@ -39,7 +39,7 @@ static void add_root(struct blocking *blocking, struct work *work)
 	work_assign(&blocking->pending->graph, array_last(&blocking->roots.nodes), work);
 }
 
-static void drop_roots(struct blocking *blocking)
+static inline void drop_roots(struct blocking *blocking)
 {
 	array_each(root, &blocking->roots.nodes)
 		work_assign(&blocking->pending->graph, root, NULL);
@@ -406,6 +406,8 @@ void blocking_add_own_work(struct blocking *blocking, uint32_t stream_point)
 
 void blocking_conclude(struct blocking *blocking, const struct call *call)
 {
+	if (!blocking->roots.nodes.count && call->kind != CALL_CONTEXT_SYNC)
+		return;
 	if (!call->result && !(call->flags & (CALL_UNFINISHED | CALL_NO_END | CALL_UNRESOLVED))) {
 		for (size_t i = 0; i < blocking->drained; i++)
 			work_finished_by(&blocking->pending->graph, blocking->roots.nodes.items[i],

@@ -239,9 +239,9 @@ static bool took_effect(const struct call *call)
 	return !call->result && !(call->flags & CALL_UNRESOLVED);
 }
 
-static bool enters_stream(const struct order *order, const struct call *call)
+static bool enqueues(const struct call *call)
 {
-	return order->stream && call_kind_enqueues(call->kind) && took_effect(call) &&
+	return call_kind_enqueues(call->kind) && took_effect(call) &&
 	       !(call->flags & CALL_CAPTURED);
 }
 
@@ -251,7 +251,8 @@ uint32_t order_begin_call(struct order *order, const struct call *call)
 		call->stream ? map_find(&order->streams, &call->stream) : NULL;
 
 	order->awaited.count = 0;
-	if (enters_stream(order, call)) {
+	order->enqueues = stream && enqueues(call);
+	if (order->enqueues) {
 		order_against_legacy(order, stream);
 		/* Launches of one executable graph run one after another. */
 		if (call->kind == CALL_GRAPH_LAUNCH && call->object)
@@ -276,7 +277,7 @@ static void enqueue(struct order *order, uint32_t point, const struct call *call
 
 void order_end_call(struct order *order, const struct call *call)
 {
-	if (enters_stream(order, call))
+	if (order->enqueues)
 		enqueue(order, order->stream->point, call);
 	else if (!took_effect(call))
 		return;

@@ -22,6 +22,7 @@ struct order {
 	ARRAY(uint32_t) spare_points;
 	/* Of the current call. */
 	struct order_stream *stream;
+	bool enqueues;
 	ARRAY(struct awaited_point) awaited;
 };
 

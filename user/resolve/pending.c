@@ -12,10 +12,17 @@ struct pending_point {
 	ARRAY(uint32_t) members; /* the points within this one */
 };
 
-/* Good until a higher point is asked for. */
-static struct pending_point *point_at(struct pending *pending, uint32_t point)
+static __attribute__((cold)) struct pending_point *add_points(struct pending *pending,
+							      uint32_t last)
 {
-	return array_at(&pending->points, point);
+	return array_at(&pending->points, last);
+}
+
+/* Good until a higher point is asked for. */
+static inline struct pending_point *point_at(struct pending *pending, uint32_t point)
+{
+	return likely(point < pending->points.count) ? &pending->points.items[point] :
+						       add_points(pending, point);
 }
 
 static inline void drop_finished_launches(struct pending *pending, struct pending_point *stream)

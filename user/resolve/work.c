@@ -60,7 +60,7 @@ static void await_end(struct work_graph *graph, struct work *work, uint64_t time
 	graph->last_in_line = work;
 }
 
-static void set_done(struct work_graph *graph, struct work *work, uint64_t time_ns)
+static inline void set_done(struct work_graph *graph, struct work *work, uint64_t time_ns)
 {
 	if (work->done_ns == TIME_NEVER && time_ns != TIME_NEVER) {
 		close_untimed(graph, work, time_ns);
@@ -70,7 +70,8 @@ static void set_done(struct work_graph *graph, struct work *work, uint64_t time_
 }
 
 /* The new node takes over the reference in *tail. */
-static struct work *add_after(struct work_graph *graph, struct work **tail, enum work_kind kind)
+static inline struct work *add_after(struct work_graph *graph, struct work **tail,
+				     enum work_kind kind)
 {
 	struct work *work = graph->spare;
 

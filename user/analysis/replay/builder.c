@@ -345,7 +345,7 @@ static bool ends_slow_polling(struct host_thread *thread, const struct call *cal
 	return ends;
 }
 
-static void set_thread(struct entry *entry, struct host_thread *thread)
+static inline void set_thread(struct entry *entry, struct host_thread *thread)
 {
 	const struct schedule_builder *builder = entry->builder;
 

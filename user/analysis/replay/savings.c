@@ -50,8 +50,8 @@ static struct savings *savings_of(struct observer *observer)
 }
 
 /* Times count from the first call; or, if call_ns is 0, from the process's start. */
-static struct process_savings *obtain_process(struct savings *savings, uint32_t id,
-					      uint64_t call_ns)
+static inline struct process_savings *obtain_process(struct savings *savings, uint32_t id,
+						     uint64_t call_ns)
 {
 	struct process_savings **process = array_at(&savings->processes, id);
 

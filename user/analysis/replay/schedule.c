@@ -25,14 +25,6 @@ void schedule_drop_fence(struct schedule *schedule, uint32_t fence)
 	array_push(&schedule->spare_fences, fence);
 }
 
-void schedule_reach(struct schedule *schedule, uint32_t fence, double time_ns)
-{
-	struct fence *reached = &schedule->fences.items[fence];
-
-	reached->recorded_ns = MAX(reached->recorded_ns, time_ns);
-	schedule->end_ns = MAX(schedule->end_ns, time_ns);
-}
-
 static void add_task(struct schedule *schedule, enum task_kind kind, uint32_t fence, uint32_t other)
 {
 	array_push(&schedule->tasks, (struct task){ .time_ns = schedule->now_ns,

@@ -62,7 +62,13 @@ void schedule_init(struct schedule *schedule);
 uint32_t schedule_new_fence(struct schedule *schedule);
 void schedule_drop_fence(struct schedule *schedule, uint32_t fence);
 /* Notes what the recording says of a fence that a task has moved on. */
-void schedule_reach(struct schedule *schedule, uint32_t fence, double time_ns);
+static inline void schedule_reach(struct schedule *schedule, uint32_t fence, double time_ns)
+{
+	struct fence *reached = &schedule->fences.items[fence];
+
+	reached->recorded_ns = MAX(reached->recorded_ns, time_ns);
+	schedule->end_ns = MAX(schedule->end_ns, time_ns);
+}
 
 void schedule_join(struct schedule *schedule, uint32_t fence, uint32_t other);
 void schedule_assign(struct schedule *schedule, uint32_t fence, uint32_t other);
