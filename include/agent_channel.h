@@ -15,9 +15,9 @@
 
 #define AGENT_MAGIC 0x746e656761747067ULL
 /* Raise it when this file changes. The table of calls has a fingerprint of its own. */
-#define AGENT_PROTOCOL 7
+#define AGENT_PROTOCOL 8
 
-/* Names an abstract socket that exists while a tracer wants each cuInit held for it.
+/* Names an abstract socket that exists while a tracer wants each cuInit to wait for it.
  * An agent greets it with eight bytes that differ between the programs of a process. */
 #define AGENT_BEACON_VARIABLE "GPUTRACE_BEACON"
 
@@ -80,10 +80,9 @@ enum agent_record_type {
 	AGENT_RECORD_RANGE_CLOSE,
 	AGENT_RECORD_GPU,
 	AGENT_RECORD_ENTRY,
-	AGENT_RECORD_RETURN,
 };
 
-/* One per driver call, written at its exit callback. */
+/* The log of a driver call, written at its exit callback. */
 struct agent_call {
 	__u64 previous_exit_ns; /* of this thread, even if that record was dropped */
 	__u64 enter_ns;
@@ -93,9 +92,13 @@ struct agent_call {
 	__u32 correlation;
 	__u32 result;
 	__u32 api;
+	__u64 handle; /* the one that it made, or else its stream */
 };
 
-/* These two are what the probes would have sent. */
+/*
+ * A call's arguments, written at its enter callback. Where there are probes it is left out for the
+ * most frequent calls, whose logs tell enough.
+ */
 struct agent_entry_event {
 	__u64 time_ns;
 	__u64 stream;
@@ -105,14 +108,6 @@ struct agent_entry_event {
 	__u32 grid[3];
 	__u16 block[3];
 	__u16 api;
-};
-
-struct agent_return_event {
-	__u64 time_ns;
-	__u64 entry_ns;
-	__u64 handle; /* the one that was made */
-	__u32 tid;
-	__u32 result;
 };
 
 enum agent_op_kind {
@@ -197,7 +192,6 @@ struct agent_record {
 		struct agent_range range;
 		struct agent_gpu gpu;
 		struct agent_entry_event entry;
-		struct agent_return_event returned;
 	};
 };
 
@@ -218,7 +212,7 @@ struct agent_channel {
 	/* Written by the tracer. The futex `request` counts up; an odd value asks for tracing. */
 	__u32 request;
 	__u32 no_finalize;
-	__u32 stand_in; /* there are no probes, so the agent is to fill the ring of events */
+	__u32 no_probes; /* so every call needs an AGENT_RECORD_ENTRY */
 	/* 0 for no NVTX ranges. A new value has each thread repeat those that it has open. */
 	__u32 range_generation;
 	__u32 cupti_offer; /* withdrawn if the copy fails */
@@ -241,7 +235,8 @@ struct agent_channel {
 	__u32 trouble;
 	__u32 cupti_result;
 	__u32 cupti_version;
-	__u32 held; /* it started before cuInit returned, so no work can have gone unseen */
+	__u32 started_in_init; /* it started before cuInit returned, so no work can have gone unseen
+				*/
 	__u64 active_from_ns;
 	__u64 active_until_ns;
 	__u64 delivered_until_ns; /* CUPTI has returned every buffer that it had by then */
@@ -252,7 +247,6 @@ struct agent_channel {
 	struct agent_ring calls;
 	struct agent_ring device;
 	struct agent_ring ranges; /* works without CUPTI too */
-	struct agent_ring events;
 };
 
 _Static_assert(sizeof(struct agent_record) == 64, "one cache line");

@@ -2,7 +2,7 @@
 /*
  * Plays a traced program that writes what it likes into the agent's channel. The input is a run of
  * the channel's records, each with an action in the place of its commit word. They pass through
- * the link, the stand-in for the probes and the join, whose own records must all be valid.
+ * the link and the join, whose own records must all be valid.
  */
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,7 +10,6 @@
 
 #include "base/procfs.h"
 #include "capture/agents/caveat.h"
-#include "capture/agents/stand_in.h"
 #include "capture/join/join.h"
 #include "model/cuda_call.h"
 #include "model/validator.h"
@@ -18,12 +17,11 @@
 #include "support/fuzz.h"
 
 #define START_NS 1000
-/* No process has it, so no thread's name is found. */
 #define PID (1 << 30)
 
-/* The first four write the record into that ring. */
+/* The first three write the record into that ring. */
 enum action {
-	ACTION_TURN = 4, /* the clock moves on by the record's first word, and the tracer reads */
+	ACTION_TURN = 3, /* the clock moves on by the record's first word, and the tracer reads */
 	ACTION_ANSWER,	 /* sets the agent's answer, from the record's words */
 	ACTION_COUNTER,	 /* adds to one of a ring's counters */
 	ACTION_UNCOMMITTED,
@@ -33,6 +31,7 @@ enum action {
 enum setting {
 	SETTING_LATE = 1 << 0,
 	SETTING_KEEP_CURRENT = 1 << 1,
+	SETTING_PROBES = 1 << 2, /* which see nothing */
 };
 
 union step {
@@ -51,7 +50,6 @@ struct tracer {
 	struct recording_writer *writer;
 	struct agent_channel *channel;
 	struct agent_link *link;
-	struct stand_in *stand_in;
 	struct join *join;
 	struct join_process *process;
 };
@@ -67,11 +65,6 @@ static void put(struct sink *sink, const struct record *record)
 static bool read_no_thread(void *context, uint32_t kernel_tid, struct thread_state *state)
 {
 	return false;
-}
-
-static void take_event(void *context, const struct probe_header *event)
-{
-	join_probe_event(((struct tracer *)context)->process, event);
 }
 
 static void take_record(void *context, const struct agent_record *record)
@@ -100,19 +93,13 @@ static void open_channel(struct tracer *tracer)
 static void turn(struct tracer *tracer, bool writers_gone)
 {
 	struct agent_report report;
-	uint64_t damaged = 0, lost;
+	uint64_t damaged = 0;
 	bool complete;
 	char *caveat;
 
 	agent_link_report(tracer->link, &report);
-	complete = stand_in_collect(tracer->stand_in, PID, tracer->link, writers_gone);
-	lost = stand_in_deliver(tracer->stand_in, fuzz_now_ns);
-	if (lost)
-		join_note_calls_lost(tracer->join, lost, fuzz_now_ns);
-	join_agent_report(tracer->process, &report,
-			  complete && agent_link_read(tracer->link, writers_gone, take_record,
-						      tracer, &damaged),
-			  damaged);
+	complete = agent_link_read(tracer->link, writers_gone, take_record, tracer, &damaged);
+	join_agent_report(tracer->process, &report, complete, damaged);
 	caveat = caveat_describe(&(struct caveat_facts){ "agent", true, .report = &report });
 	join_set_caveat(tracer->process, caveat);
 	free(caveat);
@@ -138,8 +125,7 @@ static void answer(struct agent_channel *channel, const uint64_t *words)
 static void play(struct tracer *tracer, union step step)
 {
 	struct agent_channel *channel = tracer->channel;
-	struct agent_ring *rings[] = { &channel->calls, &channel->device, &channel->ranges,
-				       &channel->events };
+	struct agent_ring *rings[] = { &channel->calls, &channel->device, &channel->ranges };
 	enum action action = step.action % ACTION_COUNT;
 	struct agent_ring *ring = rings[action < ACTION_TURN ? action : step.ring % ACTION_TURN];
 
@@ -163,12 +149,12 @@ static void trace(struct tracer *tracer, const union step *steps, size_t count)
 {
 	fuzz_now_ns = START_NS;
 	open_channel(tracer);
-	tracer->stand_in = stand_in_new(take_event, tracer);
 	tracer->join = join_new(&tracer->sink, START_NS, read_no_thread, NULL);
 	if (steps->settings & SETTING_KEEP_CURRENT)
 		join_keep_current(tracer->join);
 	tracer->process = join_add_process(tracer->join, PID, START_NS);
 	join_set_late(tracer->process, steps->settings & SETTING_LATE);
+	join_set_sources(tracer->process, -1, steps->settings & SETTING_PROBES);
 	join_expect_agent(tracer->process);
 	agent_link_start(tracer->link, false, true);
 	for (size_t i = 0; i < count; i++)
@@ -177,7 +163,6 @@ static void trace(struct tracer *tracer, const union step *steps, size_t count)
 	join_stop(tracer->join, fuzz_now_ns);
 	join_end_process(tracer->process, fuzz_now_ns);
 	join_finish(tracer->join);
-	stand_in_free(tracer->stand_in);
 	agent_link_close(tracer->link);
 	munmap(tracer->channel, sizeof(*tracer->channel));
 }

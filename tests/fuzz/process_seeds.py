@@ -12,8 +12,8 @@ from harness.paths import ROOT
 from trace_seeds import COMMANDS
 
 # As in fuzz_agent.c and include/agent_channel.h.
-CALLS, DEVICE, RANGES, EVENTS, TURN, ANSWER, COUNTER = range(7)
-CALL, OP, NAME, STREAM, RANGE_NAME, RANGE_OPEN, RANGE_CLOSE, GPU, ENTRY, RETURN = range(1, 11)
+CALLS, DEVICE, RANGES, TURN, ANSWER, COUNTER = range(6)
+CALL, OP, NAME, STREAM, RANGE_NAME, RANGE_OPEN, RANGE_CLOSE, GPU, ENTRY = range(1, 10)
 TID, GENERATION = 7, 1001
 APIS = re.findall(
     r"^(?:DRIVER|RUNTIME)\((\w+)", (ROOT / "include/cuda_calls.def").read_text(), re.M
@@ -25,12 +25,10 @@ def step(action: int, kind: int, layout: str, *fields: int | bytes) -> bytes:
 
 
 def call(name: str, at: int, length: int = 50, stream: int = 0, result: int = 0) -> bytes:
-    """Its entry, its return and its log. The time is also its correlation id."""
+    """Its entry and its log. The time is also its correlation id."""
     api, end = 2 * APIS.index(name), at + length
-    return (
-        step(EVENTS, ENTRY, "4Q4I4H", at, stream, 9, 4, TID, *[1] * 6, api)
-        + step(EVENTS, RETURN, "3Q2I", end, at, 9, TID, result)
-        + step(CALLS, CALL, "4Q4I", at - 1, at, end, 1, TID, at, result, api)
+    return step(CALLS, ENTRY, "4Q4I4H", at, stream, 9, 4, TID, *[1] * 6, api) + step(
+        CALLS, CALL, "4Q4IQ", at - 1, at, end, 1, TID, at, result, api, 9
     )
 
 
@@ -56,7 +54,7 @@ def agent(scratch: Path) -> Iterator[bytes]:
     streams += call("cuStreamEndCapture", 6100) + step(COUNTER, 0, "2Q", 1, 0)
     closing = step(ANSWER, 0, "5Q", 2, 0, 1000, 9900, 9900) + step(TURN, 0, "Q", 9000)
     for command in range(COMMANDS):
-        settings = bytes([ANSWER, 0, command % 4, command])
+        settings = bytes([ANSWER, 0, command % 8, command])
         yield settings + opening[4:] + (streams if command % 3 == 2 else steps) + closing
 
 

@@ -129,6 +129,15 @@ def laid_bare(columns: Columns) -> bytes:
     return struct.pack("<I", len(columns.shape)) + columns.shape + columns.time
 
 
+def killed() -> bytes:
+    """The sample, with its later half written ahead and its last call still open."""
+    records = read_records(SAMPLE)[:-1]
+    last = [record for record in records if record["type"] == "CALL"][-1]
+    records.insert(len(records) // 2, {"type": "PROVISIONAL", "begins": 1})
+    records += [last | {"flags": last["flags"] | 4 | 32}, {"type": "PROVISIONAL", "begins": 0}]
+    return laid_bare(encode(records))
+
+
 def recording(scratch: Path) -> Iterator[bytes]:
     for source in (
         kineto_steps().write(scratch / "steps.json"),
@@ -139,4 +148,4 @@ def recording(scratch: Path) -> Iterator[bytes]:
         yield from with_each_command(laid_bare(*chunks(scratch / "seed.gtrace")))
     yield b"\0" + SAMPLE.read_bytes()
     yield b"\0" + laid_bare(encode([b"\x40\x03new", *read_records(SAMPLE)]))
-    yield from with_each_command(laid_bare(*chunks(SAMPLE)))
+    yield from with_each_command(laid_bare(*chunks(SAMPLE)), killed())

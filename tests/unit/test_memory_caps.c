@@ -156,6 +156,24 @@ static void a_call_that_does_not_return_is_set_aside(void **state)
 	assert_int_equal(bench->waits[1].part_ns[PART_DEVICE_WORK], 2 * NS_PER_MS);
 }
 
+static void a_wait_that_was_set_aside_is_still_open_at_a_kill(void **state)
+{
+	struct bench *bench = *state;
+	uint64_t enter_ns = enter(bench, 0, "cuCtxSynchronize");
+
+	call_beyond_the_cap(bench);
+	for (int i = 0; i < 50; i++) {
+		call(bench, "cuEventRecord", 100 * NS_PER_MS);
+		turn(bench);
+	}
+	rig_kill(&bench->rig);
+	assert_int_equal(bench->calls, BEYOND_THE_CAP + 50 + 1);
+	assert_int_equal(bench->rig.catalog.evidence.count, 1);
+	assert_in_range(bench->rig.catalog.evidence.items[0].age_ns,
+			rig_now_ns - enter_ns - 300 * NS_PER_MS, rig_now_ns - enter_ns);
+	finish(bench);
+}
+
 static void a_copy_that_is_set_aside_is_not_driver_time_to_others(void **state)
 {
 	struct bench *bench = *state;
@@ -194,7 +212,7 @@ static void a_record_is_awaited_up_to_the_cap_and_not_by_age(void **state)
 	assert_int_equal(bench->waits[1].part_ns[PART_UNEXPLAINED], 0);
 }
 
-static void records_that_no_call_claims_do_not_pile_up(void **state)
+static void records_that_no_call_has_do_not_pile_up(void **state)
 {
 	struct bench *bench = *state;
 
@@ -204,7 +222,8 @@ static void records_that_no_call_claims_do_not_pile_up(void **state)
 	for (int i = 0; i < BEYOND_THE_CAP; i++)
 		record_kernel(bench, 100 + i, rig_now_ns += 2 * NS_PER_US, NS_PER_US);
 	turn(bench);
-	assert_int_equal(bench->ops, BEYOND_THE_CAP - JOIN_QUEUE_MAX);
+	assert_int_equal(bench->losses[LOSS_CALL_SET_ASIDE], 1);
+	assert_in_range(bench->ops, BEYOND_THE_CAP - 50, BEYOND_THE_CAP);
 	finish(bench);
 	assert_int_equal(bench->ops, BEYOND_THE_CAP);
 }
@@ -276,9 +295,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		ON_BENCH(a_call_that_does_not_return_is_set_aside),
+		ON_BENCH(a_wait_that_was_set_aside_is_still_open_at_a_kill),
 		ON_BENCH(a_copy_that_is_set_aside_is_not_driver_time_to_others),
 		ON_BENCH(a_record_is_awaited_up_to_the_cap_and_not_by_age),
-		ON_BENCH(records_that_no_call_claims_do_not_pile_up),
+		ON_BENCH(records_that_no_call_has_do_not_pile_up),
 		ON_BENCH(the_engine_forgets_a_backlog_that_never_drains),
 		ON_BENCH(a_storm_of_losses_takes_no_memory),
 		cmocka_unit_test(gaps_that_a_long_wait_outlived_are_unexplained),

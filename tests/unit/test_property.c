@@ -18,6 +18,8 @@
 #include "property/world.h"
 
 #define ROUNDS 400
+/* A killed tracer has written all that is older. */
+#define UNWRITTEN_NS (800 * NS_PER_MS)
 
 struct checker {
 	struct observer observer;
@@ -25,8 +27,8 @@ struct checker {
 	struct rig rig;
 	uint64_t seed;
 	bool verbose, failed;
-	bool told[STEPS_MAX];
-	uint64_t calls, losses, last_end_ns, settled_ns;
+	bool told[STEPS_MAX], counted[STEPS_MAX];
+	uint64_t losses, last_end_ns, settled_ns;
 	uint64_t loss_times_ns[4 * STEPS_MAX];
 	int loss_count;
 	uint64_t *part_ns;
@@ -55,8 +57,12 @@ static const struct step *find_step(struct checker *checker, uint32_t tid, uint6
 {
 	for (int i = 0; i < checker->world.step_count; i++) {
 		const struct step *step = &checker->world.steps[i];
+		bool by_agent = !step->probed && step->logged;
 
-		if (step->start_ns == start_ns && RIG_FIRST_TID + step->thread == (int)tid)
+		/* The rig has no /proc to tell a thread's outer id where no probe has. */
+		if (start_ns == (by_agent ? step_enter_ns(step) : step->start_ns) &&
+		    ((int)tid == RIG_FIRST_TID + step->thread ||
+		     (by_agent && (int)tid == RIG_INNER_TID(step->thread))))
 			return step;
 	}
 	expect(checker, false, "a call that was never made", NULL);
@@ -68,7 +74,11 @@ static void on_call(struct observer *observer, const struct call *call, uint64_t
 	struct checker *checker = checker_of(observer);
 	const struct step *step = find_step(checker, call->tid, call->start_ns);
 
-	checker->calls++;
+	if (step) {
+		expect(checker, !checker->counted[step - checker->world.steps],
+		       "it is counted twice", step);
+		checker->counted[step - checker->world.steps] = true;
+	}
 	for (uint32_t i = 0; step && i < call->op_count; i++) {
 		const struct node *node = &checker->world.nodes[NODE_OF(&call->ops[i])];
 		char name[80] = "";
@@ -129,6 +139,21 @@ static bool seems_to_block(const struct world *world, const struct step *step)
 	       world->nodes[step->first_node].told_end_ns <= step->end_ns + SKEW_MAX_NS;
 }
 
+/* Near its end the recording lacks what else ran, but what it does blame must be right. */
+static void check_after_kill(struct checker *checker, const struct wait *wait,
+			     const struct step *step)
+{
+	checker->told[step - checker->world.steps] = true;
+	check_sums(checker, wait, step);
+	expect(checker,
+	       wait->call_flags & CALL_UNFINISHED ? wait->end_ns <= step->end_ns :
+						    wait->end_ns == step->end_ns,
+	       "its end is wrong", step);
+	for (size_t i = 0; i < wait->absorbed_count; i++)
+		expect(checker, set_has(&step->awaited, NODE_OF(&wait->absorbed[i].activity->op)),
+		       "a node that was not awaited is blamed", step);
+}
+
 static void on_wait(struct observer *observer, const struct wait *wait)
 {
 	struct checker *checker = checker_of(observer);
@@ -142,8 +167,16 @@ static void on_wait(struct observer *observer, const struct wait *wait)
 	expect(checker, step->blocking != NEVER_WAITS || seems_to_block(world, step),
 	       "it is no wait", step);
 	expect(checker, !checker->told[step - world->steps], "it is told twice", step);
+	if (world->killed) {
+		check_after_kill(checker, wait, step);
+		return;
+	}
 	expect(checker, wait->end_ns >= checker->last_end_ns, "it is told out of order", step);
-	expect(checker, wait->start_ns >= checker->settled_ns, "it is told once settled", step);
+	/* The agent tells of a call at its exit, when later ones may have gone by. */
+	expect(checker,
+	       wait->start_ns >= checker->settled_ns ||
+		       (!step->probed && (wait->call_flags & CALL_UNRESOLVED)),
+	       "it is told once settled", step);
 	expect(checker, wait->end_ns == step->end_ns || wait->end_ns == world->stop_ns,
 	       "its end is wrong", step);
 	checker->told[step - world->steps] = true;
@@ -198,15 +231,34 @@ static bool must_be_told(const struct world *world, const struct step *step)
 	       (!step->polls && !(world->faults & FAULT_LOST_PROBES));
 }
 
+/* A thread's first log, or one after a lost log, could be that of the probed call before it. */
+static bool must_be_counted(const struct world *world, const struct step *step)
+{
+	const struct step *before = NULL;
+
+	if (step->probed)
+		return strcmp(step->api, "cuCtxSetCurrent") != 0;
+	if (!step->logged || step->start_ns < world->attach_ns ||
+	    step_enter_ns(step) >= world->stop_ns)
+		return false;
+	for (const struct step *other = world->steps; other < step; other++) {
+		if (other->thread == step->thread && !other->polls &&
+		    strcmp(other->api, "cuCtxSetCurrent") != 0)
+			before = other;
+	}
+	return !before || before->logged;
+}
+
 static void check_nothing_is_left_out(struct checker *checker)
 {
 	const struct world *world = &checker->world;
-	uint64_t calls = 0, losses = checker->rig.probes_dropped;
+	uint64_t losses = checker->rig.probes_dropped;
 
 	for (int i = 0; i < world->step_count; i++) {
 		const struct step *step = &world->steps[i];
 
-		calls += step->probed && strcmp(step->api, "cuCtxSetCurrent") != 0;
+		expect(checker, checker->counted[i] || !must_be_counted(world, step),
+		       "it is not counted", step);
 		expect(checker, checker->told[i] || !must_be_told(world, step), "it is not told",
 		       step);
 	}
@@ -218,10 +270,28 @@ static void check_nothing_is_left_out(struct checker *checker)
 			  (node->fate == FATE_ZEROED && step->logged &&
 			   step->start_ns < MIN(world->blind_from_ns, world->stop_ns));
 	}
-	expect(checker, checker->calls == calls, "the calls are miscounted", NULL);
 	expect(checker, checker->losses >= losses, "a loss is not counted", NULL);
 	expect(checker, !checker->losses || (world->faults & ~FAULT_SKEW),
 	       "a loss is counted where there was none", NULL);
+}
+
+/* Returns how many waits had been open for long. */
+static int check_nothing_old_is_left_out(struct checker *checker)
+{
+	const struct world *world = &checker->world;
+	int open = 0;
+
+	for (int i = 0; i < world->step_count; i++) {
+		const struct step *step = &world->steps[i];
+		bool hung = step->end_ns > world->stop_ns && strstr(step->api, "Synchronize");
+
+		if ((hung ? step->start_ns : step->end_ns) + UNWRITTEN_NS < world->stop_ns) {
+			expect(checker, checker->counted[i] || !must_be_counted(world, step),
+			       "it is not in the recording", step);
+			open += hung;
+		}
+	}
+	return open;
 }
 
 static uint64_t setting(const char *name, uint64_t otherwise)
@@ -256,6 +326,31 @@ static void run_rounds(unsigned int always, unsigned int sometimes)
 	assert_int_equal(failures, 0);
 	for (int part = 0; part < PART_COUNT && rounds >= ROUNDS; part++)
 		assert_true(part_ns[part] > 0);
+}
+
+static void a_killed_tracer_leaves_all_but_its_last_second(void **state)
+{
+	uint64_t first = setting("PROPERTY_SEED", 1),
+		 rounds = setting("PROPERTY_ROUNDS", 5 * ROUNDS);
+	uint64_t part_ns[PART_COUNT] = { 0 };
+	int failures = 0, open = 0;
+
+	for (uint64_t seed = first; seed < first + rounds; seed++) {
+		struct checker *checker = alloc_new(struct checker);
+
+		checker->observer = (struct observer){ on_call, .wait = on_wait };
+		checker->seed = seed;
+		checker->verbose = rounds == 1;
+		checker->part_ns = part_ns;
+		checker->world = (struct world){ seed, .faults = FAULT_EARLY_STOP, .killed = true };
+		program_run(&checker->world);
+		feed_world(&checker->world, &checker->rig, &checker->observer);
+		open += check_nothing_old_is_left_out(checker);
+		failures += checker->failed;
+		free(checker);
+	}
+	assert_int_equal(failures, 0);
+	assert_true(open || rounds < ROUNDS);
 }
 
 static void with_nothing_lost_every_instant_agrees(void **state)
@@ -297,6 +392,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(lost_probe_events_never_blame_the_wrong_work),
 		cmocka_unit_test(a_late_start_never_blames_the_wrong_work),
 		cmocka_unit_test(any_mix_of_faults_degrades_to_unexplained),
+		cmocka_unit_test(a_killed_tracer_leaves_all_but_its_last_second),
 	};
 
 	if (argc > 1)

@@ -31,9 +31,9 @@
 #define EARLY_FLUSH_PERIOD_NS (10 * NS_PER_MS)
 #define EARLY_NS NS_PER_S
 #define SLEEP_NS (5 * NS_PER_S)
-#define HOLD_MAX_NS (10 * NS_PER_S)
+#define BLOCK_MAX_NS (10 * NS_PER_S)
 #define FORK_WAIT_NS (2 * NS_PER_S)
-#define HOLD_STEP_NS (50 * NS_PER_MS)
+#define BLOCK_STEP_NS (50 * NS_PER_MS)
 
 static sem_t init_released;
 static uint32_t last_request;
@@ -146,15 +146,15 @@ static bool tracer_expects_us(void)
 }
 
 /* CUPTI is started on this thread: another one could need a lock that cuInit holds. */
-static void hold_init(void)
+static void block_init(void)
 {
-	uint64_t deadline_ns = clock_now_ns() + HOLD_MAX_NS;
+	uint64_t deadline_ns = clock_now_ns() + BLOCK_MAX_NS;
 
 	/* A tracer with no probes learns of us by this. The connection waits for it, also if we
 	 * end. */
 	connect_to_beacon(SOCK_STREAM);
 	while (!LOAD(channel->request) && clock_now_ns() < deadline_ns && tracer_expects_us())
-		channel_wait_for_request(0, HOLD_STEP_NS);
+		channel_wait_for_request(0, BLOCK_STEP_NS);
 	/* A fork may be waiting for a lock that this thread holds. Ours then starts CUPTI, later.
 	 */
 	if (session_keep_forks_out(FORK_WAIT_NS)) {
@@ -188,8 +188,8 @@ static void start(bool inside_init)
 
 		sem_init(&init_released, 0, 0);
 		if (start_thread() && expected)
-			hold_init();
-		if (session_keep_forks_out(HOLD_STEP_NS)) {
+			block_init();
+		if (session_keep_forks_out(BLOCK_STEP_NS)) {
 			session_watch_for_job_tool();
 			session_after_fork();
 		}

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/activity.h"
+#include "agent/arguments.h"
 #include "agent/captures.h"
 #include "agent/channel.h"
 #include "agent/driver.h"
@@ -15,7 +16,6 @@
 #include "agent/ranges.h"
 #include "agent/record_watch.h"
 #include "agent/redirect.h"
-#include "agent/stand_in.h"
 #include "agent/sudden_exit.h"
 #include "base/clock.h"
 #include "base/macros.h"
@@ -97,6 +97,7 @@ static void watch_records(enum call_kind kind, uint64_t enter_ns, CUresult resul
 /* Runs inside every launch: no system call, allocation or lock after a thread's first. */
 static void log_call(unsigned int api, const CUpti_CallbackData *call)
 {
+	const struct call_spec *spec = cuda_call_spec(api);
 	struct thread_log *log = &thread_log;
 	uint64_t now_ns = clock_now_ns();
 
@@ -107,21 +108,20 @@ static void log_call(unsigned int api, const CUpti_CallbackData *call)
 		log->context = call->context;
 		log->correlation = call->correlationId;
 		ranges_catch_up();
-		if (channel->stand_in)
-			stand_in_enter(api, call, log->tid, now_ns);
+		if (channel->no_probes || !call_kind_needs_only_stream(spec->kind))
+			arguments_send(api, call, log->tid, now_ns);
 		return;
 	}
 	if (log->enter_ns && log->correlation == call->correlationId && call->functionReturnValue) {
-		if (channel->stand_in)
-			stand_in_return(api, call, log->tid, log->enter_ns, now_ns);
 		ring_put(&channel->calls,
 			 &(struct agent_record){
 				 .type = AGENT_RECORD_CALL,
 				 .call = { log->previous_exit_ns, log->enter_ns, now_ns,
 					   (uintptr_t)(log->context ?: call->context), log->tid,
 					   call->correlationId,
-					   *(const CUresult *)call->functionReturnValue, api } });
-		watch_records(cuda_call_spec(api)->kind, log->enter_ns,
+					   *(const CUresult *)call->functionReturnValue, api,
+					   arguments_handle(spec, call) } });
+		watch_records(spec->kind, log->enter_ns,
 			      *(const CUresult *)call->functionReturnValue);
 	}
 	log->enter_ns = 0;
@@ -176,14 +176,6 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
 		finalize_from_callback();
 }
 
-/* Polls would flood the ring, and the probes fold them; context switches need nothing from us. */
-static bool is_worth_logging(unsigned int api)
-{
-	enum call_kind kind = cuda_call_spec(api)->kind;
-
-	return !call_kind_is_poll(kind) && !call_kind_switches_context(kind);
-}
-
 /* By name, so that a CUPTI newer than our headers still has all its functions found. */
 static CUptiResult enable_callbacks(void)
 {
@@ -197,7 +189,7 @@ static CUptiResult enable_callbacks(void)
 		if (cupti.GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) || !name)
 			continue;
 		api = cuda_call_find(name);
-		if (api == API_NONE || !is_worth_logging(api))
+		if (!cuda_call_is_logged(api))
 			continue;
 		api_of_callback[id] = api;
 		result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
@@ -295,7 +287,7 @@ static enum agent_trouble subscribe(CUptiResult *result)
 	if (!guard_exit())
 		*result = CUPTI_ERROR_OUT_OF_MEMORY;
 	channel_touch_rings();
-	captures_begin_session(channel->held);
+	captures_begin_session(channel->started_in_init);
 	record_watch_begin_session();
 	STORE(phase, PHASE_TRACING);
 	*result = *result ?: enable_callbacks() ?: activity_start(!cupti_initialised);
@@ -308,14 +300,14 @@ static enum agent_trouble subscribe(CUptiResult *result)
 	return TROUBLE_CUPTI_REFUSED;
 }
 
-bool session_start(uint32_t request, bool holding_init)
+bool session_start(uint32_t request, bool inside_init)
 {
 	enum agent_trouble trouble = TROUBLE_CUPTI_FATAL;
 	CUptiResult result = CUPTI_SUCCESS;
 
 	pthread_mutex_lock(&session_lock);
 	channel->state = AGENT_ASLEEP;
-	channel->held = holding_init;
+	channel->started_in_init = inside_init;
 	channel->trouble = TROUBLE_NONE;
 	channel->active_from_ns = channel->active_until_ns = channel->delivered_until_ns = 0;
 	channel->forced_flush_ns = 0;

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* Answers the request in the channel. Returns whether tracing is on. */
-bool session_start(uint32_t request, bool holding_init);
+bool session_start(uint32_t request, bool inside_init);
 /* Returns false once the session has ended by itself. */
 bool session_flush(void);
 /* Delivers the last records, then leaves CUPTI. `request` is the one that was last seen. */

@@ -79,7 +79,8 @@ bool agent_session_is_due(struct agent_session *session)
 
 bool agent_session_mark(struct agent_session *session)
 {
-	bool alone = session->settings->mode == ATTACH_AGENT_ONLY, held = session->report.held;
+	bool alone = session->settings->mode == ATTACH_AGENT_ONLY;
+	bool started_in_init = session->report.started_in_init;
 	const struct agent_report *report = &session->report;
 	enum agent_state before = report->state;
 
@@ -88,7 +89,7 @@ bool agent_session_mark(struct agent_session *session)
 	agent_link_report(session->link, &session->report);
 	session->warned_of_cupti =
 		session->warned_of_cupti || caveat_warn_if_in_the_way(session->pid, report);
-	if (report->state == before && report->held == held)
+	if (report->state == before && report->started_in_init == started_in_init)
 		return false;
 	session->settings->cupti_has_started |= report->active_from_ns != 0;
 	if (report->state == AGENT_STOPPED && alone && !report->active_from_ns)
@@ -98,23 +99,19 @@ bool agent_session_mark(struct agent_session *session)
 	return true;
 }
 
-static void read_records(struct agent_session *session, bool probes_complete, bool writers_gone)
+bool agent_session_read(struct agent_session *session, bool probes_complete, bool writers_gone)
 {
 	uint64_t damaged = 0;
 	bool complete;
 
 	if (!session->link)
-		return;
+		return true;
 	complete = probes_complete && agent_link_read(session->link, writers_gone,
 						      join_agent_record, session->joined, &damaged);
 	join_agent_report(session->joined, &session->report, complete, damaged);
 	session->report.ring_dropped = session->report.cupti_dropped = 0;
-	session->report.ranges_dropped = 0;
-}
-
-void agent_session_read(struct agent_session *session, bool probes_complete)
-{
-	read_records(session, probes_complete, false);
+	session->report.calls_dropped = session->report.ranges_dropped = 0;
+	return complete;
 }
 
 void agent_session_stop(struct agent_session *session)
@@ -128,9 +125,9 @@ bool agent_session_close(struct agent_session *session, bool writers_gone)
 	bool changed;
 
 	/* The drops in a report that was taken but not yet read would be lost with it. */
-	read_records(session, false, false);
+	agent_session_read(session, false, false);
 	changed = agent_session_mark(session);
-	read_records(session, true, writers_gone);
+	agent_session_read(session, true, writers_gone);
 	agent_link_close(session->link);
 	session->link = NULL;
 	return changed;

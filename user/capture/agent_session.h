@@ -36,10 +36,10 @@ void agent_session_note_call(struct agent_session *session);
 /* Returns whether to start it: an injection has ended, or the daemon is giving up its lease. */
 bool agent_session_is_due(struct agent_session *session);
 
-/* The probes' ring must be drained between these two. The first returns whether its state changed.
- */
+/* The probes' ring must be drained between this and the next. Returns whether its state changed. */
 bool agent_session_mark(struct agent_session *session);
-void agent_session_read(struct agent_session *session, bool probes_complete);
+/* Returns whether it has read all that was marked. */
+bool agent_session_read(struct agent_session *session, bool probes_complete, bool writers_gone);
 
 /* Asks the agent to stop, if we have its lease. */
 void agent_session_stop(struct agent_session *session);

@@ -12,7 +12,7 @@
 #include "capture/host/discovery.h"
 #include "capture/host/namespaces.h"
 #include "capture/agents/host_cupti.h"
-#include "capture/agents/stand_in.h"
+#include "capture/agents/greetings.h"
 #include "capture/target.h"
 #include "capture/probes/closer.h"
 #include "capture/probes/spill.h"
@@ -35,7 +35,7 @@ struct capture {
 	struct map followed;
 	struct probes *probes;	     /* NULL for ATTACH_AGENT_ONLY */
 	struct discovery *discovery; /* NULL unless a scope is traced */
-	struct stand_in *stand_in;   /* in place of the probes, or NULL */
+	int greetings_fd;	     /* negative unless a job is traced with no probes */
 	uint64_t start_ns;
 	uint32_t drops_seen;
 	uint64_t extra_drops_seen;
@@ -109,7 +109,7 @@ static void on_probe_event(void *context, const struct probe_header *event)
 
 static bool read_thread(void *probes, uint32_t kernel_tid, struct thread_state *state)
 {
-	return probes && probes_read_thread(probes, kernel_tid, state);
+	return probes_read_thread(probes, kernel_tid, state);
 }
 
 static int open_cupti(const char *given)
@@ -139,6 +139,7 @@ struct capture *capture_new(const struct capture_options *options)
 	if (cupti_fd < 0 && options->cupti_path)
 		return NULL;
 	capture = alloc_new(struct capture);
+	capture->greetings_fd = -1;
 	capture->context.mode = mode;
 	capture->context.agents = (struct agent_settings){
 		.mode = mode,
@@ -148,11 +149,9 @@ struct capture *capture_new(const struct capture_options *options)
 		.cupti_fd = cupti_fd,
 		.cupti_preferred = options->cupti_path,
 	};
-	if (mode == ATTACH_AGENT_ONLY)
-		capture->stand_in = stand_in_new(on_probe_event, capture);
-	else
+	if (mode != ATTACH_AGENT_ONLY)
 		capture->probes = probes_new(&options->probes, on_probe_event, capture);
-	if (!capture->probes && !capture->stand_in) {
+	if (mode != ATTACH_AGENT_ONLY && !capture->probes) {
 		capture_free(capture);
 		return NULL;
 	}
@@ -235,8 +234,8 @@ void capture_add_scope(struct capture *capture, struct scope *scope)
 
 void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path, int beacon_fd)
 {
-	if (capture->stand_in) {
-		stand_in_listen(capture->stand_in, beacon_fd);
+	if (!capture->probes) {
+		capture->greetings_fd = greetings_listen(beacon_fd);
 		return;
 	}
 	probes_watch_signals(capture->probes, pid);
@@ -248,35 +247,18 @@ void capture_allow_injection(struct capture *capture)
 	capture->context.agents.inject = capture->context.agents.path;
 }
 
-/* The horizon follows the marks, so that it is later than the call of every log before them. */
-static bool drain_stand_in(struct capture *capture)
-{
-	uint64_t horizon_ns = clock_now_ns(), lost;
-	struct followed *followed;
-	bool complete = true;
-
-	map_each(followed, &capture->followed)
-		complete &= stand_in_collect(capture->stand_in, followed->pid,
-					     agent_session_link(target_agent(followed->target)),
-					     followed->gone);
-	lost = stand_in_deliver(capture->stand_in, horizon_ns);
-	if (lost)
-		join_note_calls_lost(capture->context.join, lost, horizon_ns);
-	return complete;
-}
-
-/* Returns the time before which every probe event has been read, or 0. */
+/* Returns the time before which every call has been told of, or 0. */
 static uint64_t drain(struct capture *capture)
 {
 	struct probes *probes = capture->probes;
 	uint64_t horizon_ns = clock_now_ns();
 	struct probe_drops dropped = probes ? probes_dropped(probes) : (struct probe_drops){ 0 };
 	struct followed *followed;
-	bool complete;
+	bool complete, agents_complete = true;
 
 	map_each(followed, &capture->followed)
 		target_mark_agent(followed->target);
-	complete = probes ? probes_drain(probes) : drain_stand_in(capture);
+	complete = !probes || probes_drain(probes);
 	if (complete)
 		note_drops(capture, dropped.all, horizon_ns);
 	if (dropped.extras != capture->extra_drops_seen)
@@ -284,19 +266,32 @@ static uint64_t drain(struct capture *capture)
 			       dropped.extras - capture->extra_drops_seen, horizon_ns);
 	capture->extra_drops_seen = dropped.extras;
 	map_each(followed, &capture->followed) {
-		agent_session_read(target_agent(followed->target), complete);
+		agents_complete &= agent_session_read(target_agent(followed->target), complete,
+						      followed->gone);
 		if (followed->gone && complete)
 			unfollow(capture, followed, horizon_ns, true);
 	}
-	return complete ? horizon_ns : 0;
+	return complete && (probes || agents_complete) ? horizon_ns : 0;
+}
+
+static void on_greeting(void *context, uint32_t pid)
+{
+	struct capture *capture = context;
+	struct followed *earlier = map_find(&capture->followed, &pid);
+	uint64_t now_ns = clock_now_ns();
+
+	if (earlier)
+		unfollow(capture, earlier, now_ns, true);
+	target_note_agent(follow(capture, target_new(&capture->context, pid, TARGET_CHILD, 0)),
+			  now_ns);
 }
 
 static void look_around(struct capture *capture)
 {
 	struct followed *followed;
 
-	if (capture->stand_in)
-		stand_in_greet(capture->stand_in);
+	if (capture->greetings_fd >= 0)
+		greetings_take(capture->greetings_fd, on_greeting, capture);
 	if (capture->discovery)
 		discover(capture, 0);
 	attacher_poll(capture->context.attacher);
@@ -417,12 +412,9 @@ void capture_stop(struct capture *capture)
 	struct followed *followed;
 	uint64_t end_ns;
 
-	if (capture->stand_in) {
-		drain(capture);
-		stand_in_stop(capture->stand_in);
-	} else {
+	join_begin_stop(capture->context.join, clock_now_ns());
+	if (capture->probes)
 		probes_set_stopped(capture->probes, true);
-	}
 	end_ns = clock_now_ns();
 	remove_probes(capture);
 	while (!drain(capture) && clock_now_ns() < end_ns + AGENT_STOP_WAIT_NS)
@@ -451,7 +443,8 @@ void capture_free(struct capture *capture)
 		return;
 	attacher_free(capture->context.attacher);
 	probes_free(capture->probes);
-	stand_in_free(capture->stand_in);
+	if (capture->greetings_fd >= 0)
+		close(capture->greetings_fd);
 	source_lines_free(capture->context.source_lines);
 	if (capture->context.agents.cupti_fd >= 0)
 		close(capture->context.agents.cupti_fd);

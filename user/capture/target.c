@@ -93,6 +93,7 @@ static void begin_program(struct target *target, uint64_t start_ns, bool late)
 		.newborn = !start_ns,
 		.late = late,
 	};
+	join_set_sources(joined, target->proc_fd, context->mode != ATTACH_AGENT_ONLY);
 	update_caveat(target);
 }
 
@@ -245,7 +246,7 @@ static void follow_agent(struct target *target)
 		join_forget_kernel_names(program->joined);
 	}
 	program->late |= target->context->mode == ATTACH_AGENT_ONLY;
-	program->late &= !agent_session_report(program->agent)->held;
+	program->late &= !agent_session_report(program->agent)->started_in_init;
 	update_caveat(target);
 }
 
@@ -262,11 +263,13 @@ static bool went_untraced(const struct target *target, uint64_t end_ns, bool exi
 	struct attachment_status attached = attachment_status(target->attachment);
 	uint64_t began_ns = target->program.cuda_began_ns;
 
-	if (!began_ns || target->program.called || (!exited && end_ns < began_ns + LINKING_NS))
+	if (!began_ns || join_has_calls(target->program.joined) ||
+	    (!exited && end_ns < began_ns + LINKING_NS))
 		return false;
 	if (target->context->mode == ATTACH_AGENT_ONLY)
-		return !report->held || !report->active_from_ns;
-	return !attached.has_driver || (!report->held && attached.driver_linked_ns > began_ns);
+		return !report->started_in_init || !report->active_from_ns;
+	return !attached.has_driver ||
+	       (!report->started_in_init && attached.driver_linked_ns > began_ns);
 }
 
 static void end_program(struct target *target, uint64_t time_ns, bool writers_gone)
@@ -316,13 +319,23 @@ static void wake(struct program *program)
 	program->next_check_ns = 0;
 }
 
-static void take_cuda_start(struct program *program, const struct probe_header *event)
+static void begin_cuda(struct program *program, uint64_t time_ns)
 {
-	program->cuda_began_ns = program->cuda_began_ns ?: event->time_ns;
-	program->has_driver_thread |= event->type == PROBE_DRIVER_THREAD;
-	program->wants_agent |= event->type == PROBE_AGENT;
+	program->cuda_began_ns = program->cuda_began_ns ?: time_ns;
 	program_identity_expect_rank(&program->identity);
 	wake(program);
+}
+
+void target_note_agent(struct target *target, uint64_t time_ns)
+{
+	target->program.wants_agent = true;
+	begin_cuda(&target->program, time_ns);
+}
+
+static void take_driver_thread(struct program *program, uint64_t time_ns)
+{
+	program->has_driver_thread = true;
+	begin_cuda(program, time_ns);
 }
 
 static void take_stack(struct target *target, const struct probe_stack *event)
@@ -367,8 +380,10 @@ void target_take_event(struct target *target, const struct probe_header *event)
 		take_stack(target, (const void *)event);
 	else if (event->type == PROBE_HOST_STUB)
 		take_host_stub(program, (const void *)event);
-	else if (event->type == PROBE_AGENT || event->type == PROBE_DRIVER_THREAD)
-		take_cuda_start(program, event);
+	else if (event->type == PROBE_AGENT)
+		target_note_agent(target, event->time_ns);
+	else if (event->type == PROBE_DRIVER_THREAD)
+		take_driver_thread(program, event->time_ns);
 	else if (event->type == PROBE_EXEC)
 		take_exec(target, event);
 	else

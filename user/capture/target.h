@@ -2,7 +2,7 @@
 /*
  * One traced process. It decides when to look at the process, and ties its parts together: the
  * attachment, which may outlive an exec, and for each program an identity, an agent session, stacks
- * and a place in the join. Probes are always set before the agent is asked to trace, since an agent
+ * and a part in the join. Probes are always set before the agent is asked to trace, since an agent
  * that blocks cuInit lets it go on at that request.
  */
 #pragma once
@@ -45,6 +45,8 @@ void target_detach(struct target *target);
 
 /* Any of its events but a PROBE_FORK, PROBE_NEWCOMER or PROBE_EXIT. */
 void target_take_event(struct target *target, const struct probe_header *event);
+/* Its agent has announced itself. */
+void target_note_agent(struct target *target, uint64_t time_ns);
 /* The probes' ring must be drained between this and agent_session_read. */
 void target_mark_agent(struct target *target);
 /* Links new libraries and finds a new agent, if it is time to look. False once it is gone. */

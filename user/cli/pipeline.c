@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "model/source_filter.h"
 #include "output/output.h"
+#include "recording/provisional.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
 
@@ -46,7 +47,8 @@ struct pipeline {
 	struct advice advice;
 	struct engine *engine;
 	ARRAY(struct destination) destinations;
-	ARRAY(struct sink *) sinks;
+	ARRAY(struct sink *) recordings;
+	bool amid_provisional, saw_provisional_calls;
 	bool ended;
 };
 
@@ -72,7 +74,11 @@ static void pipeline_put(struct sink *sink, const struct record *record)
 		record = source_filter_apply(&pipeline->source_filter, record);
 	if (!record)
 		return;
-	array_each(next, &pipeline->sinks)
+	if (!provisional_covers(&pipeline->amid_provisional, record))
+		engine_sink(pipeline->engine)->put(engine_sink(pipeline->engine), record);
+	else if (record->type == RECORD_CALL)
+		pipeline->saw_provisional_calls = true;
+	array_each(next, &pipeline->recordings)
 		(*next)->put(*next, record);
 	if (record->type == RECORD_END) {
 		summary_finish(&pipeline->summary);
@@ -93,7 +99,6 @@ struct pipeline *pipeline_new(const struct selection *selection)
 	summary_init(&pipeline->summary, &pipeline->catalog, &pipeline->view);
 	view_add_output(&pipeline->view, &pipeline->summary.observer);
 	pipeline->engine = engine_new(&pipeline->catalog, &pipeline->view.observer);
-	array_push(&pipeline->sinks, engine_sink(pipeline->engine));
 	return pipeline;
 }
 
@@ -115,7 +120,7 @@ static void add_destination(struct pipeline *pipeline, const struct format *form
 			destination.cut = cut_new(sink, selection);
 			sink = cut_sink(destination.cut);
 		}
-		array_push(&pipeline->sinks, sink);
+		array_push(&pipeline->recordings, sink);
 	}
 	array_push(&pipeline->destinations, destination);
 }
@@ -244,15 +249,14 @@ void pipeline_discard(struct pipeline *pipeline)
 		outfile_discard(destination->file);
 	}
 	pipeline->destinations.count = 0;
-	/* The engine and the summary come first, and stay. */
-	pipeline->sinks.count = 1;
+	pipeline->recordings.count = 0;
 	view_remove_outputs(&pipeline->view);
 	view_add_output(&pipeline->view, &pipeline->summary.observer);
 }
 
 void pipeline_flush(struct pipeline *pipeline)
 {
-	bool has_content = pipeline_saw_calls(pipeline);
+	bool has_content = pipeline_saw_calls(pipeline) || pipeline->saw_provisional_calls;
 
 	array_each(destination, &pipeline->destinations) {
 		if (!destination->writer ||
@@ -313,7 +317,7 @@ int pipeline_close(struct pipeline *pipeline)
 	source_filter_free(&pipeline->source_filter);
 	catalog_free(&pipeline->catalog);
 	array_free(&pipeline->destinations);
-	array_free(&pipeline->sinks);
+	array_free(&pipeline->recordings);
 	free(pipeline);
 	return first_error;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/history.h"
-#include "daemon/last_launches.h"
+#include "model/last_launches.h"
 #include "model/catalog.h"
 #include "model/open_call.h"
 

@@ -62,6 +62,26 @@ static inline bool call_kind_switches_context(enum call_kind kind)
 	return kind >= CALL_CONTEXT_CREATE && kind <= CALL_CONTEXT_POP;
 }
 
+/* Polls would flood the agent's ring, and the probes fold them; each log has the context. */
+static inline bool call_kind_is_logged(enum call_kind kind)
+{
+	return !call_kind_is_poll(kind) && !call_kind_switches_context(kind);
+}
+
+/* Whether the agent logs the function with this number, which may be any. */
+static inline bool cuda_call_is_logged(unsigned int api)
+{
+	return API_ROW(api) < cuda_call_count && !(cuda_call_spec(api)->traits & TRAIT_RUNTIME) &&
+	       call_kind_is_logged(cuda_call_spec(api)->kind);
+}
+
+/* Of such a call's arguments, only the stream matters that its device record does not tell. */
+static inline bool call_kind_needs_only_stream(enum call_kind kind)
+{
+	return kind == CALL_LAUNCH || kind == CALL_COPY || kind == CALL_MEMSET ||
+	       kind == CALL_STREAM_SYNC;
+}
+
 /* PyTorch's .item() waits in an Async copy, so only its direction shows that one cannot block. */
 static inline enum watch_level cuda_call_watch_level(unsigned int api)
 {

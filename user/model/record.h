@@ -252,7 +252,7 @@ enum evidence_kind {
 	EVIDENCE_KIND_COUNT,
 };
 
-/* What a flight recorder knew of a stall when it was saved. It may be older than the trace. */
+/* What was known of a stall at a dump, or when a tracer was killed. It may predate the trace. */
 struct evidence {
 	uint64_t start_ns;
 	uint64_t age_ns;
@@ -313,6 +313,16 @@ struct gap {
 	uint64_t start_ns;
 	uint64_t end_ns;
 	uint32_t process;
+};
+
+/*
+ * These come in pairs, around records that are copies of what a live trace could not yet put in
+ * order: what lies behind a long wait, and each wait that is still open, as a CALL_UNFINISHED call.
+ * The real ones follow in due course, so the copies count only if the stream is cut short. Only
+ * recordings hold them: see recording/provisional.h.
+ */
+struct provisional {
+	uint32_t begins;
 };
 
 enum record_type {

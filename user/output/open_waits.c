@@ -68,10 +68,14 @@ static void print_launches(struct page *page, struct catalog *catalog, const str
 {
 	size_t count = open_waits_launch_count(catalog, wait);
 
-	page_paragraph(
-		page, INK_PLAIN, 2,
-		count ? "The last launches seen before it (those between the daemon's windows are not seen):" :
-			"No launch was seen before it.");
+	if (!count)
+		page_paragraph(page, INK_PLAIN, 2, "No launch was seen before it.");
+	else if (catalog_process(catalog, wait->process)->flags & PROCESS_SAMPLED)
+		page_paragraph(
+			page, INK_PLAIN, 2,
+			"The last launches seen before it (those between the daemon's windows are not seen):");
+	else
+		page_paragraph(page, INK_PLAIN, 2, "The last launches before it:");
 	for (const struct evidence *launch = wait + 1; launch <= wait + count; launch++) {
 		uint32_t site = catalog_site_of(catalog, launch->stack);
 		int keep_free = site ? text_site_least_width(catalog, site) + 2 : 0;

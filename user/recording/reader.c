@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "model/validator.h"
 #include "recording/chunk.h"
+#include "recording/provisional.h"
 
 struct recording_reader {
 	FILE *file;
@@ -15,12 +16,14 @@ struct recording_reader {
 	enum read_result result; /* so far */
 	enum {
 		READING,
+		OWES_LOSS,
 		OWES_END,
 		FINISHED
 	} state;
 	struct record record;
 	struct codec codec;
 	struct validator validator;
+	struct provisional_tail tail;
 	struct chunk_packer packer;
 	ARRAY(uint8_t) packed;
 };
@@ -90,16 +93,9 @@ static void tell_of_fault(const struct recording_reader *reader)
 			reader->path, span.text);
 }
 
-/* What follows the last record that was read: nothing if that was END, and else a loss and END. */
-static const struct record *next_after_last(struct recording_reader *reader)
+/* Returns whether the stream began, and has no END. */
+static bool conclude(struct recording_reader *reader)
 {
-	uint64_t end_ns = reader->validator.latest_ns;
-	bool first_time = reader->state == READING, owed_end = reader->state == OWES_END;
-
-	reader->state = FINISHED;
-	reader->record = (struct record){ RECORD_END, .time_ns = end_ns };
-	if (!first_time)
-		return owed_end ? &reader->record : NULL;
 	if (reader->result == READ_WHOLE && !reader->quiet && getc(reader->file) != EOF)
 		log_warning(
 			"%s goes on after its end, and that part is left out; give recordings as separate files, and do not join them",
@@ -109,15 +105,32 @@ static const struct record *next_after_last(struct recording_reader *reader)
 		reader->result = READ_DAMAGED;
 	}
 	if (reader->result == READ_FAILED || reader->validator.ended)
-		return NULL;
+		return false;
 	tell_of_fault(reader);
-	if (!reader->validator.started) {
+	if (!reader->validator.started)
 		reader->result = READ_FAILED;
-		return NULL;
+	return reader->validator.started;
+}
+
+/* Nothing follows an END. Any other last record has the provisional ones, a loss and END. */
+static const struct record *next_after_last(struct recording_reader *reader)
+{
+	uint64_t end_ns = reader->validator.latest_ns;
+	const struct record *copy;
+
+	if (reader->state == READING) {
+		reader->state = conclude(reader) ? OWES_LOSS : FINISHED;
+		if (reader->state == OWES_LOSS)
+			provisional_cut(&reader->tail);
 	}
-	reader->state = OWES_END;
-	reader->record =
-		(struct record){ RECORD_LOSS, .loss = { end_ns, 1, LOSS_INPUT_CUT_SHORT } };
+	copy = provisional_next(&reader->tail);
+	if (copy || reader->state == FINISHED)
+		return copy;
+	if (reader->state++ == OWES_LOSS)
+		reader->record =
+			(struct record){ RECORD_LOSS, .loss = { end_ns, 1, LOSS_INPUT_CUT_SHORT } };
+	else
+		reader->record = (struct record){ RECORD_END, .time_ns = end_ns };
 	return &reader->record;
 }
 
@@ -130,10 +143,11 @@ next_record(struct recording_reader *reader)
 		if (unlikely(codec->shape.read >= codec->shape.bytes.count)) {
 			reader->result = read_chunk(reader);
 		} else if (!codec_skip_optional(codec)) {
-			if (codec_decode(codec, &reader->record) &&
-			    validator_accept(&reader->validator, &reader->record))
+			if (!codec_decode(codec, &reader->record) ||
+			    !validator_accept(&reader->validator, &reader->record))
+				reader->result = READ_DAMAGED;
+			else if (!provisional_take(&reader->tail, &reader->record))
 				return &reader->record;
-			reader->result = READ_DAMAGED;
 		}
 	}
 	return next_after_last(reader);
@@ -156,6 +170,7 @@ enum read_result recording_close(struct recording_reader *reader)
 {
 	enum read_result result = reader->result;
 
+	provisional_free(&reader->tail);
 	chunk_packer_free(&reader->packer);
 	codec_free(&reader->codec);
 	validator_free(&reader->validator);

@@ -79,8 +79,10 @@ def test_the_page_describes_every_type_of_record_to_the_byte(tmp_path):
     gputrace("export", SAMPLE, "--source-strings", "-o", tmp_path / "today.gtrace")
     assert read_records(tmp_path / "today.gtrace") == records
     records[-1:-1] = added_since_version_1(records)
-    assert {record["type"] for record in records} == set(TYPES)
-    newer = write_records(tmp_path / "newer.gtrace", records)
+    call = next(record for record in records if record["type"] == "CALL")
+    copies = [{"type": "PROVISIONAL", "begins": 1}, call, {"type": "PROVISIONAL", "begins": 0}]
+    assert {record["type"] for record in records + copies} == set(TYPES)
+    newer = write_records(tmp_path / "newer.gtrace", [*records[:-1], *copies, records[-1]])
     gputrace("export", newer, "--source-strings", "-o", tmp_path / "again.gtrace")
     assert read_records(tmp_path / "again.gtrace") == records
 

@@ -45,12 +45,20 @@ def hang(ms=HOUR_MS, *arguments):
     cuda.pause("returned")
 
 
-def hang_beside_a_thread():
-    def serve():
-        cuda.use_gpu(1)
-        while True:
-            step("spin_served", 10)
+def serve():
+    cuda.use_gpu(1)
+    while True:
+        step("spin_served", 10)
 
+
+def serve_later(ms):
+    """Its first call comes while another process hangs."""
+    time.sleep(1)
+    threading.Thread(target=serve, daemon=True).start()
+    time.sleep(float(ms) / 1000)
+
+
+def hang_beside_a_thread():
     threading.Thread(target=serve, daemon=True).start()
     hang()
 

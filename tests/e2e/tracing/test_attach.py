@@ -200,10 +200,10 @@ def test_a_full_ring_drops_counts_and_never_holds_the_job(tmp_path, start, attac
     stdout, _ = tracer.finish()
     report = read_report(tmp_path / "trace.json")
     (process,) = report["processes"]
-    seen = process["calls"]["cuLaunchKernel"]
-    assert 0 < seen < 5000
-    assert report["lost"]["probe_ring_full"] == 5000 - seen
-    assert process["device_ops_without_launch"] == 5000 - seen
+    # What the probes lost, the agent saw.
+    assert 0 < report["lost"]["probe_ring_full"] < 5000
+    assert process["calls"]["cuLaunchKernel"] == process["device_ops"] == 5000
+    assert process["device_ops_without_launch"] == 0
     assert "raise --ring-size" in stdout
     # The lost launches were still running, so the sync after them is not the driver's time.
     (wait,) = (wait for wait in process["waits"] if wait["api"] == "cuStreamSynchronize")

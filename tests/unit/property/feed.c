@@ -36,15 +36,15 @@ static bool strikes(struct feed *feed, enum fault fault)
 	return (feed->world->faults & fault) && one_in(feed->world, feed->odds);
 }
 
-static uint64_t enter_ns(const struct step *step)
+uint64_t step_enter_ns(const struct step *step)
 {
 	return step->start_ns + (step->end_ns - step->start_ns > 1);
 }
 
 static bool agent_sees(const struct world *world, const struct step *step)
 {
-	return enter_ns(step) >= world->agent_from_ns &&
-	       enter_ns(step) < world->stop_ns + AGENT_LINGERS_NS;
+	return step_enter_ns(step) >= world->agent_from_ns &&
+	       step_enter_ns(step) < world->stop_ns + AGENT_LINGERS_NS;
 }
 
 static int by_time(const void *a, const void *b)
@@ -132,6 +132,11 @@ static void fire_probe(struct feed *feed, const struct moment *moment)
 		feed->world->blind_from_ns = MIN(feed->world->blind_from_ns, step->start_ns);
 }
 
+static uint64_t handle_in_log(const struct step *step)
+{
+	return strcmp(step->api, "cuStreamCreate") ? step->stream_handle : step->object;
+}
+
 static void send_logs(struct feed *feed)
 {
 	struct world *world = feed->world;
@@ -145,12 +150,16 @@ static void send_logs(struct feed *feed)
 		feed->log_due[i] = false;
 		/* A call whose result is unknown is taken to have succeeded. */
 		step->logged = step->result || !strikes(feed, FAULT_LOST_LOGS);
+		rig_arguments(feed->rig, step->thread, step->api,
+			      (struct agent_entry_event){ step_enter_ns(step), step->stream_handle,
+							  step->object, step->size });
 		if (step->logged)
 			rig_log(feed->rig, step->thread, step->api,
-				(struct agent_call){ *previous_exit_ns, enter_ns(step),
+				(struct agent_call){ *previous_exit_ns, step_enter_ns(step),
 						     step->end_ns, step->context_handle, 0,
-						     step->correlation, step->result });
-		feed->rig->report.ring_dropped += !step->logged;
+						     step->correlation, step->result,
+						     .handle = handle_in_log(step) });
+		feed->rig->report.calls_dropped += !step->logged;
 		world->drop_reported |= !step->logged;
 		*previous_exit_ns = step->end_ns;
 	}
@@ -288,6 +297,8 @@ void feed_world(struct world *world, struct rig *rig, struct observer *output)
 		send_agent_records(&feed, false);
 		rig_end_turn(rig);
 	}
+	if (world->killed)
+		rig_kill(rig);
 	join_stop(rig->join, world->stop_ns);
 	rig_now_ns += AGENT_LINGERS_NS;
 	send_agent_records(&feed, true);

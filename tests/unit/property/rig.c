@@ -6,8 +6,6 @@
 #include "model/cuda_call.h"
 
 #define PID 99
-/* As in a container, the agent knows a thread by another number than the probes do. */
-#define INNER_TID(thread) (1 + (thread))
 
 uint64_t rig_now_ns;
 
@@ -26,7 +24,8 @@ static void put(struct sink *sink, const struct record *record)
 		fprintf(stderr, "the join emitted an invalid record of type %d\n", record->type);
 		abort();
 	}
-	engine_sink(rig->engine)->put(engine_sink(rig->engine), record);
+	if (!rig->killed && !provisional_take(&rig->tail, record))
+		engine_sink(rig->engine)->put(engine_sink(rig->engine), record);
 }
 
 static bool read_thread(void *context, uint32_t kernel_tid, struct thread_state *state)
@@ -82,7 +81,7 @@ void rig_enter(struct rig *rig, int thread, const char *api, struct probe_call c
 
 	if (!rig->announced[thread] && !lost) {
 		send(rig,
-		     &(struct probe_thread){ header, thread, INNER_TID(thread), "main" }.header,
+		     &(struct probe_thread){ header, thread, RIG_INNER_TID(thread), "main" }.header,
 		     false);
 		rig->announced[thread] = true;
 	}
@@ -116,9 +115,18 @@ void rig_return(struct rig *rig, int thread, struct probe_return event, bool los
 	send(rig, &event.header, lost);
 }
 
+void rig_arguments(struct rig *rig, int thread, const char *api, struct agent_entry_event event)
+{
+	event.tid = RIG_INNER_TID(thread);
+	event.api = api_number(api);
+	if (!call_kind_needs_only_stream(cuda_call_spec(event.api)->kind))
+		join_agent_record(rig->process, &(struct agent_record){ .type = AGENT_RECORD_ENTRY,
+									.entry = event });
+}
+
 void rig_log(struct rig *rig, int thread, const char *api, struct agent_call log)
 {
-	log.tid = INNER_TID(thread);
+	log.tid = RIG_INNER_TID(thread);
 	log.api = api_number(api);
 	join_agent_record(rig->process,
 			  &(struct agent_record){ .type = AGENT_RECORD_CALL, .call = log });
@@ -143,13 +151,25 @@ static void report(struct rig *rig)
 	join_agent_report(rig->process,
 			  rig_now_ns < rig->report.active_from_ns ? &asleep : &rig->report, true,
 			  0);
-	rig->report.ring_dropped = rig->report.cupti_dropped = 0;
+	rig->report.calls_dropped = rig->report.cupti_dropped = 0;
 }
 
 void rig_end_turn(struct rig *rig)
 {
 	report(rig);
 	join_flush(rig->join, rig_now_ns);
+}
+
+void rig_kill(struct rig *rig)
+{
+	struct sink *engine = engine_sink(rig->engine);
+	const struct record *record;
+
+	provisional_cut(&rig->tail);
+	while ((record = provisional_next(&rig->tail)))
+		engine->put(engine, record);
+	sink_put(engine, END, .time_ns = rig->validator.latest_ns);
+	rig->killed = true;
 }
 
 void rig_finish(struct rig *rig)
@@ -162,5 +182,6 @@ void rig_finish(struct rig *rig)
 	engine_free(rig->engine);
 	view_free(&rig->view);
 	catalog_free(&rig->catalog);
+	provisional_free(&rig->tail);
 	validator_free(&rig->validator);
 }

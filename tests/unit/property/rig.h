@@ -9,19 +9,24 @@
 #include "analysis/view.h"
 #include "capture/join/join.h"
 #include "model/validator.h"
+#include "recording/provisional.h"
 
 #define RIG_THREADS 4
 #define RIG_FIRST_TID 100
+/* As in a container, the agent knows a thread by another number than the probes do. */
+#define RIG_INNER_TID(thread) (1 + (thread))
 
 struct rig {
 	struct sink sink;
 	struct validator validator;
+	struct provisional_tail tail; /* as a reader of its recording would have it */
 	struct catalog catalog;
 	struct view view;
 	struct engine *engine;
 	struct join *join;
 	struct join_process *process;
 	struct agent_report report;
+	bool killed;
 	uint32_t probes_dropped;
 	bool announced[RIG_THREADS];
 	struct thread_state threads[RIG_THREADS];
@@ -37,6 +42,8 @@ void rig_start(struct rig *rig, struct observer *output, bool late, uint64_t age
 void rig_enter(struct rig *rig, int thread, const char *api, struct probe_call call, bool lost);
 void rig_return(struct rig *rig, int thread, struct probe_return event, bool lost);
 
+/* What the agent sends at an enter callback, if it sends anything for such a call. */
+void rig_arguments(struct rig *rig, int thread, const char *api, struct agent_entry_event event);
 void rig_log(struct rig *rig, int thread, const char *api, struct agent_call log);
 void rig_op(struct rig *rig, struct agent_op op);
 
@@ -44,5 +51,7 @@ void rig_op(struct rig *rig, struct agent_op op);
 void rig_begin_turn(struct rig *rig);
 void rig_end_turn(struct rig *rig);
 
+/* The engine gets what a reader would make of the recording so far, and nothing after that. */
+void rig_kill(struct rig *rig);
 /* Follows join_stop and the agent's last records. */
 void rig_finish(struct rig *rig);

@@ -94,6 +94,7 @@ struct world {
 	uint64_t attach_ns, agent_from_ns, stop_ns;
 	uint64_t blind_from_ns; /* the first call that the tracer could not follow, or TIME_NEVER */
 	bool drop_reported;
+	bool killed; /* the tracer is, at stop_ns */
 };
 
 /* program.c */
@@ -104,6 +105,8 @@ void world_print(const struct world *world, const struct step *last);
 
 /* feed.c */
 struct rig;
+/* When its enter callback runs. */
+uint64_t step_enter_ns(const struct step *step);
 void feed_world(struct world *world, struct rig *rig, struct observer *output);
 
 /* reference.c: each returns what is wrong, or NULL. */

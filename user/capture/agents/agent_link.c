@@ -25,9 +25,9 @@ struct agent_link {
 	int fd;
 	struct agent_channel *channel;
 	uint32_t request;
-	struct ring_reader calls, device, ranges, events;
+	struct ring_reader calls, device, ranges;
 	struct {
-		uint64_t calls, device, ranges, events, cupti;
+		uint64_t calls, device, ranges, cupti;
 	} dropped;
 	uint32_t asked_generation;
 	uint32_t marked_generation; /* ranges opened in any other are passed over */
@@ -135,9 +135,6 @@ static void move_to_our_clock(const struct agent_link *link, struct agent_record
 		record->call.exit_ns = on_our_clock(link, record->call.exit_ns);
 	} else if (record->type == AGENT_RECORD_ENTRY) {
 		record->entry.time_ns = on_our_clock(link, record->entry.time_ns);
-	} else if (record->type == AGENT_RECORD_RETURN) {
-		record->returned.time_ns = on_our_clock(link, record->returned.time_ns);
-		record->returned.entry_ns = on_our_clock(link, record->returned.entry_ns);
 	} else if (record->type == AGENT_RECORD_OP) {
 		record->op.start_ns = on_our_clock(link, record->op.start_ns);
 		record->op.end_ns = on_our_clock(link, record->op.end_ns);
@@ -193,13 +190,12 @@ static void deliver_cupti(struct agent_link *link)
 	STORE(link->channel->cupti_fd, 0);
 }
 
-void agent_link_start(struct agent_link *link, bool no_finalize, bool stand_in)
+void agent_link_start(struct agent_link *link, bool no_finalize, bool no_probes)
 {
 	start_reading(&link->calls, &link->channel->calls, &link->dropped.calls);
 	start_reading(&link->device, &link->channel->device, &link->dropped.device);
 	start_reading(&link->ranges, &link->channel->ranges, &link->dropped.ranges);
-	start_reading(&link->events, &link->channel->events, &link->dropped.events);
-	STORE(link->channel->stand_in, stand_in);
+	STORE(link->channel->no_probes, no_probes);
 	ask_for_ranges(link);
 	link->dropped.cupti = LOAD(link->channel->cupti_dropped);
 	STORE(link->channel->no_finalize, no_finalize);
@@ -256,15 +252,15 @@ void agent_link_report(struct agent_link *link, struct agent_report *report)
 	report->cannot_intercept = LOAD(channel->cannot_intercept);
 	if (LOAD(channel->has_other_cupti))
 		memcpy(report->other_cupti, channel->other_cupti, sizeof(report->other_cupti) - 1);
-	report->held = LOAD(channel->held);
+	report->started_in_init = LOAD(channel->started_in_init);
 	report->active_from_ns = on_our_clock(link, LOAD(channel->active_from_ns));
 	report->active_until_ns = on_our_clock(link, LOAD(channel->active_until_ns));
 	report->delivered_until_ns = on_our_clock(link, LOAD(channel->delivered_until_ns));
 	report->forced_flush_ns = on_our_clock(link, LOAD(channel->forced_flush_ns));
 	memcpy(report->logged, channel->logged, sizeof(report->logged));
 	report->cupti_dropped = increase(&link->dropped.cupti, LOAD(channel->cupti_dropped));
-	report->ring_dropped = increase(&link->dropped.calls, LOAD(channel->calls.dropped)) +
-			       increase(&link->dropped.device, LOAD(channel->device.dropped));
+	report->calls_dropped = increase(&link->dropped.calls, LOAD(channel->calls.dropped));
+	report->ring_dropped = increase(&link->dropped.device, LOAD(channel->device.dropped));
 	ring_reader_mark(&link->device);
 	ring_reader_mark(&link->calls);
 	mark_ranges(link, report);
@@ -302,16 +298,6 @@ bool agent_link_read(struct agent_link *link, bool writers_gone, agent_record_ha
 	       ring_reader_read(&link->ranges, writers_gone, deliver, &delivery, damaged);
 }
 
-bool agent_link_read_events(struct agent_link *link, bool writers_gone,
-			    agent_record_handler *handler, void *context, uint64_t *lost)
-{
-	struct delivery delivery = { link, handler, context };
-
-	*lost += increase(&link->dropped.events, LOAD(link->channel->events.dropped));
-	ring_reader_mark(&link->events);
-	return ring_reader_read(&link->events, writers_gone, deliver, &delivery, lost);
-}
-
 void agent_link_close(struct agent_link *link)
 {
 	if (!link)
@@ -319,7 +305,6 @@ void agent_link_close(struct agent_link *link)
 	ring_reader_stop(&link->calls);
 	ring_reader_stop(&link->device);
 	ring_reader_stop(&link->ranges);
-	ring_reader_stop(&link->events);
 	munmap(link->channel, sizeof(*link->channel));
 	close(link->fd);
 	free(link);

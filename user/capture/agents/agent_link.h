@@ -13,7 +13,7 @@ struct agent_report {
 	bool cannot_intercept;
 	bool static_cupti; /* in the executable, where we look and the agent cannot */
 	char other_cupti[AGENT_FILE_NAME_SIZE]; /* "" for none */
-	bool held;
+	bool started_in_init;
 	uint64_t active_from_ns;
 	uint64_t active_until_ns;
 	uint64_t delivered_until_ns;
@@ -21,7 +21,8 @@ struct agent_report {
 	uint64_t taken_ns;
 	uint8_t logged[API_ROWS_MAX * 2];
 	/* Since the report before. */
-	uint64_t ring_dropped;
+	uint64_t calls_dropped;
+	uint64_t ring_dropped; /* from that of device records */
 	uint64_t cupti_dropped;
 	uint64_t ranges_dropped;
 };
@@ -39,7 +40,7 @@ bool agent_link_is_wanted(const struct agent_link *link);
 
 /* Call it before starting. Neither descriptor is taken; cupti_fd is negative to offer none. */
 void agent_link_offer_cupti(struct agent_link *link, int proc_fd, int cupti_fd, bool preferred);
-void agent_link_start(struct agent_link *link, bool no_finalize, bool stand_in);
+void agent_link_start(struct agent_link *link, bool no_finalize, bool no_probes);
 void agent_link_stop(struct agent_link *link);
 
 /* Also marks how far the rings are filled: agent_link_read goes no further. */
@@ -48,10 +49,6 @@ void agent_link_report(struct agent_link *link, struct agent_report *report);
 /* As ring_reader_read for each ring, calls first, and with times on our clock. */
 bool agent_link_read(struct agent_link *link, bool writers_gone, agent_record_handler *handler,
 		     void *context, uint64_t *damaged);
-
-/* The same for all that an agent has written in place of the probes. Drops are added to *lost. */
-bool agent_link_read_events(struct agent_link *link, bool writers_gone,
-			    agent_record_handler *handler, void *context, uint64_t *lost);
 
 /* Ends the lease. Accepts NULL. */
 void agent_link_close(struct agent_link *link);

@@ -141,6 +141,10 @@ static void review(const struct handles *handles, struct definer *definer,
 		stream->gaps = handles->gaps;
 		stream->capture = 0;
 		if (stream->key.handle > STREAM_HANDLE_PER_THREAD) {
+			/* An update would also apply to those, so it becomes a stream of its own.
+			 */
+			if (handles->ahead && definition->kind != STREAM_UNKNOWN)
+				definition->id = 0;
 			definition->kind = STREAM_UNKNOWN;
 			definition->seen_created = false;
 			stream->context_guessed = true;
@@ -285,6 +289,19 @@ static bool only_waits(enum call_kind kind)
 	       kind == CALL_FREE || kind == CALL_LOAD || kind == CALL_OTHER;
 }
 
+void handles_pin(const struct handles *handles, struct thread_contexts *thread,
+		 const struct raw_handles *raw, struct call *call)
+{
+	const struct known_stream *stream =
+		map_find(&handles->streams, &(struct stream_key){ raw->stream });
+	bool may_block = call->kind == CALL_STREAM_SYNC || call->kind == CALL_STREAM_POLL ||
+			 call_kind_runs_on_device(call->kind);
+
+	call->context = thread->gaps == handles->gaps ? *top_of(thread) : CONTEXT_UNKNOWN;
+	if (may_block && stream && !needs_context(handles, raw, call) && !stream->capture)
+		call->stream = stream->definition.id;
+}
+
 enum resolution handles_resolve(struct handles *handles, struct definer *definer,
 				struct thread_contexts *thread, const struct raw_handles *raw,
 				struct call *call)
@@ -292,7 +309,10 @@ enum resolution handles_resolve(struct handles *handles, struct definer *definer
 	struct known_stream *stream;
 	bool capture_unseen;
 
-	call->context = current_context(handles, thread, raw);
+	if (raw->context || !call->context)
+		call->context = current_context(handles, thread, raw);
+	if (call->stream)
+		return RESOLUTION_SOUND;
 	if (call->kind == CALL_CONTEXT_SYNC && call->object)
 		call->context = context_id(handles, call->object);
 	else if ((call->kind == CALL_CONTEXT_RECORD || call->kind == CALL_CONTEXT_WAIT) &&
@@ -330,17 +350,18 @@ void handles_note_stream_kind(struct handles *handles, uint32_t context, uint32_
 		non_blocking ? STREAM_NON_BLOCKING : STREAM_BLOCKING;
 }
 
-void handles_learn_stream(struct handles *handles, struct definer *definer, uint64_t handle,
-			  uint32_t context, uint32_t stream_id)
+void handles_learn_stream(struct handles *handles, struct definer *definer,
+			  const struct raw_handles *raw, uint32_t id, uint32_t context,
+			  uint32_t stream_id)
 {
 	struct stream_ids ids = { context, stream_id };
 	const struct stream_kind_note *note;
 	struct known_stream *stream;
 
-	if (handle <= STREAM_HANDLE_PER_THREAD)
+	if (raw->stream <= STREAM_HANDLE_PER_THREAD)
 		return;
-	stream = map_find(&handles->streams, &(struct stream_key){ handle });
-	if (!stream || stream->definition.kind != STREAM_UNKNOWN)
+	stream = map_find(&handles->streams, &(struct stream_key){ raw->stream });
+	if (!stream || stream->definition.id != id || stream->definition.kind != STREAM_UNKNOWN)
 		return;
 	note = map_find(&handles->stream_kinds, &ids);
 	if (!note)

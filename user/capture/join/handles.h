@@ -25,6 +25,7 @@ struct handles {
 	struct map stream_kinds; /* by CUPTI's ids */
 	struct map captured_events;
 	uint64_t gaps;	       /* in its calls, so far */
+	bool ahead;	       /* calls that were resolved earlier have yet to be emitted */
 	uint32_t last_context; /* one more than that of the last call on a stream */
 };
 
@@ -40,6 +41,12 @@ enum resolution {
 /* Calls went by unseen: they may have switched contexts, reused handles or ended captures. */
 void handles_lose_track(struct handles *handles);
 
+/*
+ * For a call that will be resolved only after later ones, which could destroy its stream or follow
+ * a gap: sets its context and stream now, as far as they are known.
+ */
+void handles_pin(const struct handles *handles, struct thread_contexts *thread,
+		 const struct raw_handles *raw, struct call *call);
 /* Sets the call's stream and context and whether it was captured. Defines new streams. */
 enum resolution handles_resolve(struct handles *handles, struct definer *definer,
 				struct thread_contexts *thread, const struct raw_handles *raw,
@@ -48,7 +55,8 @@ enum resolution handles_resolve(struct handles *handles, struct definer *definer
 void handles_note_stream_kind(struct handles *handles, uint32_t context_id, uint32_t stream_id,
 			      bool non_blocking);
 /* A stream from before the trace gets its kind from the first device record of its work. */
-void handles_learn_stream(struct handles *handles, struct definer *definer, uint64_t handle,
-			  uint32_t context_id, uint32_t stream_id);
+void handles_learn_stream(struct handles *handles, struct definer *definer,
+			  const struct raw_handles *raw, uint32_t id, uint32_t context_id,
+			  uint32_t stream_id);
 
 void handles_free(struct handles *handles);

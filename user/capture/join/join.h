@@ -1,17 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Turns probe events and the agents' records into the model's records.
+ * Turns probe events and the agents' records into the model's records. Data flows one way:
  *
- * Calls wait in one queue, in the order of the probes' ring, until their return, the agent's log
- * of them and their device records have come or are known not to. A log record finds its call by
- * thread order: both sides read one clock on one thread, so the call is the one whose probe fired
- * between the thread's previous exit callback and this enter callback. Its correlation id then
- * finds the device records.
+ *   probe events, agent's logs --> calls ------+
+ *   device records -------------> device_ops --+--> queue --> emit --> records
+ *   NVTX records ---------------> ranges ------+
+ *
+ * A call waits in the one queue, in the order of time, until its return, the agent's log of it and
+ * its device records have come or are known not to. Each is emitted once, with all that it will
+ * get. So one long wait holds up all later records. A trace then writes provisional copies of them
+ * ahead, which count only if it is killed; a live view lets that process fall behind instead.
  */
 #pragma once
 
 #include "base/clock.h"
 #include "capture/agents/agent_link.h"
+#include "capture/join/intake.h"
 #include "model/definer.h"
 #include "model/open_call.h"
 #include "probe_events.h"
@@ -20,16 +24,11 @@
 /* About 60 MB. Beyond it the oldest call goes on without what it waits for, as unexplained. */
 #define JOIN_QUEUE_MAX (1 << 18)
 
-/* For a join that keeps current: a quarter of that, and how long one process may hold up the rest.
- */
+/* For a join that keeps current. */
 #define JOIN_CURRENT_QUEUE_MAX (1 << 16)
-#define JOIN_PATIENCE_NS (500 * NS_PER_MS)
 
 struct join;
 struct join_process;
-
-/* Copies a thread's state out of the kernel; false if it has none. */
-typedef bool thread_reader(void *context, uint32_t kernel_tid, struct thread_state *state);
 
 struct join *join_new(struct sink *sink, uint64_t start_ns, thread_reader *read_thread,
 		      void *context);
@@ -47,6 +46,8 @@ void join_set_host(struct join_process *process, const char *name, uint64_t boot
 		   uint64_t start_ticks);
 /* The pod may be NULL. */
 void join_set_container(struct join_process *process, const char *id, const char *pod);
+/* proc_fd is borrowed until its end. Without this it has probes, and /proc is not asked. */
+void join_set_sources(struct join_process *process, int proc_fd, bool has_probes);
 /* Its probes came too late to be sure of having seen its first work. */
 void join_set_late(struct join_process *process, bool late);
 void join_set_call_cost(struct join_process *process, uint32_t ns);
@@ -59,18 +60,18 @@ struct awaited_returns {
 };
 
 struct awaited_returns join_awaited_returns(const struct join_process *process);
+/* Whether any source has told of a call of it. */
+bool join_has_calls(const struct join_process *process);
 /* NULL for none. */
 void join_set_caveat(struct join_process *process, const char *text);
 /* The pointer is not to be used afterwards. */
 void join_end_process(struct join_process *process, uint64_t end_ns);
 
-/* Takes the totals so far, at the place in the ring where they were seen. */
+/* Takes the totals so far, at the point in the ring where they were seen. */
 void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uint64_t time_ns);
 void join_note_loss(struct join *join, enum loss_cause cause, uint64_t count, uint64_t time_ns);
-/* It hides nothing of any other process, and so needs no place in the queue. */
+/* It hides nothing of any other process, and so does not wait in the queue. */
 void join_note_untraced_process(struct join *join, uint64_t time_ns);
-/* Events that an agent could not send in place of the probes. */
-void join_note_calls_lost(struct join *join, uint64_t count, uint64_t time_ns);
 void join_probe_event(struct join_process *process, const struct probe_header *event);
 /* Says what a PROBE_STACK came to, for the calls that repeat its serial. */
 void join_stack(struct join_process *process, const struct probe_stack *event,
@@ -90,8 +91,10 @@ void join_agent_record(void *process, const struct agent_record *record);
 void join_agent_report(struct join_process *process, const struct agent_report *report,
 		       bool complete, uint64_t damaged);
 
-/* Emits what is settled. Every probe event from before horizon_ns must have been given. */
+/* Emits what is settled. Every call that began before horizon_ns must have been told of. */
 void join_flush(struct join *join, uint64_t horizon_ns);
+/* Before the probes stop. What only the agents see from here on is no part of the trace. */
+void join_begin_stop(struct join *join, uint64_t now_ns);
 /* No probe event follows. Calls in progress are cut off here, and later device work is ignored. */
 void join_stop(struct join *join, uint64_t end_ns);
 /* Follows join_stop and the end of every process: emits the rest, and frees the join. */
@@ -104,10 +107,5 @@ void join_finish_snapshot(struct join *join, uint64_t end_ns);
 uint64_t join_horizon_ns(const struct join *join);
 /* Replaces the list with the syncs, copies and poll loops in progress then, in no set order. */
 void join_open_waits(struct join *join, struct open_calls *list);
-
-struct join_progress {
-	uint64_t calls;
-	uint64_t first_launch_ns; /* 0 until there is one */
-};
 
 struct join_progress join_progress(const struct join *join);

@@ -82,8 +82,8 @@ uint32_t kernel_names_find(struct kernel_names *names, struct runtime_launch *be
 	return name_of(names, launch->object) ?: from_stub;
 }
 
-uint32_t kernel_names_skip_stub(struct kernel_names *names, const struct definer *definer,
-				uint32_t stack, uint32_t kernel)
+uint32_t host_stubs_skip(struct host_stubs *stubs, const struct definer *definer, uint32_t stack,
+			 uint32_t kernel)
 {
 	struct frame frame = stack ? definer_frame_at(definer, stack) : (struct frame){ 0 };
 	struct stub_key key = { frame.function, kernel };
@@ -91,12 +91,12 @@ uint32_t kernel_names_skip_stub(struct kernel_names *names, const struct definer
 
 	if (frame.kind != FRAME_NATIVE || frame.line || !kernel)
 		return stack;
-	known = map_find(&names->host_stubs, &key);
+	known = map_find(&stubs->known, &key);
 	if (!known) {
 		char *plain =
 			kernel_name_demangle_plain(string_pool_text(&definer->strings, kernel));
 
-		known = map_obtain(&names->host_stubs, &key, struct known_stub);
+		known = map_obtain(&stubs->known, &key, struct known_stub);
 		known->is_stub =
 			!strcmp(plain, string_pool_text(&definer->strings, frame.function));
 		free(plain);
@@ -107,5 +107,9 @@ uint32_t kernel_names_skip_stub(struct kernel_names *names, const struct definer
 void kernel_names_free(struct kernel_names *names)
 {
 	map_free(&names->handles);
-	map_free(&names->host_stubs);
+}
+
+void host_stubs_free(struct host_stubs *stubs)
+{
+	map_free(&stubs->known);
 }

@@ -10,7 +10,6 @@
 
 struct kernel_names {
 	struct map handles;
-	struct map host_stubs; /* whether a native function is that of a kernel */
 	uint32_t drops_seen;
 };
 
@@ -30,8 +29,14 @@ void kernel_names_take_lookup(struct kernel_names *names, struct definer *define
 uint32_t kernel_names_find(struct kernel_names *names, struct runtime_launch *begun,
 			   const struct probe_call *launch, uint32_t drops);
 
-/* Without debug information, only its name shows that a function is a kernel's host stub. */
-uint32_t kernel_names_skip_stub(struct kernel_names *names, const struct definer *definer,
-				uint32_t stack, uint32_t kernel);
-
 void kernel_names_free(struct kernel_names *names);
+
+/* Which native functions are kernels' host stubs. All zero to begin with. */
+struct host_stubs {
+	struct map known;
+};
+
+/* Without debug information, only its name shows that a function is a kernel's host stub. */
+uint32_t host_stubs_skip(struct host_stubs *stubs, const struct definer *definer, uint32_t stack,
+			 uint32_t kernel);
+void host_stubs_free(struct host_stubs *stubs);

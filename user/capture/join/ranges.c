@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "capture/join/state.h"
+#include "capture/join/ranges.h"
+
 #include "model/label.h"
 
 /* An honest agent has at most 128 pushed on each thread, and 2,048 started. */
@@ -9,17 +10,15 @@
 #define FRAMES_MAX (1 << 18)
 #define GAPS_MAX 1024
 #define UNKNOWN_RANGES "(unknown ranges)"
-/* Times further than this outside the agent's session are on some other clock. */
-#define TIME_SLACK_NS NS_PER_S
 
-struct held_range {
+struct tracked_range {
 	struct range range;
 	enum frame_kind kind;
 	uint32_t frame_name;	     /* string; 0 until asked for */
 	uint64_t since_ns, until_ns; /* when it is known to have been open */
 	bool shown;
 	struct range_thread *thread; /* NULL once it can hold no more calls */
-	TAILQ_ENTRY(held_range) link;
+	TAILQ_ENTRY(tracked_range) link;
 	char name[];
 };
 
@@ -31,7 +30,7 @@ struct range_gap {
 struct range_thread {
 	uint32_t inner_tid;
 	uint64_t asked_ns;
-	TAILQ_HEAD(, held_range) ranges; /* by since_ns */
+	TAILQ_HEAD(, tracked_range) ranges; /* by since_ns */
 };
 
 struct known_pthread {
@@ -41,7 +40,7 @@ struct known_pthread {
 
 struct open_slot {
 	uint64_t id;
-	struct held_range *held;
+	struct tracked_range *tracked;
 };
 
 struct rooted_stack {
@@ -63,200 +62,201 @@ static bool take_name_piece(struct ranges *ranges, const struct agent_name *piec
 	return true;
 }
 
-static bool is_on_our_clock(struct join_process *process, uint64_t time_ns)
-{
-	struct join *join = process->join;
-
-	if (time_ns > join->agent_time_limit_ns)
-		join->agent_time_limit_ns = clock_now_ns() + TIME_SLACK_NS;
-	return time_ns <= join->agent_time_limit_ns;
-}
-
 /* A thread that never calls CUDA is known only by the id that it has for itself. */
-static uint32_t outer_tid(const struct join_process *process, uint32_t inner_tid)
+static uint32_t outer_tid(const struct ranges *ranges, uint32_t inner_tid)
 {
-	const struct thread_slot *slot = map_find(&process->threads_by_inner_tid, &inner_tid);
+	const struct join_thread *thread = threads_find_inner(ranges->callers, inner_tid);
 
-	return slot ? slot->thread->tid : inner_tid;
+	return thread ? thread->tid : inner_tid;
 }
 
-static void hold(struct ranges *ranges, uint64_t id, struct held_range opened, const char *name)
+static void track(struct ranges *ranges, uint64_t id, struct tracked_range opened, const char *name)
 {
-	struct held_range *held = alloc_zeroed(sizeof(*held) + strlen(name) + 1);
+	struct tracked_range *tracked = alloc_zeroed(sizeof(*tracked) + strlen(name) + 1);
 
-	*held = opened;
-	stpcpy(held->name, name);
-	held->until_ns = TIME_NEVER;
-	if (TAILQ_EMPTY(&held->thread->ranges))
-		TAILQ_INIT(&held->thread->ranges);
-	TAILQ_INSERT_TAIL(&held->thread->ranges, held, link);
-	map_obtain(&ranges->open, &id, struct open_slot)->held = held;
+	*tracked = opened;
+	stpcpy(tracked->name, name);
+	tracked->until_ns = TIME_NEVER;
+	if (TAILQ_EMPTY(&tracked->thread->ranges))
+		TAILQ_INIT(&tracked->thread->ranges);
+	TAILQ_INSERT_TAIL(&tracked->thread->ranges, tracked, link);
+	map_obtain(&ranges->open, &id, struct open_slot)->tracked = tracked;
 }
 
-static bool take_open(struct join_process *process, const struct agent_range *record)
+static bool take_open(struct ranges *ranges, const struct agent_range *record)
 {
-	struct ranges *ranges = &process->ranges;
 	bool is_operator;
 
 	if ((record->name_length && record->name_length != ranges->name_length) ||
-	    record->start_ns > record->time_ns || !is_on_our_clock(process, record->time_ns) ||
+	    record->start_ns > record->time_ns ||
+	    agent_status_is_future(ranges->agent, record->time_ns) ||
 	    map_count(&ranges->open) == OPEN_MAX || map_find(&ranges->open, &record->id))
 		return false;
 	ranges->name[record->name_length] = '\0';
 	ranges->name[label_plain_length(ranges->name, &is_operator)] = '\0';
 	ranges->name_length = 0;
-	hold(ranges, record->id,
-	     (struct held_range){
-		     .range = { .start_ns = record->start_ns,
-				.tid = record->tid,
-				.flags = record->id & AGENT_RANGE_STARTED ? RANGE_OVERLAPS : 0 },
-		     .kind = is_operator ? FRAME_OPERATOR : FRAME_RANGE,
-		     .since_ns = record->time_ns,
-		     .thread = map_obtain(&ranges->threads, &record->tid, struct range_thread),
-	     },
-	     ranges->name);
+	track(ranges, record->id,
+	      (struct tracked_range){
+		      .range = { .start_ns = record->start_ns,
+				 .tid = record->tid,
+				 .flags = record->id & AGENT_RANGE_STARTED ? RANGE_OVERLAPS : 0 },
+		      .kind = is_operator ? FRAME_OPERATOR : FRAME_RANGE,
+		      .since_ns = record->time_ns,
+		      .thread = map_obtain(&ranges->threads, &record->tid, struct range_thread),
+	      },
+	      ranges->name);
 	map_obtain(&ranges->pthreads, &record->pthread, struct known_pthread)->inner_tid =
 		record->tid;
 	return true;
 }
 
-static void end_range(struct join_process *process, struct open_slot *slot, uint64_t end_ns,
-		      bool shown)
+/* It follows the calls that are known by now, one of which may be its process's first. */
+static struct entry *add_entry(struct ranges *ranges, enum entry_type type, uint64_t time_ns)
 {
-	struct held_range *held = slot->held;
+	struct queue *queue = &ranges->intake->queue;
+	struct entry *entry = queue_new_entry(queue, type, ranges->process);
 
-	held->until_ns = held->range.end_ns = end_ns;
-	held->range.tid = outer_tid(process, held->range.tid);
-	held->shown = shown && held->kind != FRAME_UNKNOWN_RANGES;
-	entry_append(process->join, ENTRY_RANGE, process)->range = held;
-	map_delete(&process->ranges.open, slot);
+	queue_insert(queue, entry, MAX(time_ns, queue->latest_ns) + 1);
+	return entry;
 }
 
-static bool take_close(struct join_process *process, const struct agent_range *record)
+static void end_range(struct ranges *ranges, struct open_slot *slot, uint64_t end_ns, bool shown)
 {
-	struct open_slot *slot = map_find(&process->ranges.open, &record->id);
-	struct held_range unknown;
+	struct tracked_range *tracked = slot->tracked;
 
-	if (!is_on_our_clock(process, record->time_ns) ||
-	    record->time_ns < time_since(process->agent_expected_ns, TIME_SLACK_NS))
+	tracked->until_ns = tracked->range.end_ns = end_ns;
+	tracked->range.tid = outer_tid(ranges, tracked->range.tid);
+	tracked->shown = shown && tracked->kind != FRAME_UNKNOWN_RANGES;
+	add_entry(ranges, ENTRY_RANGE, end_ns)->range = tracked;
+	map_delete(&ranges->open, slot);
+}
+
+static bool take_close(struct ranges *ranges, const struct agent_range *record)
+{
+	struct open_slot *slot = map_find(&ranges->open, &record->id);
+	struct tracked_range unknown;
+
+	if (!agent_status_is_on_our_clock(ranges->agent, record->time_ns, record->time_ns))
 		return false;
 	if (!slot)
 		return true;
-	slot->held->range.flags |= (record->flags & AGENT_RANGE_OVERLAPS ? RANGE_OVERLAPS : 0) |
-				   (record->flags & AGENT_RANGE_UNFINISHED ? RANGE_UNFINISHED : 0);
-	process->ranges.lost += !!(record->flags & AGENT_RANGE_GIVEN_UP);
-	unknown = (struct held_range){ .range.start_ns = slot->held->range.start_ns,
-				       .kind = FRAME_UNKNOWN_RANGES,
-				       .since_ns = record->time_ns,
-				       .thread = slot->held->thread };
-	end_range(process, slot, record->time_ns, !(record->flags & AGENT_RANGE_GIVEN_UP));
+	slot->tracked->range.flags |=
+		(record->flags & AGENT_RANGE_OVERLAPS ? RANGE_OVERLAPS : 0) |
+		(record->flags & AGENT_RANGE_UNFINISHED ? RANGE_UNFINISHED : 0);
+	ranges->lost += !!(record->flags & AGENT_RANGE_GIVEN_UP);
+	unknown = (struct tracked_range){ .range.start_ns = slot->tracked->range.start_ns,
+					  .kind = FRAME_UNKNOWN_RANGES,
+					  .since_ns = record->time_ns,
+					  .thread = slot->tracked->thread };
+	end_range(ranges, slot, record->time_ns, !(record->flags & AGENT_RANGE_GIVEN_UP));
 	if (record->flags & AGENT_RANGE_END_FOLLOWS)
-		hold(&process->ranges, record->id, unknown, UNKNOWN_RANGES);
+		track(ranges, record->id, unknown, UNKNOWN_RANGES);
 	return true;
 }
 
-static bool take_record(struct join_process *process, const struct agent_record *record)
+static bool take_record(struct ranges *ranges, const struct agent_record *record)
 {
 	if (record->type == AGENT_RECORD_RANGE_NAME)
-		return take_name_piece(&process->ranges, &record->name);
+		return take_name_piece(ranges, &record->name);
 	if (record->type == AGENT_RECORD_RANGE_OPEN)
-		return take_open(process, &record->range);
-	return take_close(process, &record->range);
+		return take_open(ranges, &record->range);
+	return take_close(ranges, &record->range);
 }
 
-void ranges_take_record(struct join_process *process, const struct agent_record *record)
+bool ranges_take_record(struct ranges *ranges, const struct agent_record *record)
 {
-	process->ranges.in_use = true;
-	if (process->ranges.broken)
-		process->ranges.lost += record->type != AGENT_RECORD_RANGE_NAME;
-	else if (!take_record(process, record))
-		process->ranges.broken = ++process->damaged;
+	ranges->in_use = true;
+	if (ranges->broken) {
+		ranges->lost += record->type != AGENT_RECORD_RANGE_NAME;
+		return true;
+	}
+	ranges->broken = !take_record(ranges, record);
+	return !ranges->broken;
 }
 
 static void note_gap(struct ranges *ranges)
 {
 	struct range_gap gap = { ranges->known_until_ns,
 				 ranges->broken ? TIME_NEVER : clock_now_ns() };
-	size_t count = ranges->gaps.count;
+	size_t count = fifo_length(&ranges->gaps);
 
-	if (count == GAPS_MAX || (count && array_last(&ranges->gaps)->until_ns >= gap.from_ns))
-		array_last(&ranges->gaps)->until_ns = gap.until_ns;
+	if (count == GAPS_MAX ||
+	    (count && fifo_at(&ranges->gaps, count - 1)->until_ns >= gap.from_ns))
+		fifo_at(&ranges->gaps, count - 1)->until_ns = gap.until_ns;
 	else
-		array_push(&ranges->gaps, gap);
+		fifo_push(&ranges->gaps, gap);
 }
 
 /* The loss came after the last complete report, and may have been any range's end. */
-static void distrust_all(struct join_process *process)
+static void distrust_all(struct ranges *ranges)
 {
-	struct ranges *ranges = &process->ranges;
 	struct range_thread *thread;
-	struct held_range *held;
+	struct tracked_range *tracked;
 	struct open_slot *slot;
 
 	note_gap(ranges);
 	map_each(slot, &ranges->open)
-		end_range(process, slot, ranges->known_until_ns, false);
+		end_range(ranges, slot, ranges->known_until_ns, false);
 	map_each(thread, &ranges->threads) {
-		TAILQ_FOREACH(held, &thread->ranges, link)
-		held->until_ns = MIN(held->until_ns, ranges->known_until_ns);
+		TAILQ_FOREACH(tracked, &thread->ranges, link)
+		tracked->until_ns = MIN(tracked->until_ns, ranges->known_until_ns);
 	}
 }
 
-void ranges_take_report(struct join_process *process, const struct agent_report *report,
-			bool complete, bool damaged)
+void ranges_take_report(struct ranges *ranges, const struct agent_report *report, bool complete,
+			bool damaged)
 {
-	struct ranges *ranges = &process->ranges;
-
 	ranges->broken |= damaged;
 	ranges->in_use |= report->ranges_dropped != 0;
 	if (report->ranges_dropped || damaged)
-		distrust_all(process);
+		distrust_all(ranges);
 	if (complete)
 		ranges->known_until_ns = report->taken_ns;
 	ranges->lost += report->ranges_dropped;
-	if (ranges->lost)
-		entry_append(process->join, ENTRY_LOSS, process)->loss =
-			(struct loss){ report->taken_ns, ranges->lost, LOSS_RANGE };
+	if (ranges->lost) {
+		struct entry *entry = add_entry(ranges, ENTRY_LOSS, 0);
+
+		entry->loss = (struct loss){ report->taken_ns, ranges->lost, LOSS_RANGE };
+	}
 	ranges->lost = 0;
 }
 
 static int by_start(const void *a, const void *b)
 {
-	return ORDER_OF((*(struct held_range *const *)a)->range.start_ns,
-			(*(struct held_range *const *)b)->range.start_ns);
+	return ORDER_OF((*(struct tracked_range *const *)a)->range.start_ns,
+			(*(struct tracked_range *const *)b)->range.start_ns);
 }
 
-void ranges_end_process(struct join_process *process, uint64_t end_ns)
+void ranges_end(struct ranges *ranges, uint64_t end_ns)
 {
 	struct open_slot *slot;
 
-	process->ranges.ended = true;
-	map_each(slot, &process->ranges.open) {
-		slot->held->range.flags |= RANGE_UNFINISHED;
-		end_range(process, slot, end_ns, true);
+	ranges->ended = true;
+	map_each(slot, &ranges->open) {
+		slot->tracked->range.flags |= RANGE_UNFINISHED;
+		end_range(ranges, slot, end_ns, true);
 	}
 }
 
-static void unlist(struct held_range *held)
+static void unlist(struct tracked_range *tracked)
 {
-	struct range_thread *thread = held->thread;
+	struct range_thread *thread = tracked->thread;
 
-	held->thread = NULL;
+	tracked->thread = NULL;
 	if (thread)
-		TAILQ_REMOVE(&thread->ranges, held, link);
+		TAILQ_REMOVE(&thread->ranges, tracked, link);
 }
 
-static uint32_t frame_name_of(struct join_process *process, struct held_range *held)
+static uint32_t frame_name_of(struct ranges *ranges, struct tracked_range *tracked)
 {
-	struct definer *definer = &process->join->definer;
-	struct ranges *ranges = &process->ranges;
+	struct definer *definer = ranges->definer;
 
-	if (held->kind == FRAME_UNKNOWN_RANGES)
-		return definer_string(definer, held->name);
-	if (!held->frame_name)
-		held->frame_name = range_names_for_stack(&ranges->names, definer, held->name,
-							 map_count(&ranges->rooted));
-	return held->frame_name;
+	if (tracked->kind == FRAME_UNKNOWN_RANGES)
+		return definer_string(definer, tracked->name);
+	if (!tracked->frame_name)
+		tracked->frame_name = range_names_for_stack(&ranges->names, definer, tracked->name,
+							    map_count(&ranges->rooted));
+	return tracked->frame_name;
 }
 
 static uint32_t unknown_ranges_frame(struct definer *definer)
@@ -266,10 +266,9 @@ static uint32_t unknown_ranges_frame(struct definer *definer)
 					     .function = definer_string(definer, UNKNOWN_RANGES) });
 }
 
-/* The same frames with another outermost caller. */
-static uint32_t put_under(struct ranges *ranges, struct definer *definer, uint32_t root,
-			  uint32_t stack)
+uint32_t ranges_put_under(struct ranges *ranges, uint32_t root, uint32_t stack)
 {
+	struct definer *definer = ranges->definer;
 	struct rooted_key key = { root, stack };
 	const struct rooted_stack *known;
 	ARRAY(uint32_t) unrooted = { 0 };
@@ -296,25 +295,24 @@ static uint32_t put_under(struct ranges *ranges, struct definer *definer, uint32
 
 static void find_enclosing(struct ranges *ranges, struct range_thread *thread, uint64_t time_ns)
 {
-	struct held_range *held = TAILQ_FIRST(&thread->ranges), *next;
+	struct tracked_range *tracked = TAILQ_FIRST(&thread->ranges), *next;
 
 	ranges->enclosing.count = 0;
 	thread->asked_ns = time_ns;
-	for (; held && held->since_ns <= time_ns; held = next) {
-		next = TAILQ_NEXT(held, link);
-		if (held->until_ns <= time_ns)
-			unlist(held);
+	for (; tracked && tracked->since_ns <= time_ns; tracked = next) {
+		next = TAILQ_NEXT(tracked, link);
+		if (tracked->until_ns <= time_ns)
+			unlist(tracked);
 		else
-			array_push(&ranges->enclosing, held);
+			array_push(&ranges->enclosing, tracked);
 	}
 	array_sort(&ranges->enclosing, by_start);
 }
 
 /* Defines a thread's ranges as frames under root, and returns the innermost. */
-static uint32_t add_frames(struct join_process *process, uint32_t root, uint32_t inner_tid,
+static uint32_t add_frames(struct ranges *ranges, uint32_t root, uint32_t inner_tid,
 			   uint64_t time_ns)
 {
-	struct ranges *ranges = &process->ranges;
 	struct range_thread *thread = map_find(&ranges->threads, &inner_tid);
 	size_t count;
 
@@ -324,105 +322,94 @@ static uint32_t add_frames(struct join_process *process, uint32_t root, uint32_t
 	count = ranges->enclosing.count;
 	if (count && map_count(&ranges->rooted) >= FRAMES_MAX) {
 		ranges->lost++;
-		return unknown_ranges_frame(&process->join->definer);
+		return unknown_ranges_frame(ranges->definer);
 	}
 	for (size_t i = count - MIN(count, ENCLOSING_MAX); i < count; i++) {
-		struct held_range *held = ranges->enclosing.items[i];
+		struct tracked_range *tracked = ranges->enclosing.items[i];
 
-		root = definer_frame(&process->join->definer,
+		root = definer_frame(ranges->definer,
 				     (struct frame){ .caller = root,
-						     .kind = held->kind,
-						     .function = frame_name_of(process, held) });
+						     .kind = tracked->kind,
+						     .function = frame_name_of(ranges, tracked) });
 	}
 	return root;
 }
 
 static bool is_in_gap(struct ranges *ranges, uint64_t time_ns)
 {
-	while (ranges->gaps.count && ranges->gaps.items[0].until_ns <= time_ns) {
-		array_remove(&ranges->gaps, 0, 1);
+	while (fifo_length(&ranges->gaps) && fifo_at(&ranges->gaps, 0)->until_ns <= time_ns) {
+		fifo_drop(&ranges->gaps, 1);
 		ranges->gaps_passed++;
 	}
 	return time_ns > ranges->known_until_ns ||
-	       (ranges->gaps.count && ranges->gaps.items[0].from_ns <= time_ns);
+	       (fifo_length(&ranges->gaps) && fifo_at(&ranges->gaps, 0)->from_ns <= time_ns);
 }
 
 /*
  * After a gap, as after a late start, a thread repeats its ranges at its next NVTX call or logged
  * CUDA call. Having none, it sends nothing.
  */
-static bool is_known(struct join_process *process, struct join_thread *thread,
-		     const struct call *call, bool has_ranges)
+static bool is_known(struct ranges *ranges, struct join_thread *thread, const struct call *call,
+		     bool has_ranges, bool late)
 {
-	struct ranges *ranges = &process->ranges;
 	uint32_t gaps;
 
 	if (is_in_gap(ranges, call->start_ns))
 		return has_ranges;
-	gaps = ranges->gaps_passed + process->late;
+	gaps = ranges->gaps_passed + late;
 	if (has_ranges || (call->flags & CALL_CORRELATED))
 		thread->range_gaps_made_good = gaps;
 	return thread->range_gaps_made_good >= gaps;
 }
 
-uint32_t ranges_enclose(struct join_process *process, struct join_thread *thread, uint64_t waiter,
-			const struct call *call)
+uint32_t ranges_around(struct ranges *ranges, const struct pending_call *pending, bool late)
 {
-	struct definer *definer = &process->join->definer;
-	struct ranges *ranges = &process->ranges;
-	const struct known_pthread *lender = waiter ? map_find(&ranges->pthreads, &waiter) : NULL;
+	const struct known_pthread *lender =
+		pending->waiter ? map_find(&ranges->pthreads, &pending->waiter) : NULL;
+	const struct call *call = &pending->call;
 	uint32_t lent = 0, root = 0;
 
-	if (!ranges->in_use)
-		return call->stack;
 	if (call->start_ns <= ranges->known_until_ns) {
 		/* A thread that has ended leaves its pthread_t to the next, and perhaps a range. */
-		if (lender && map_find(&process->threads_by_inner_tid, &lender->inner_tid))
-			lent = add_frames(process, 0, lender->inner_tid, call->start_ns);
-		root = add_frames(process, lent, thread->inner_tid, call->start_ns);
+		if (lender && threads_find_inner(ranges->callers, lender->inner_tid))
+			lent = add_frames(ranges, 0, lender->inner_tid, call->start_ns);
+		root = add_frames(ranges, lent, pending->thread->inner_tid, call->start_ns);
 	}
-	if (!is_known(process, thread, call, root != lent))
-		root = unknown_ranges_frame(definer);
-	return root ? put_under(ranges, definer, root, call->stack) : call->stack;
+	return is_known(ranges, pending->thread, call, root != lent, late) ?
+		       root :
+		       unknown_ranges_frame(ranges->definer);
 }
 
-void ranges_emit(struct join_process *process, struct held_range *held)
+void ranges_emit(struct ranges *ranges, struct tracked_range *tracked, uint32_t process_id)
 {
-	struct range *range = &held->range;
-	struct range_thread *thread = held->thread;
-	struct join *join = process->join;
+	const struct intake *intake = ranges->intake;
+	struct range_thread *thread = tracked->thread;
+	struct range *range = &tracked->range;
 
-	range->process = process->definition.id;
+	range->process = process_id;
 	/* Those cut to one start would not come outermost first. */
-	range->flags |= (range->start_ns < join->start_ns ? RANGE_OVERLAPS : 0) |
-			(range->end_ns > join->end_ns ? RANGE_UNFINISHED : 0);
-	range->start_ns = MAX(range->start_ns, join->start_ns);
-	range->end_ns = MIN(range->end_ns, join->end_ns);
-	if (held->shown && range->process && range->start_ns <= range->end_ns) {
-		range->name =
-			range_names_for_display(&process->ranges.names, &join->definer, held->name,
-						map_count(&process->ranges.rooted));
-		sink_put(join->definer.sink, RANGE, .range = *range);
+	range->flags |= (range->start_ns < intake->start_ns ? RANGE_OVERLAPS : 0) |
+			(range->end_ns > intake->end_ns ? RANGE_UNFINISHED : 0);
+	range->start_ns = MAX(range->start_ns, intake->start_ns);
+	range->end_ns = MIN(range->end_ns, intake->end_ns);
+	if (tracked->shown && range->process && range->start_ns <= range->end_ns) {
+		range->name = range_names_for_display(&ranges->names, ranges->definer,
+						      tracked->name, map_count(&ranges->rooted));
+		sink_put(ranges->definer->sink, RANGE, .range = *range);
 	}
-	unlist(held);
+	unlist(tracked);
 	if (thread && TAILQ_EMPTY(&thread->ranges))
-		map_delete(&process->ranges.threads, thread);
-	free(held);
+		map_delete(&ranges->threads, thread);
+	free(tracked);
 }
 
-void ranges_free(struct join_process *process)
+void ranges_free(struct ranges *ranges)
 {
-	struct ranges *ranges = &process->ranges;
-
-	if (ranges->lost)
-		sink_put(process->join->definer.sink, LOSS,
-			 .loss = { ranges->known_until_ns, ranges->lost, LOSS_RANGE,
-				   process->definition.id });
 	map_free(&ranges->open);
 	map_free(&ranges->threads);
 	map_free(&ranges->pthreads);
 	range_names_free(&ranges->names);
-	array_free(&ranges->gaps);
+	fifo_free(&ranges->gaps);
 	map_free(&ranges->rooted);
 	array_free(&ranges->enclosing);
 }

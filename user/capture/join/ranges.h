@@ -6,21 +6,25 @@
  */
 #pragma once
 
-#include "capture/agents/agent_link.h"
+#include "capture/join/agent_status.h"
+#include "capture/join/intake.h"
 #include "capture/join/range_names.h"
+#include "capture/join/threads.h"
 
-struct held_range;
-struct join_process;
-struct join_thread;
-
+/* Set the first five; the rest is zero. */
 struct ranges {
+	struct intake *intake;
+	struct join_process *process;
+	struct definer *definer;
+	struct agent_status *agent;
+	const struct threads *callers;
 	struct map open;     /* by the agent's id */
 	struct map threads;  /* by inner tid */
 	struct map pthreads; /* their inner tids */
 	struct map rooted;   /* stacks that were put under a range */
-	ARRAY(struct held_range *) enclosing;
+	ARRAY(struct tracked_range *) enclosing;
 	struct range_names names;
-	ARRAY(struct range_gap) gaps; /* in which records were lost, until calls have passed them */
+	FIFO(struct range_gap) gaps; /* in which records were lost, until calls have passed them */
 	uint32_t gaps_passed;
 	uint64_t known_until_ns; /* every change before this has been read */
 	uint64_t lost;		 /* not yet reported */
@@ -31,12 +35,13 @@ struct ranges {
 	char name[AGENT_RANGE_NAME_MAX + 1];
 };
 
-void ranges_take_record(struct join_process *process, const struct agent_record *record);
+/* Returns false for the first record that makes no sense. */
+bool ranges_take_record(struct ranges *ranges, const struct agent_record *record);
 /* Follows the records that the report covers. */
-void ranges_take_report(struct join_process *process, const struct agent_report *report,
-			bool complete, bool damaged);
+void ranges_take_report(struct ranges *ranges, const struct agent_report *report, bool complete,
+			bool damaged);
 /* Queues the ranges that are still open. */
-void ranges_end_process(struct join_process *process, uint64_t end_ns);
+void ranges_end(struct ranges *ranges, uint64_t end_ns);
 
 static inline bool ranges_may_come(const struct ranges *ranges, uint64_t time_ns)
 {
@@ -44,12 +49,14 @@ static inline bool ranges_may_come(const struct ranges *ranges, uint64_t time_ns
 }
 
 /*
- * The call's stack with its thread's ranges outside it, and outside those the ranges of the
- * thread that it works for, if waiter is not 0. Times must not go back.
+ * The innermost frame of the ranges of a call's thread, or 0. Outside those are the ranges of the
+ * thread that it works for, if any. `late`: the process ran before it was traced. A thread's times
+ * must not go back.
  */
-uint32_t ranges_enclose(struct join_process *process, struct join_thread *thread, uint64_t waiter,
-			const struct call *call);
+uint32_t ranges_around(struct ranges *ranges, const struct pending_call *pending, bool late);
+/* The same stack with that frame as its outermost caller. */
+uint32_t ranges_put_under(struct ranges *ranges, uint32_t root, uint32_t stack);
 
 /* For a range whose entry leaves the queue: every call that it could hold has gone before. */
-void ranges_emit(struct join_process *process, struct held_range *held);
-void ranges_free(struct join_process *process);
+void ranges_emit(struct ranges *ranges, struct tracked_range *tracked, uint32_t process_id);
+void ranges_free(struct ranges *ranges);

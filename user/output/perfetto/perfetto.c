@@ -103,8 +103,9 @@ static void add_loss(struct observer *observer, const struct loss *loss)
 	const struct view *view = perfetto->context.view;
 	struct span shown = view_clip(view, view->catalog->trace.start_ns, TIME_NEVER);
 
-	slices_write_loss(&perfetto->slices, tracks_losses(&perfetto->tracks), loss,
-			  MIN(MAX(loss->time_ns, shown.start_ns), shown.end_ns));
+	if (loss->count)
+		slices_write_loss(&perfetto->slices, tracks_losses(&perfetto->tracks), loss,
+				  MIN(MAX(loss->time_ns, shown.start_ns), shown.end_ns));
 }
 
 static void write_settled(struct observer *observer, uint64_t time_ns)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "daemon/last_launches.h"
+#include "model/last_launches.h"
 
 #define THREADS_MAX 16
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "agent/stand_in.h"
+#include "agent/arguments.h"
 
 #include <string.h>
 
@@ -63,29 +63,30 @@ static void read_arguments(struct agent_entry_event *entry, const struct call_sp
 		TAKE_LAUNCH(entry, config);
 }
 
-void stand_in_enter(unsigned int api, const CUpti_CallbackData *call, uint32_t tid, uint64_t now_ns)
+void arguments_send(unsigned int api, const CUpti_CallbackData *call, uint32_t tid, uint64_t now_ns)
 {
 	struct agent_record record = { .type = AGENT_RECORD_ENTRY,
 				       .entry = { .time_ns = now_ns, .tid = tid, .api = api } };
 
 	if (call->functionParams)
 		read_arguments(&record.entry, cuda_call_spec(api), call->functionParams);
-	ring_put(&channel->events, &record);
+	ring_put(&channel->calls, &record);
 }
 
-void stand_in_return(unsigned int api, const CUpti_CallbackData *call, uint32_t tid,
-		     uint64_t enter_ns, uint64_t now_ns)
+uint64_t arguments_handle(const struct call_spec *spec, const CUpti_CallbackData *call)
 {
-	const struct call_spec *spec = cuda_call_spec(api);
-	struct agent_record record = {
-		.type = AGENT_RECORD_RETURN,
-		.returned = { now_ns, enter_ns, .tid = tid,
-			      .result = *(const CUresult *)call->functionReturnValue }
-	};
+	const void *arguments = call->functionParams;
+	const CUlaunchConfig *config;
 
-	if (spec->traits & TRAIT_ONE_TRAP)
-		return;
-	if (spec->layout == LAYOUT_NEW_HANDLE && !record.returned.result && call->functionParams)
-		record.returned.handle = argument(first_pointer(call->functionParams), 1);
-	ring_put(&channel->events, &record);
+	if (!arguments)
+		return 0;
+	if (spec->layout == LAYOUT_LAUNCH)
+		return (uintptr_t)((const cuLaunchKernel_params *)arguments)->hStream;
+	if (spec->layout != LAYOUT_LAUNCH_CONFIG && spec->layout != LAYOUT_NEW_HANDLE)
+		return argument(arguments, spec->stream_arg);
+	/* Only its success shows that the pointer is good. */
+	if (*(const CUresult *)call->functionReturnValue)
+		return 0;
+	config = first_pointer(arguments);
+	return spec->layout == LAYOUT_NEW_HANDLE ? argument(config, 1) : (uintptr_t)config->hStream;
 }

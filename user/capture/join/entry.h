@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * What travels through the join's queue. A call has this one form from when a source first tells
+ * of it until it is a record: each later event fills in more of it.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "capture/join/correlations.h"
+#include "capture/join/handles.h"
+
+enum entry_type {
+	ENTRY_CALL,
+	ENTRY_ORPHAN_OPS, /* device records of one correlation id that no call has */
+	ENTRY_LOSS,	  /* with no process if it may concern any */
+	ENTRY_LOSS_AGAIN, /* where such a loss lies in a backlog */
+	ENTRY_RANGE,
+	ENTRY_PROCESS_END,
+};
+
+/* Who first told of a call. */
+enum call_source {
+	FROM_PROBE,
+	FROM_AGENT_ENTRY, /* its process has no probes */
+	FROM_AGENT_EXIT,  /* whatever should have told of its entry did not */
+};
+
+enum provisional_copy {
+	COPY_NOT_WRITTEN,
+	COPY_WRITTEN_WITHOUT_OPS,
+	COPY_WRITTEN_WHOLE,
+};
+
+struct op_list {
+	struct op *items; /* points to `single` while that is enough */
+	uint32_t count;
+	uint32_t context_id; /* CUPTI's, of the first */
+	struct op single;
+};
+
+struct pending_call {
+	struct call call;
+	struct raw_handles handles;
+	struct join_thread *thread;
+	uint64_t entered_ns; /* as its source said; call.start_ns may be later, to keep the order */
+	uint64_t over_by_ns; /* it had returned by then; 0 until we know */
+	uint64_t waiter;     /* as its stack's */
+	uint32_t drops_before; /* by the probes */
+	uint32_t handle_gaps;  /* of its process's handles, when it was resolved */
+	uint32_t ranges;       /* the innermost frame of those around it */
+	uint16_t api, shown_api;
+	uint8_t source;
+	bool awaits_return;
+	bool awaits_log; /* the agent's record of its exit */
+	bool resolved;
+	bool has_ranges : 1;
+	bool shows_device_times : 1;
+	bool stream_unreadable : 1;
+	bool capture_unseen : 1;
+	bool after_lost_calls : 1; /* perhaps, though no record of a loss may say so yet */
+	bool seen_open : 1;	   /* when open waits were last listed */
+	bool set_aside : 1;	   /* out of the queue until it returns */
+};
+
+struct entry {
+	TAILQ_ENTRY(entry) link;
+	uint64_t time_ns; /* its position in the queue */
+	struct join_process *process;
+	uint8_t type;
+	uint8_t provisional;
+	bool ops_forced; /* one came from CUPTI's last flush */
+	struct correlation_link correlation;
+	struct op_list ops;
+	union {
+		struct pending_call pending;
+		struct loss loss;
+		struct tracked_range *range;
+		uint64_t end_ns;
+	};
+};
+
+/* Entries wait so long that they leave the cache, and are then mostly visited in their order. */
+static inline __attribute__((always_inline)) void entry_prefetch_next(const struct entry *entry)
+{
+	prefetch(TAILQ_NEXT(entry, link), sizeof(*entry));
+}

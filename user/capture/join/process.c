@@ -1,0 +1,470 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/join/process.h"
+
+#include "capture/join/emit.h"
+#include "capture/join/join.h"
+#include "model/cuda_call.h"
+
+struct join_process {
+	struct intake *intake;
+	struct agent_status agent;
+	struct calls calls;
+	struct device_ops ops;
+	struct ranges ranges;
+	struct emitter emitter;
+	bool ended;
+};
+
+struct join_process *process_new(struct intake *intake, struct definer *definer, uint32_t pid,
+				 uint64_t start_ns)
+{
+	struct join_process *process = alloc_new(struct join_process);
+	struct agent_status *agent = &process->agent;
+
+	process->intake = intake;
+	process->calls = (struct calls){ intake, process, definer, agent, -1 };
+	process->ops = (struct device_ops){ &intake->queue, process, definer, agent };
+	process->ranges =
+		(struct ranges){ intake, process, definer, agent, &process->calls.threads };
+	process->emitter =
+		(struct emitter){ definer,
+				  &process->calls,
+				  agent,
+				  &process->ops,
+				  &process->ranges,
+				  { .pid = pid, .rank = RANK_NONE, .start_ns = start_ns } };
+	return process;
+}
+
+void process_free(struct join_process *process)
+{
+	emit_free(&process->emitter);
+	ranges_free(&process->ranges);
+	device_ops_free(&process->ops);
+	calls_free(&process->calls);
+	free(process);
+}
+
+void join_describe(struct join_process *process, const char *name, uint32_t rank)
+{
+	struct emitter *emitter = &process->emitter;
+
+	emit_set_text(emitter, &emitter->name, name);
+	emitter->changed |= emitter->definition.rank != rank;
+	emitter->definition.rank = rank;
+}
+
+void join_set_host(struct join_process *process, const char *name, uint64_t boot_id,
+		   uint64_t start_ticks)
+{
+	struct emitter *emitter = &process->emitter;
+
+	emitter->definition.flags |= PROCESS_HAS_HOST;
+	emitter->definition.boot_id = boot_id;
+	emitter->definition.start_ticks = start_ticks;
+	emit_set_text(emitter, &emitter->host, name);
+}
+
+void join_set_container(struct join_process *process, const char *id, const char *pod)
+{
+	emit_set_text(&process->emitter, &process->emitter.container, id);
+	emit_set_text(&process->emitter, &process->emitter.pod, pod);
+}
+
+void join_set_caveat(struct join_process *process, const char *text)
+{
+	emit_set_text(&process->emitter, &process->emitter.caveat, text);
+}
+
+void join_set_call_cost(struct join_process *process, uint32_t ns)
+{
+	process->emitter.definition.call_cost_ns = ns;
+}
+
+void join_set_late(struct join_process *process, bool late)
+{
+	process->calls.late = late;
+}
+
+void join_set_sources(struct join_process *process, int proc_fd, bool has_probes)
+{
+	process->calls.proc_fd = proc_fd;
+	process->agent.only_source = !has_probes;
+}
+
+void join_note_gap(struct join_process *process)
+{
+	process->emitter.changed |= !process->calls.sampled;
+	process->emitter.definition.flags |= PROCESS_SAMPLED;
+	process->calls.sampled = process->calls.window_due = true;
+}
+
+struct awaited_returns join_awaited_returns(const struct join_process *process)
+{
+	struct awaited_returns open = { 0 };
+	const struct thread_slot *slot;
+
+	map_each(slot, &process->calls.threads.living) {
+		const struct entry *entry = slot->thread->latest;
+
+		if (!entry || !entry->pending.awaits_return)
+			continue;
+		open.at_level[cuda_call_watch_level(entry->pending.api)] = true;
+		open.from_window |= !(entry->pending.call.flags & CALL_OUTSIDE_WINDOW);
+	}
+	return open;
+}
+
+bool join_has_calls(const struct join_process *process)
+{
+	return process->calls.any;
+}
+
+void join_probe_event(struct join_process *process, const struct probe_header *event)
+{
+	calls_take_probe_event(&process->calls, event);
+}
+
+void join_stack(struct join_process *process, const struct probe_stack *event,
+		struct resolved_stack stack)
+{
+	calls_take_stack(&process->calls, event, stack);
+}
+
+void join_runtime_launch(struct join_process *process, const struct probe_call *event,
+			 uint32_t kernel)
+{
+	calls_take_runtime_launch(&process->calls, event, kernel);
+}
+
+void join_forget_kernel_names(struct join_process *process)
+{
+	kernel_names_free(&process->calls.kernel_names);
+	process->calls.names_unwatched = true;
+}
+
+void join_expect_agent(struct join_process *process)
+{
+	process->agent.expected_ns = clock_now_ns();
+	/* The daemon wakes one agent again and again. */
+	process->agent.report = (struct agent_report){ 0 };
+	process->agent.gone = false;
+}
+
+static bool take_log(struct join_process *process, const struct agent_call *log)
+{
+	struct entry *entry;
+
+	if (log->enter_ns > log->exit_ns)
+		return false;
+	entry = calls_take_log(&process->calls, log);
+	if (entry && call_kind_runs_on_device(entry->pending.call.kind) && !log->result)
+		device_ops_expect(&process->ops, entry);
+	return true;
+}
+
+static bool take_agent_record(struct join_process *process, const struct agent_record *record)
+{
+	switch (record->type) {
+	case AGENT_RECORD_ENTRY:
+		return calls_take_agent_entry(&process->calls, &record->entry);
+	case AGENT_RECORD_CALL:
+		return take_log(process, &record->call);
+	case AGENT_RECORD_OP:
+		return device_ops_take_op(&process->ops, &record->op);
+	case AGENT_RECORD_NAME:
+		return device_ops_take_name(&process->ops, &record->name);
+	case AGENT_RECORD_GPU:
+		return device_ops_take_gpu(&process->ops, &record->gpu);
+	case AGENT_RECORD_STREAM:
+		handles_note_stream_kind(&process->emitter.handles, record->stream.context_id,
+					 record->stream.stream_id, record->stream.non_blocking);
+		return true;
+	case AGENT_RECORD_RANGE_NAME:
+	case AGENT_RECORD_RANGE_OPEN:
+	case AGENT_RECORD_RANGE_CLOSE:
+		return ranges_take_record(&process->ranges, record);
+	default:
+		return false;
+	}
+}
+
+void join_agent_record(void *context, const struct agent_record *record)
+{
+	struct join_process *process = context;
+
+	if (!take_agent_record(process, record))
+		process->agent.damaged++;
+}
+
+static void note_loss(struct join_process *process, enum loss_cause cause, uint64_t count)
+{
+	struct queue *queue = &process->intake->queue;
+	struct agent_status *agent = &process->agent;
+	struct entry *entry;
+
+	if (!count)
+		return;
+	agent->last_drop_ns = clock_now_ns();
+	agent->drops_unmatched += count;
+	entry = queue_new_entry(queue, ENTRY_LOSS, process);
+	entry->loss = (struct loss){ agent->last_drop_ns, count, cause };
+	queue_insert(queue, entry, agent->last_drop_ns);
+}
+
+void join_agent_report(struct join_process *process, const struct agent_report *report,
+		       bool complete, uint64_t damaged)
+{
+	struct agent_status *agent = &process->agent;
+	uint64_t calls_lost = agent->only_source ? report->calls_dropped : 0;
+
+	damaged += agent->damaged;
+	agent->damaged = 0;
+	ranges_take_report(&process->ranges, report, complete, damaged);
+	note_loss(process, LOSS_AGENT_CALLS, calls_lost);
+	note_loss(process, LOSS_AGENT_RING_FULL,
+		  report->calls_dropped - calls_lost + report->ring_dropped);
+	note_loss(process, LOSS_CUPTI_DROPPED, report->cupti_dropped);
+	note_loss(process, LOSS_AGENT_RING_DAMAGED, damaged);
+	if (calls_lost || (damaged && agent->only_source)) {
+		if (!agent->calls_lost_until_ns)
+			agent->calls_lost_from_ns = agent->report.taken_ns;
+		agent->calls_lost_until_ns = agent->last_drop_ns;
+	}
+	if (!complete)
+		return;
+	agent->report = *report;
+	agent->gone |= report->state == AGENT_STOPPED;
+}
+
+void process_stop(struct join_process *process, uint64_t end_ns)
+{
+	calls_stop(&process->calls, end_ns);
+}
+
+void join_end_process(struct join_process *process, uint64_t end_ns)
+{
+	struct queue *queue = &process->intake->queue;
+	struct entry *entry = queue_new_entry(queue, ENTRY_PROCESS_END, process);
+
+	entry->end_ns = MIN(end_ns, process->intake->end_ns);
+	calls_end(&process->calls, entry->end_ns);
+	ranges_end(&process->ranges, entry->end_ns);
+	process->ended = process->agent.gone = true;
+	queue_insert(queue, entry, queue->latest_ns + 1);
+}
+
+void process_cut_off(struct join_process *process, uint64_t end_ns)
+{
+	process->emitter.cut_off = true;
+	if (!process->ended)
+		join_end_process(process, end_ns);
+}
+
+static bool log_may_come(const struct join_process *process, const struct pending_call *pending)
+{
+	return (process->agent.expected_ns &&
+		ranges_may_come(&process->ranges, pending->entered_ns)) ||
+	       agent_status_may_log(&process->agent, pending);
+}
+
+static bool may_queue_timed_work(const struct entry *entry)
+{
+	return call_kind_enqueues(entry->pending.call.kind) &&
+	       agent_status_covers(&entry->process->agent, &entry->pending);
+}
+
+/* What it may have queued is missing from here on, and not only from when it returns. */
+static void set_aside(struct entry *entry, enum advance how)
+{
+	struct emitter *emitter = &entry->process->emitter;
+	struct pending_call *pending = &entry->pending;
+
+	calls_give_up_log(entry);
+	emit_definitions(emitter, pending);
+	if (how == ADVANCE_FOR_MEMORY || may_queue_timed_work(entry)) {
+		emit_loss(emitter, (struct loss){ pending->call.start_ns, 1, LOSS_CALL_SET_ASIDE });
+		handles_lose_track(&emitter->handles);
+	}
+	pending->set_aside = true;
+	pending->call.flags |= CALL_UNRESOLVED;
+	pending->call.stream = 0;
+}
+
+static void resolve(struct entry *entry, bool ahead)
+{
+	calls_give_up_log(entry);
+	emit_resolve(&entry->process->emitter, entry, ahead);
+}
+
+static bool advance_call(struct entry *entry, enum advance how)
+{
+	struct join_process *process = entry->process;
+	struct pending_call *pending = &entry->pending;
+	enum ops_status status;
+
+	if (pending->awaits_return && !calls_peek_return(&process->calls, entry)) {
+		if (how != ADVANCE_IF_COMPLETE)
+			set_aside(entry, how);
+		return pending->set_aside;
+	}
+	if (!pending->resolved) {
+		if (how == ADVANCE_IF_COMPLETE && log_may_come(process, pending))
+			return false;
+		resolve(entry, false);
+	}
+	status = agent_status_of_ops(&process->agent, entry);
+	if (status == OPS_AWAITED && how == ADVANCE_IF_COMPLETE)
+		return false;
+	emit_call(&process->emitter, entry, status != OPS_COMPLETE, false);
+	device_ops_forget(&process->ops, entry);
+	calls_forget(&process->calls, entry);
+	return true;
+}
+
+bool process_advance(struct entry *entry, enum advance how)
+{
+	struct join_process *process = entry->process;
+	struct emitter *emitter = &process->emitter;
+
+	if (likely(entry->type == ENTRY_CALL))
+		return advance_call(entry, how);
+	if (entry->type == ENTRY_ORPHAN_OPS) {
+		emit_orphans(emitter, entry, false);
+		device_ops_forget(&process->ops, entry);
+	} else if (entry->type == ENTRY_LOSS) {
+		emit_loss(emitter, entry->loss);
+	} else if (entry->type == ENTRY_LOSS_AGAIN) {
+		process_lose_track(process);
+		if (emitter->definition.id)
+			emit_loss(emitter, entry->loss);
+	} else if (entry->type == ENTRY_RANGE) {
+		ranges_emit(&process->ranges, entry->range, emitter->definition.id);
+	} else {
+		if (process->ranges.lost)
+			emit_loss(emitter, (struct loss){ process->ranges.known_until_ns,
+							  process->ranges.lost, LOSS_RANGE });
+		emit_process_end(emitter, entry->end_ns, false);
+	}
+	return true;
+}
+
+static bool is_young(const struct join_process *process, uint64_t time_ns)
+{
+	return time_since(process->intake->horizon_ns, time_ns) <= JOIN_PATIENCE_NS;
+}
+
+/* Until it returns, all that can be said of it is that work of its own may be missing. */
+static void pass_over(struct entry *entry)
+{
+	struct emitter *emitter = &entry->process->emitter;
+
+	if (entry->provisional != COPY_NOT_WRITTEN)
+		return;
+	if (!(entry->pending.call.flags & (CALL_UNRESOLVED | CALL_AFTER_UNSEEN)))
+		handles_pin(&emitter->handles, &entry->pending.thread->contexts,
+			    &entry->pending.handles, &entry->pending.call);
+	if (may_queue_timed_work(entry)) {
+		emit_definitions(emitter, &entry->pending);
+		emit_loss(emitter,
+			  (struct loss){ entry->pending.call.start_ns, 0, LOSS_CALL_SET_ASIDE });
+	}
+	entry->provisional = COPY_WRITTEN_WITHOUT_OPS;
+}
+
+static bool write_call_ahead(struct entry *entry)
+{
+	struct join_process *process = entry->process;
+	struct pending_call *pending = &entry->pending;
+	bool young = is_young(process, pending->call.start_ns), first = !pending->resolved;
+	enum ops_status status;
+
+	if (!pending->resolved && (pending->awaits_return || log_may_come(process, pending))) {
+		/* Its thread's later calls, if it has made any, cannot be resolved before it. */
+		if (young || pending->over_by_ns)
+			return false;
+		pass_over(entry);
+		return true;
+	}
+	if (!pending->resolved)
+		resolve(entry, true);
+	status = agent_status_of_ops(&process->agent, entry);
+	if (status == OPS_AWAITED && young)
+		return false;
+	if (status != OPS_AWAITED || first || entry->provisional == COPY_NOT_WRITTEN)
+		emit_call(&process->emitter, entry, status != OPS_COMPLETE, true);
+	entry->provisional = status == OPS_AWAITED ? COPY_WRITTEN_WITHOUT_OPS : COPY_WRITTEN_WHOLE;
+	return true;
+}
+
+bool process_write_ahead(struct entry *entry)
+{
+	struct emitter *emitter = &entry->process->emitter;
+
+	if (entry->type == ENTRY_CALL)
+		return write_call_ahead(entry);
+	if (entry->type == ENTRY_ORPHAN_OPS)
+		emit_orphans(emitter, entry, true);
+	else if (entry->type == ENTRY_LOSS)
+		emit_loss(emitter, entry->loss);
+	else if (entry->type == ENTRY_PROCESS_END)
+		emit_process_end(emitter, entry->end_ns, true);
+	entry->provisional = COPY_WRITTEN_WHOLE;
+	return true;
+}
+
+size_t process_write_open_waits(struct join_process *process, uint64_t until_ns)
+{
+	struct thread_slot *slot;
+	size_t count = 0;
+
+	map_each(slot, &process->calls.threads.living) {
+		const struct entry *entry = slot->thread->latest;
+
+		if (!entry || is_young(process, entry->pending.call.start_ns) ||
+		    !calls_open_wait(&process->calls, slot->thread))
+			continue;
+		emit_open_wait(&process->emitter, entry, until_ns);
+		count++;
+	}
+	return count;
+}
+
+void process_list_open_waits(struct join_process *process, struct open_calls *list)
+{
+	struct emitter *emitter = &process->emitter;
+	struct thread_slot *slot;
+
+	map_each(slot, &process->calls.threads.living) {
+		const struct entry *entry = calls_open_wait(&process->calls, slot->thread);
+
+		if (entry)
+			array_push(&list->calls,
+				   (struct open_call){
+					   .start_ns = entry->pending.call.start_ns,
+					   .pid = emitter->definition.pid,
+					   .process = emitter->definition.id,
+					   .tid = slot->tid,
+					   .kernel_tid = slot->thread->kernel_tid,
+					   .api = emit_api_name(emitter, entry->pending.shown_api),
+					   .stack = entry->pending.call.stack,
+					   .kind = entry->pending.call.kind,
+				   });
+	}
+}
+
+void process_lose_track(struct join_process *process)
+{
+	handles_lose_track(&process->emitter.handles);
+	process->emitter.missed_calls |= !process->emitter.definition.id;
+}
+
+bool process_may_deliver(const struct join_process *process, uint64_t before_ns)
+{
+	return agent_status_may_deliver(&process->agent, before_ns);
+}
+
+void process_set_behind(struct join_process *process, const struct entry *oldest)
+{
+	emit_behind(&process->emitter, oldest);
+}
