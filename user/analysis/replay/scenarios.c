@@ -278,13 +278,14 @@ void scenarios_play(struct scenarios *scenarios, const struct schedule *schedule
 double scenario_gain_ns(const struct scenarios *scenarios, const struct scenario *scenario,
 			double from_ns)
 {
-	double gain_ns = 0;
+	double gain_ns = 0, most_ns = 0;
 
-	for (size_t i = 0; scenario->gain_ns && i < STRETCHES; i++) {
+	for (size_t i = STRETCHES; scenario->gain_ns && i--;) {
 		if (scenarios->stretch_start_ns[i] >= from_ns)
 			gain_ns += scenario->gain_ns[i];
+		most_ns = MAX(most_ns, gain_ns);
 	}
-	return MAX(gain_ns, 0);
+	return most_ns;
 }
 
 void scenarios_free(struct scenarios *scenarios)

@@ -69,7 +69,10 @@ struct row *scenarios_row(struct scenarios *scenarios, const struct wait_origin 
 			  enum call_kind kind);
 /* Plays the schedule, whose rows' counts must be up to date, and clears those. */
 void scenarios_play(struct scenarios *scenarios, const struct schedule *schedule);
-/* What is gained in the stretches that begin at from_ns or later. */
+/*
+ * What is gained in the stretches that begin at from_ns or later. A lead that is given back later,
+ * as when work begins sooner but its step does not end sooner, does not count as gained before.
+ */
 double scenario_gain_ns(const struct scenarios *scenarios, const struct scenario *scenario,
 			double from_ns);
 void scenarios_free(struct scenarios *scenarios);
