@@ -13,7 +13,7 @@
 #define SET_UP_MIN_NS (20 * NS_PER_MS)
 
 struct stream_facts {
-	uint64_t busy_ns;
+	uint64_t busy_ns, until_ns;
 	bool runs_host_function; /* before its next operation */
 };
 
@@ -234,7 +234,9 @@ static void note_stream(struct collector *collector, struct process_facts *proce
 
 	note_if_legacy(collector, op, launch);
 	stream->runs_host_function = false;
-	stream->busy_ns += op->end_ns - op->start_ns;
+	/* A graph's branches run side by side. */
+	stream->busy_ns +=
+		span_extend_union(&stream->until_ns, (struct span){ op->start_ns, op->end_ns });
 	process->all_streams_ns += op->end_ns - op->start_ns;
 	process->busiest_stream_ns = MAX(process->busiest_stream_ns, stream->busy_ns);
 }
