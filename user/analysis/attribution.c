@@ -86,6 +86,15 @@ static void add_neighbour(struct attribution *attribution, const struct gpu *our
 	attribution->spare = before;
 }
 
+/* Processes of two boots share no clock, whatever their GPUs are called. */
+static bool may_share_boot(const struct catalog *catalog, uint32_t a, uint32_t b)
+{
+	uint64_t ours = catalog_process(catalog, a)->boot_id;
+	uint64_t theirs = catalog_process(catalog, b)->boot_id;
+
+	return ours == theirs || !ours || !theirs;
+}
+
 /* A neighbour is another process that sees a GPU under the same UUID. */
 static void add_neighbours(struct attribution *attribution, struct wait *wait)
 {
@@ -94,7 +103,8 @@ static void add_neighbours(struct attribution *attribution, struct wait *wait)
 		if (ours->process != wait->origin.process || !ours->uuid)
 			continue;
 		array_each(theirs, &attribution->gpus->in_use) {
-			if (theirs->uuid == ours->uuid && theirs->process != ours->process)
+			if (theirs->uuid == ours->uuid && theirs->process != ours->process &&
+			    may_share_boot(attribution->catalog, ours->process, theirs->process))
 				add_neighbour(attribution, ours, theirs);
 		}
 	}

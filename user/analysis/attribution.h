@@ -8,10 +8,12 @@
 
 #include "analysis/neighbours.h"
 #include "analysis/split.h"
+#include "model/catalog.h"
 #include "resolve/resolver.h"
 
-/* Its owner sets the first field, and zeroes the rest. */
+/* Its owner sets the first two fields, and zeroes the rest. */
 struct attribution {
+	const struct catalog *catalog;
 	struct gpu_timelines *gpus;
 	struct heap unsettled;
 	/* Scratch space, kept between waits. */

@@ -301,6 +301,7 @@ struct engine *engine_new(struct catalog *catalog, struct observer *observer)
 	engine->sink.put = engine_put;
 	engine->catalog = catalog;
 	engine->observer = observer;
+	engine->attribution.catalog = catalog;
 	engine->attribution.gpus = &engine->gpus;
 	return engine;
 }

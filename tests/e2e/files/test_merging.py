@@ -37,6 +37,8 @@ def live(path, start_us, steps, zero_ns=WALL_NS, late=True, pid=PID, **identity)
     for record in records:
         if record["type"] == "TRACE":
             record |= {"source": 0, "start_unix_ns": zero_ns + record["start_ns"]}
+        elif record["type"] == "GPU":
+            record["uuid"] = 1
         elif record["type"] == "PROCESS":
             record |= {"pid": pid, "flags": record["flags"] | late * JOINED_LATE}
             if identity:
@@ -151,9 +153,16 @@ def test_hosts_are_placed_by_their_wall_clocks_and_it_is_said(tmp_path):
         ("node-a", 9 * MS),
         ("node-b", 9 * MS),
     ]
+    assert not any(process["neighbours"] for process in processes)
     done = gputrace("report", tmp_path, "--waits")
     assert "2 hosts or boots, and each is placed by its own wall clock" in done.stderr
     assert f"(pid {PID} on node-b)" in done.stdout
+
+
+def test_recordings_of_one_boot_show_their_neighbours_on_a_gpu(tmp_path):
+    for pid in (PID, PID + 1):
+        live(tmp_path / f"{pid}.gtrace", 1000, 5, pid=pid, **ONE)
+    assert all(process["neighbours"] for process in report_of(tmp_path)["processes"])
 
 
 def test_a_merged_recording_is_in_order_and_its_gap_can_be_filled(tmp_path):

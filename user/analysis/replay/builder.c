@@ -29,16 +29,20 @@ struct entry {
 	double op_start_ns, op_end_ns;
 };
 
-static inline double relative(const struct schedule_builder *builder, uint64_t time_ns)
+/* For times of the current period. */
+static double relative(const struct schedule_builder *builder, uint64_t time_ns)
 {
-	time_ns -= catalog_unrecorded_ns(builder->catalog, builder->process, builder->origin_ns,
-					 time_ns);
-	return (double)((int64_t)time_ns - (int64_t)builder->origin_ns);
+	return (double)((int64_t)time_ns - (int64_t)builder->zero_ns);
 }
 
 double schedule_builder_time(const struct schedule_builder *builder, uint64_t time_ns)
 {
-	return relative(builder, time_ns);
+	uint64_t passed_ns = time_since(time_ns, builder->origin_ns);
+
+	array_each(span, &builder->cut_out)
+		passed_ns = time_since(
+			passed_ns, span_length_ns(span_clip(*span, (struct span){ 0, time_ns })));
+	return (double)passed_ns;
 }
 
 void schedule_builder_init(struct schedule_builder *builder, const struct catalog *catalog,
@@ -47,6 +51,7 @@ void schedule_builder_init(struct schedule_builder *builder, const struct catalo
 	*builder = (struct schedule_builder){ .catalog = catalog,
 					      .process = process,
 					      .origin_ns = origin_ns,
+					      .zero_ns = origin_ns,
 					      .usual_gap_ns = FIRST_GAP_NS };
 	schedule_init(&builder->schedule);
 	builder->queues.schedule = &builder->schedule;
@@ -323,7 +328,7 @@ static void add_implied_launch(struct entry *entry)
 		return;
 	/* A backlog ends at a fixed time, whereas a later period moves with those before it. */
 	if (!threads->count ||
-	    ((entry->call->ops[0].flags & OP_BEFORE_TRACE) && !builder->gaps_passed)) {
+	    ((entry->call->ops[0].flags & OP_BEFORE_TRACE) && !builder->cut_out.count)) {
 		add_backlog(entry);
 		return;
 	}
@@ -403,15 +408,21 @@ static void pass_gap(struct schedule_builder *builder, const struct gap *gap)
 	struct schedule *schedule = &builder->schedule;
 	const struct host_threads *threads = &builder->threads;
 	uint32_t all = schedule_new_fence(schedule);
+	struct span unused = { gap->start_ns, gap->end_ns };
 	const struct replay_stream *stream;
 
-	builder->gaps_passed++;
 	map_each(stream, &builder->queues.streams)
 		schedule_join(schedule, all, stream->fence);
 	for (unsigned int i = 0; i < threads->count; i++)
 		schedule_join(schedule, all, threads->all[i]->fence);
 	for (unsigned int i = 0; i < threads->count; i++)
 		schedule_join(schedule, threads->all[i]->fence, all);
+	/* Work that was queued in the last period may run on into the gap. */
+	unused.start_ns =
+		MAX(unused.start_ns, builder->zero_ns + (uint64_t)MIN(schedule_time(schedule, all),
+								      (double)TIME_MAX_NS));
+	array_push(&builder->cut_out, unused);
+	builder->zero_ns += span_length_ns(unused);
 	schedule_drop_fence(schedule, all);
 	schedule->now_ns = MAX(schedule->now_ns, relative(builder, gap->end_ns));
 }
@@ -423,7 +434,7 @@ void schedule_builder_add(struct schedule_builder *builder, const struct resolve
 	const struct gap *gap;
 
 	while (unlikely(builder->catalog->gaps.count) &&
-	       (gap = catalog_gap(builder->catalog, builder->process, builder->gaps_passed)))
+	       (gap = catalog_gap(builder->catalog, builder->process, builder->cut_out.count)))
 		pass_gap(builder, gap);
 	builder->schedule.now_ns =
 		MAX(builder->schedule.now_ns, relative(builder, entry.call->start_ns));
@@ -438,9 +449,15 @@ void schedule_builder_add(struct schedule_builder *builder, const struct resolve
 		add_other_call(&entry);
 }
 
-void schedule_builder_free(struct schedule_builder *builder)
+void schedule_builder_finish(struct schedule_builder *builder)
 {
 	replay_queues_free(&builder->queues);
 	host_threads_free(&builder->threads);
 	schedule_free(&builder->schedule);
+}
+
+void schedule_builder_free(struct schedule_builder *builder)
+{
+	schedule_builder_finish(builder);
+	array_free(&builder->cut_out);
 }

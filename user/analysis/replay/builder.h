@@ -4,6 +4,7 @@
 
 #include "analysis/replay/queues.h"
 #include "analysis/replay/host_threads.h"
+#include "analysis/timeline.h"
 #include "model/catalog.h"
 
 struct schedule_builder {
@@ -13,8 +14,9 @@ struct schedule_builder {
 	const struct catalog *catalog;
 	uint32_t process;
 	uint64_t origin_ns;
-	size_t gaps_passed;
-	double usual_gap_ns; /* between two queued operations */
+	uint64_t zero_ns;	    /* the origin, and all that has been cut out so far */
+	ARRAY(struct span) cut_out; /* of each gap */
+	double usual_gap_ns;	    /* between two queued operations */
 	uint64_t timed_launches;
 	uint64_t untimed_launches; /* between the first timed one and the last */
 	uint64_t untimed_lately;   /* since the last */
@@ -26,4 +28,6 @@ void schedule_builder_init(struct schedule_builder *builder, const struct catalo
 /* A time on the schedule's clock, which stands still between the process's periods. */
 double schedule_builder_time(const struct schedule_builder *builder, uint64_t time_ns);
 void schedule_builder_add(struct schedule_builder *builder, const struct resolved_call *resolved);
+/* Frees the schedule. Its counts, and its clock, can still be read. */
+void schedule_builder_finish(struct schedule_builder *builder);
 void schedule_builder_free(struct schedule_builder *builder);

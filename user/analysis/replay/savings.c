@@ -239,7 +239,7 @@ static void finish_process(struct savings *savings, uint32_t id)
 	process->check.replayed = process->builder.timed_launches;
 	process->check.recorded_ns = whole_ns(process->builder.schedule.end_ns);
 	process->check.replayed_ns = whole_ns(process->scenarios.evaluator.start_end_ns);
-	schedule_builder_free(&process->builder);
+	schedule_builder_finish(&process->builder);
 	evaluator_free(&process->scenarios.evaluator);
 	array_free(&process->waits);
 }
@@ -353,8 +353,7 @@ static struct saving answer(const struct savings *savings, uint32_t id, struct s
 		return (struct saving){ key.kind == SCENARIO_WHAT_IF, process->collectives };
 	if (scenario->doubtful_calls * DOUBT_RARITY > scenario->calls)
 		return (struct saving){ 0 };
-	after_ns =
-		schedule_builder_time(&process->builder, MAX(from_ns, process->builder.origin_ns));
+	after_ns = schedule_builder_time(&process->builder, from_ns);
 	return (struct saving){
 		.known = true,
 		.is_estimate = process->collectives,
