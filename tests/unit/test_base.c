@@ -128,7 +128,6 @@ static void a_fifo_keeps_its_order_and_reuses_its_memory(void **state)
 	assert_null(fifo_oldest(&fifo));
 	for (int i = 0; i < 10000; i++) {
 		fifo_push(&fifo, i);
-		assert_int_equal(*fifo_newest(&fifo), i);
 		assert_int_equal(*fifo_at(&fifo, i - next_out), i);
 		if (i % 7 == 6) {
 			assert_int_equal(fifo_pop(&fifo), next_out);
@@ -138,7 +137,7 @@ static void a_fifo_keeps_its_order_and_reuses_its_memory(void **state)
 	}
 	assert_true(fifo.capacity < 64);
 	fifo_drop(&fifo, fifo_length(&fifo));
-	assert_null(fifo_newest(&fifo));
+	assert_null(fifo_oldest(&fifo));
 	fifo_free(&fifo);
 }
 

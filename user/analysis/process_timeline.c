@@ -3,10 +3,10 @@
 
 void process_timeline_add(struct process_timeline *timeline, const struct timeline_op *op)
 {
-	const struct timeline_op *newest = fifo_newest(&timeline->in_order);
 	struct timeline_op *copy;
 
-	if (!newest || newest->span.start_ns <= op->span.start_ns) {
+	if (!fifo_length(&timeline->in_order) ||
+	    array_last(&timeline->in_order)->span.start_ns <= op->span.start_ns) {
 		fifo_push(&timeline->in_order, *op);
 		return;
 	}

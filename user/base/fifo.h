@@ -17,9 +17,8 @@
 #define fifo_length(fifo) ((fifo)->count - (fifo)->taken)
 /* Index 0 is the oldest. */
 #define fifo_at(fifo, index) (&(fifo)->items[(fifo)->taken + (index)])
-/* Each is NULL if it is empty. */
+/* NULL if it is empty. */
 #define fifo_oldest(fifo) (fifo_length(fifo) ? fifo_at(fifo, 0) : NULL)
-#define fifo_newest(fifo) (fifo_length(fifo) ? array_last(fifo) : NULL)
 
 #define fifo_push(fifo, ...)                                  \
 	do {                                                  \

@@ -209,9 +209,9 @@ static void infer_context_sync(struct inference *inference, struct table_call *c
 
 static void infer_event_sync(struct inference *inference, struct table_call *call)
 {
-	const struct point *event = queues_find_event(&inference->queues, call->event);
+	const struct position *event = queues_find_event(&inference->queues, call->event);
 	struct queues *queues = &inference->queues;
-	struct point point;
+	struct position position;
 
 	if (event) {
 		queues_set_awaited(queues, call, event->call);
@@ -221,11 +221,11 @@ static void infer_event_sync(struct inference *inference, struct table_call *cal
 	if (!queues->has_records)
 		queues_allow_event(queues);
 	/* What ended before the return is a likelier cause than what only clock error allows. */
-	point = queues_find_point(queues, earliest_cause(call), call->end_ns);
-	if (!point.call && !is_brief(call))
-		point = queues_find_point(queues, call->end_ns, latest_end(call));
-	if (point.call)
-		queues_set_awaited(queues, call, point.call);
+	position = queues_find_position(queues, earliest_cause(call), call->end_ns);
+	if (!position.call && !is_brief(call))
+		position = queues_find_position(queues, call->end_ns, latest_end(call));
+	if (position.call)
+		queues_set_awaited(queues, call, position.call);
 	else if (!had_nothing_to_wait_for(inference, call))
 		call->flags |= CALL_UNRESOLVED;
 }
@@ -243,7 +243,7 @@ static void note_event_record(struct inference *inference, struct table_call *ca
  */
 static void note_stream_wait(struct inference *inference, struct table_call *call)
 {
-	const struct point *event = queues_find_event(&inference->queues, call->event);
+	const struct position *event = queues_find_event(&inference->queues, call->event);
 	uint32_t number = table_call_number(inference->table, call);
 	struct queues *queues = &inference->queues;
 

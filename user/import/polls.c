@@ -17,14 +17,15 @@ struct run {
 };
 
 /* What a poll asked about, and when that was done. False if the file does not tell. */
-static bool find_object(struct queues *queues, const struct table_call *poll, struct point *point)
+static bool find_object(struct queues *queues, const struct table_call *poll,
+			struct position *position)
 {
-	const struct point *event = queues_find_event(queues, poll->event);
+	const struct position *event = queues_find_event(queues, poll->event);
 
 	if (poll->kind == CALL_STREAM_POLL && poll->stream)
-		*point = (struct point){ queues_done_ns(queues, poll->stream) };
+		*position = (struct position){ queues_done_ns(queues, poll->stream) };
 	else if (poll->kind == CALL_EVENT_POLL && event)
-		*point = *event;
+		*position = *event;
 	else
 		return false;
 	return true;
@@ -33,12 +34,12 @@ static bool find_object(struct queues *queues, const struct table_call *poll, st
 /* The PyTorch profiler keeps no results, but the device's times can stand in for one. */
 static bool is_known_ready(struct queues *queues, const struct table_call *poll)
 {
-	struct point point;
+	struct position position;
 
 	if (poll->import_flags & IMPORT_RESULT_KNOWN)
 		return poll->result != CUDA_RESULT_NOT_READY;
-	return find_object(queues, poll, &point) &&
-	       point.done_ns + EVIDENCE_SKEW_NS <= poll->start_ns;
+	return find_object(queues, poll, &position) &&
+	       position.done_ns + EVIDENCE_SKEW_NS <= poll->start_ns;
 }
 
 static bool names_object(const struct table_call *poll)
@@ -81,12 +82,12 @@ static uint32_t count_repeats(const struct table *table, const struct run *run)
 /* Whether the polls' own objects and results, or the times that stand for them, show a loop. */
 static bool is_evident_loop(struct queues *queues, const struct run *run)
 {
-	struct point point;
+	struct position position;
 
 	if (count_repeats(queues->table, run) < LOOP_POLLS_MIN)
 		return false;
 	return (run->last->import_flags & IMPORT_RESULT_KNOWN) ||
-	       (find_object(queues, run->last, &point) && point.done_ns > run->first->end_ns);
+	       (find_object(queues, run->last, &position) && position.done_ns > run->first->end_ns);
 }
 
 /* Else the run must be the program's own, and stop at the first poll after some work ended. */
@@ -107,10 +108,10 @@ static bool find_cause_of_end(struct queues *queues, const struct run *run)
 			      run->first->start_ns + EVIDENCE_SKEW_NS);
 	int64_t to_ns = run->last->end_ns + EVIDENCE_SKEW_NS;
 	struct table_call *first = run->first;
-	struct point point;
+	struct position position;
 
-	if (find_object(queues, run->last, &point)) {
-		if (point.done_ns <= from_ns || point.done_ns > to_ns)
+	if (find_object(queues, run->last, &position)) {
+		if (position.done_ns <= from_ns || position.done_ns > to_ns)
 			return false;
 		first->stream = run->last->stream;
 	} else if (first->kind == CALL_STREAM_POLL) {
@@ -119,26 +120,26 @@ static bool find_cause_of_end(struct queues *queues, const struct run *run)
 	} else {
 		if (!queues->has_records)
 			queues_allow_event(queues);
-		point = queues_find_point(queues, from_ns, to_ns);
+		position = queues_find_position(queues, from_ns, to_ns);
 	}
-	if (point.call)
-		queues_set_awaited(queues, first, point.call);
-	return point.call || first->stream;
+	if (position.call)
+		queues_set_awaited(queues, first, position.call);
+	return position.call || first->stream;
 }
 
 static void judge(struct queues *queues, const struct run *run)
 {
 	struct table_call *first = run->first;
-	struct point point;
+	struct position position;
 
 	if (is_evident_loop(queues, run)) {
 		first->flags |= CALL_POLL_LOOP;
 		first->stream = run->last->stream;
-		if (!find_object(queues, run->last, &point))
+		if (!find_object(queues, run->last, &position))
 			first->flags |=
 				find_cause_of_end(queues, run) ? CALL_INFERRED : CALL_UNRESOLVED;
-		else if (point.call)
-			queues_set_awaited(queues, first, point.call);
+		else if (position.call)
+			queues_set_awaited(queues, first, position.call);
 	} else if (may_be_blind_loop(run) && find_cause_of_end(queues, run)) {
 		first->flags |= CALL_POLL_LOOP | CALL_INFERRED;
 	} else {
@@ -150,7 +151,7 @@ void polls_fold(struct queues *queues, struct table_call *first, bool thread_has
 {
 	struct run run = find_run(queues, first);
 	bool results_known = first->import_flags & IMPORT_RESULT_KNOWN, folds;
-	struct point point;
+	struct position position;
 
 	run.thread_has_launched = thread_has_launched;
 	judge(queues, &run);
@@ -169,7 +170,7 @@ void polls_fold(struct queues *queues, struct table_call *first, bool thread_has
 	first->end_ns = MAX(first->end_ns, run.last->end_ns);
 	first->result = run.last->result;
 	/* A loop that gave up proves nothing done. */
-	if (!results_known && find_object(queues, run.last, &point) &&
-	    point.done_ns > first->end_ns + EVIDENCE_SKEW_NS)
+	if (!results_known && find_object(queues, run.last, &position) &&
+	    position.done_ns > first->end_ns + EVIDENCE_SKEW_NS)
 		first->result = CUDA_RESULT_NOT_READY;
 }

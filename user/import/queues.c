@@ -17,7 +17,7 @@ static void take_edge(struct order *order, const struct order_edge *edge)
 
 struct recorded_event {
 	uint64_t event;
-	struct point point;
+	struct position position;
 };
 
 void queues_init(struct queues *queues, struct table *table)
@@ -32,10 +32,10 @@ void queues_init(struct queues *queues, struct table *table)
 void queues_free(struct queues *queues)
 {
 	array_each(queue, &queues->streams)
-		array_free(&queue->points);
+		array_free(&queue->positions);
 	array_free(&queues->streams);
 	map_free(&queues->events);
-	array_free(&queues->without_point);
+	array_free(&queues->without_position);
 	array_free(&queues->recent);
 	order_free(&queues->order);
 	finish_times_free(&queues->finish_times);
@@ -57,14 +57,14 @@ struct queue *queues_get(struct queues *queues, uint32_t stream)
 	return &queues->streams.items[stream];
 }
 
-static int64_t done_ns_of(struct queues *queues, uint32_t point)
+static int64_t done_ns_of(struct queues *queues, uint32_t order_point)
 {
-	return LONG_AGO_NS + (int64_t)finish_time_of(&queues->finish_times, point).ns;
+	return LONG_AGO_NS + (int64_t)finish_time_of(&queues->finish_times, order_point).ns;
 }
 
 int64_t queues_done_ns(struct queues *queues, uint32_t stream)
 {
-	return done_ns_of(queues, queues_get(queues, stream)->point);
+	return done_ns_of(queues, queues_get(queues, stream)->order_point);
 }
 
 static struct call begin_call(struct queues *queues, const struct table_call *from)
@@ -101,49 +101,50 @@ bool queues_op_times(const struct table *table, const struct table_call *call, i
 	return *start_ns != INT64_MAX;
 }
 
-static void add_point_at_tail(struct queues *queues, uint32_t stream)
+static void add_position_at_tail(struct queues *queues, uint32_t stream)
 {
 	struct queue *queue = queues_get(queues, stream);
 
-	if (!queue->tail_is_point)
-		array_push(&queue->points,
-			   (struct point){ queues_done_ns(queues, stream), queue->tail });
-	queue->tail_is_point = true;
+	if (!queue->tail_is_position)
+		array_push(&queue->positions,
+			   (struct position){ queues_done_ns(queues, stream), queue->tail });
+	queue->tail_is_position = true;
 }
 
 void queues_allow_event(struct queues *queues)
 {
-	array_each(stream, &queues->without_point)
-		add_point_at_tail(queues, *stream);
-	queues->without_point.count = 0;
+	array_each(stream, &queues->without_position)
+		add_position_at_tail(queues, *stream);
+	queues->without_position.count = 0;
 }
 
-/* The last point that was reached by to_ns, of those queued before a call. */
-static struct point last_point(const struct queue *queue, int64_t to_ns, uint32_t before_call)
+/* The last position that was reached by to_ns, of those queued before a call. */
+static struct position last_position(const struct queue *queue, int64_t to_ns, uint32_t before_call)
 {
-	size_t passed = array_bisect(point, &queue->points,
-				     point->done_ns <= to_ns && point->call < before_call);
+	size_t passed = array_bisect(position, &queue->positions,
+				     position->done_ns <= to_ns && position->call < before_call);
 
-	return passed ? queue->points.items[passed - 1] : (struct point){ LONG_AGO_NS };
+	return passed ? queue->positions.items[passed - 1] : (struct position){ LONG_AGO_NS };
 }
 
-static struct point latest_point(struct queues *queues, int64_t from_ns, int64_t to_ns,
-				 uint32_t before_call)
+static struct position latest_position(struct queues *queues, int64_t from_ns, int64_t to_ns,
+				       uint32_t before_call)
 {
-	struct point best = { from_ns };
+	struct position best = { from_ns };
 
 	array_each(stream, &queues->recent) {
-		struct point point = last_point(queues_get(queues, *stream), to_ns, before_call);
+		struct position position =
+			last_position(queues_get(queues, *stream), to_ns, before_call);
 
-		if (point.done_ns > best.done_ns)
-			best = point;
+		if (position.done_ns > best.done_ns)
+			best = position;
 	}
 	return best;
 }
 
-struct point queues_find_point(struct queues *queues, int64_t from_ns, int64_t to_ns)
+struct position queues_find_position(struct queues *queues, int64_t from_ns, int64_t to_ns)
 {
-	return latest_point(queues, from_ns, to_ns, UINT32_MAX);
+	return latest_position(queues, from_ns, to_ns, UINT32_MAX);
 }
 
 uint32_t queues_find_drained(struct queues *queues, int64_t from_ns, int64_t to_ns)
@@ -186,15 +187,15 @@ static void find_awaited_stream(struct queues *queues, struct table_call *call, 
 	/* A blocking call returns only after its work, so its return says nothing. */
 	int64_t free_ns = MAX(done_ns, call->end_ns < start_ns ? call->end_ns : call->start_ns);
 	int64_t delay_ns = start_ns - free_ns;
-	struct point point;
+	struct position position;
 
 	if (wait <= queue->tail || delay_ns < DELAY_MIN_NS)
 		return;
-	point = latest_point(queues,
-			     MAX(free_ns, start_ns - MAX(EVIDENCE_WAKE_UP_NS, delay_ns / 4)),
-			     start_ns + ROUNDING_NS, wait);
-	if (point.call)
-		queues_set_awaited(queues, call, point.call);
+	position = latest_position(queues,
+				   MAX(free_ns, start_ns - MAX(EVIDENCE_WAKE_UP_NS, delay_ns / 4)),
+				   start_ns + ROUNDING_NS, wait);
+	if (position.call)
+		queues_set_awaited(queues, call, position.call);
 	else if (delay_ns > EVIDENCE_WAKE_UP_NS)
 		call->flags |= CALL_INFERRED; /* that it waited for nothing */
 }
@@ -227,10 +228,10 @@ void queues_launch(struct queues *queues, struct table_call *call)
 		queues_allow_event(queues);
 	launch = begin_call(queues, call);
 	find_awaited_stream(queues, call, start_ns);
-	if (!queue->tail || queue->tail_is_point)
-		array_push(&queues->without_point, call->stream);
+	if (!queue->tail || queue->tail_is_position)
+		array_push(&queues->without_position, call->stream);
 	queue->tail = table_call_number(queues->table, call);
-	queue->tail_is_point = false;
+	queue->tail_is_position = false;
 	queues->launch_end_ns = end_ns;
 	order_end_call(&queues->order, &launch);
 	queues->all_done_ns = MAX(queues->all_done_ns, end_ns);
@@ -240,14 +241,14 @@ void queues_launch(struct queues *queues, struct table_call *call)
 void queues_record_event(struct queues *queues, const struct table_call *call)
 {
 	queues_add_event_call(queues, call);
-	map_obtain(&queues->events, &call->event, struct recorded_event)->point =
-		(struct point){ queues_done_ns(queues, call->stream),
-				table_call_number(queues->table, call) };
+	map_obtain(&queues->events, &call->event, struct recorded_event)->position =
+		(struct position){ queues_done_ns(queues, call->stream),
+				   table_call_number(queues->table, call) };
 }
 
-const struct point *queues_find_event(const struct queues *queues, uint64_t event)
+const struct position *queues_find_event(const struct queues *queues, uint64_t event)
 {
 	const struct recorded_event *recorded = map_find(&queues->events, &event);
 
-	return recorded ? &recorded->point : NULL;
+	return recorded ? &recorded->position : NULL;
 }

@@ -15,18 +15,18 @@
 #define EVIDENCE_WAKE_UP_NS ((int64_t)(100 * NS_PER_US))
 #define LONG_AGO_NS TABLE_TIME_MIN_NS
 
-/* A place in a stream, just after a launch, at which an event may have been recorded. */
-struct point {
+/* Where in a stream, just after a launch, an event may have been recorded. */
+struct position {
 	int64_t done_ns;
-	uint32_t call; /* 0 if there is no such point */
+	uint32_t call; /* 0 if there is no such position */
 };
 
 struct queue {
-	uint32_t point;	    /* in the order */
+	uint32_t order_point;
 	uint32_t tail;	    /* the last launch with device times */
 	uint32_t last_wait; /* the last call that made it wait for an event of unknown origin */
-	bool tail_is_point;
-	ARRAY(struct point) points;
+	bool tail_is_position;
+	ARRAY(struct position) positions;
 };
 
 struct queues {
@@ -38,9 +38,9 @@ struct queues {
 	bool has_records;   /* older profilers leave out cudaEventRecord */
 	uint32_t last_wait; /* as in struct queue, for waits on an unknown stream */
 	struct map events;
-	ARRAY(struct queue) streams;   /* by stream */
-	ARRAY(uint32_t) without_point; /* streams whose tail is not yet a point */
-	ARRAY(uint32_t) recent;	       /* streams by their last launch, the latest first */
+	ARRAY(struct queue) streams;	  /* by stream */
+	ARRAY(uint32_t) without_position; /* streams whose tail is not yet a position */
+	ARRAY(uint32_t) recent;		  /* streams by their last launch, the latest first */
 };
 
 void queues_init(struct queues *queues, struct table *table);
@@ -61,12 +61,12 @@ void queues_add_event_call(struct queues *queues, const struct table_call *call)
 /* The same for a record, which is then that event's latest. */
 void queues_record_event(struct queues *queues, const struct table_call *call);
 /* Where an event was last recorded; NULL if the file does not say. */
-const struct point *queues_find_event(const struct queues *queues, uint64_t event);
+const struct position *queues_find_event(const struct queues *queues, uint64_t event);
 /* An event may have been recorded now, on any stream. */
 void queues_allow_event(struct queues *queues);
 
-/* The point that was reached last within this span of time. */
-struct point queues_find_point(struct queues *queues, int64_t from_ns, int64_t to_ns);
+/* The position that was reached last within this span of time. */
+struct position queues_find_position(struct queues *queues, int64_t from_ns, int64_t to_ns);
 /* The stream that drained last within this span of time, or 0. */
 uint32_t queues_find_drained(struct queues *queues, int64_t from_ns, int64_t to_ns);
 /* When all that was queued in a context had run. Context 0 stands for all of them. */

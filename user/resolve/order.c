@@ -275,14 +275,10 @@ static void enqueue(struct order *order, uint32_t point, const struct call *call
 		record_event(order, call->object, point, false);
 }
 
-void order_end_call(struct order *order, const struct call *call)
+static void change_objects(struct order *order, const struct call *call)
 {
-	if (order->enqueues)
-		enqueue(order, order->stream->point, call);
-	else if (!took_effect(call))
-		return;
-	else if (call->kind == CALL_EVENT_IMPORT ||
-		 (call->kind == CALL_EVENT_RECORD && (call->flags & CALL_CAPTURED)))
+	if (call->kind == CALL_EVENT_IMPORT ||
+	    (call->kind == CALL_EVENT_RECORD && (call->flags & CALL_CAPTURED)))
 		record_event(order, call->object, POINT_NONE, false)->foreign = true;
 	else if (call->flags & CALL_CAPTURED)
 		return;
@@ -295,6 +291,14 @@ void order_end_call(struct order *order, const struct call *call)
 			     false);
 	else if (call->kind == CALL_CONTEXT_WAIT)
 		make_context_wait(order, call);
+}
+
+void order_end_call(struct order *order, const struct call *call)
+{
+	if (order->enqueues)
+		enqueue(order, order->stream->point, call);
+	else if (took_effect(call))
+		change_objects(order, call);
 }
 
 static void await(struct order *order, uint32_t point, enum await_kind kind)

@@ -178,10 +178,13 @@ static bool is_open_doubt(const struct work *work)
 	       work->references == 1 && !work->after[0];
 }
 
-static void lose(struct work_graph *graph, struct work **tail, struct work **heir)
+static void lose(struct pending *pending, const struct order_edge *edge)
 {
-	if (heir && !(is_open_doubt(*tail) && (*tail)->kind != WORK_JOIN)) {
-		work_join(graph, heir, *tail, false);
+	struct work **tail = &point_at(pending, edge->point)->tail;
+	struct work_graph *graph = &pending->graph;
+
+	if (edge->other && !(is_open_doubt(*tail) && (*tail)->kind != WORK_JOIN)) {
+		work_join(graph, &pending->points.items[edge->other].tail, *tail, false);
 		work_assign(graph, tail, NULL);
 	}
 	if (!is_open_doubt(*tail))
@@ -214,7 +217,7 @@ void pending_apply(struct pending *pending, const struct order_edge *edge)
 		work_add_doubt(graph, &point->tail, edge->until_ns);
 		break;
 	case EDGE_LOST:
-		lose(graph, &point->tail, edge->other ? &other->tail : NULL);
+		lose(pending, edge);
 		break;
 	case EDGE_ENDS:
 		drop_work(pending, point);

@@ -65,6 +65,15 @@ def test_another_threads_copy_does_not_part_a_copy_from_its_sync(path, between_u
     assert found(process_of(write_loop(path, waiting_with(read_back)))) == [("scalar_readback", 21)]
 
 
+def test_a_thread_that_launched_only_before_a_selection_still_feeds_the_gpu(path):
+    program = Program()
+    program.launch("long", 50_000)
+    program.host(20_000)
+    program.sync()
+    (thread,) = process_of(program.trace.write(path), "--from", "10ms")["threads"]
+    assert thread["feeds_gpu"]
+
+
 def test_a_sync_that_finds_the_gpu_idle_is_not_blamed_for_host_work(path):
     def step(program):
         program.model()

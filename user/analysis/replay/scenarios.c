@@ -47,8 +47,8 @@ static void rank_rows(struct scenarios *scenarios)
 
 	for (size_t i = 0; i < MIN(count, TOP_ROWS); i++)
 		rows[i]->is_top |= rows[i]->blocked_ns != 0;
-	qsort(rows, count, sizeof(*rows),
-	      by_schedule_time); /* NOLINT(bugprone-sizeof-expression) */
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression) */
+	qsort(rows, count, sizeof(*rows), by_schedule_time);
 	for (size_t i = 0; i < count; i++) {
 		if (i >= SCHEDULE_ROWS_MAX && rows[i]->schedule_ns)
 			rows[i]->doubtful_calls = rows[i]->calls;

@@ -7,13 +7,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/array.h"
+#include "base/fifo.h"
 #include "base/thread.h"
 
 #define OVERLAPPING_CLOSES 16
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static ARRAY(int) backlog;
+static FIFO(int) backlog;
 static size_t threads, threads_max = 1;
 static bool paused;
 
@@ -38,10 +38,9 @@ void close_all_but(int *keep, size_t count)
 /* Called with the lock held, which it gives up for each close. */
 static void close_backlog(void)
 {
-	while (backlog.count && !paused) {
-		int fd = backlog.items[0];
+	while (fifo_length(&backlog) && !paused) {
+		int fd = fifo_pop(&backlog);
 
-		array_remove(&backlog, 0, 1);
 		pthread_mutex_unlock(&lock);
 		close(fd);
 		pthread_mutex_lock(&lock);
@@ -61,7 +60,7 @@ static void start_threads(void)
 {
 	pthread_t thread;
 
-	while (!paused && threads < MIN(threads_max, backlog.count) &&
+	while (!paused && threads < MIN(threads_max, fifo_length(&backlog)) &&
 	       !thread_start(&thread, run_thread, NULL)) {
 		pthread_detach(thread);
 		threads++;
@@ -74,7 +73,7 @@ void close_in_background(const int *fds, size_t count)
 {
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; i < count; i++)
-		array_push(&backlog, fds[i]);
+		fifo_push(&backlog, fds[i]);
 	start_threads();
 	pthread_mutex_unlock(&lock);
 }
@@ -89,7 +88,7 @@ size_t closer_backlog(void)
 	size_t count;
 
 	pthread_mutex_lock(&lock);
-	count = backlog.count;
+	count = fifo_length(&backlog);
 	pthread_mutex_unlock(&lock);
 	return count;
 }
@@ -115,12 +114,13 @@ void closer_resume(void)
 /* It holds the last references once the parent has closed the gate. The lock comes held. */
 static _Noreturn void close_as_child(int gate)
 {
-	int *keep = alloc_resize(NULL, backlog.count + 1, sizeof(*keep));
+	size_t count = fifo_length(&backlog);
+	int *keep = alloc_resize(NULL, count + 1, sizeof(*keep));
 	char nothing;
 
-	memcpy(keep, backlog.items, backlog.count * sizeof(*keep));
-	keep[backlog.count] = gate;
-	close_all_but(keep, backlog.count + 1);
+	memcpy(keep, fifo_at(&backlog, 0), count * sizeof(*keep));
+	keep[count] = gate;
+	close_all_but(keep, count + 1);
 	prctl(PR_SET_NAME, "gputrace-detach");
 	/* The second fork leaves no child for the tracer to reap. */
 	if (fork() || read(gate, &nothing, 1))
@@ -138,15 +138,15 @@ void closer_hand_over(void)
 	pid_t child;
 
 	pthread_mutex_lock(&lock);
-	if (backlog.count && !pipe2(gate, O_CLOEXEC)) {
+	if (fifo_length(&backlog) && !pipe2(gate, O_CLOEXEC)) {
 		child = fork();
 		if (!child)
 			close_as_child(gate[0]);
 		if (child > 0) {
 			waitpid(child, NULL, 0);
-			array_each(fd, &backlog)
-				close(*fd);
-			array_free(&backlog);
+			while (fifo_length(&backlog))
+				close(fifo_pop(&backlog));
+			fifo_free(&backlog);
 		}
 		close(gate[0]);
 		close(gate[1]);
