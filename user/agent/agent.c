@@ -55,7 +55,8 @@ static bool keep_ranges_on(void)
 	if (!generation || channel_has_lease())
 		return generation;
 	/* In case it lives, and only our descriptor is gone. */
-	__atomic_fetch_add(&channel->ranges.dropped, 1, __ATOMIC_RELEASE);
+	if (ranges_are_used())
+		__atomic_fetch_add(&channel->ranges.dropped, 1, __ATOMIC_RELEASE);
 	return !__atomic_compare_exchange_n(&channel->range_generation, &generation, 0, false,
 					    __ATOMIC_RELEASE, __ATOMIC_RELAXED);
 }

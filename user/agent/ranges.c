@@ -36,6 +36,7 @@ struct thread_ranges {
 };
 
 static pthread_key_t thread_key;
+static bool in_use;
 static __thread struct thread_ranges *own;
 
 /* Also keeps a range's end from overtaking its repetition in the ring. */
@@ -297,8 +298,14 @@ static void continue_in_child(void)
 	own->generation = 0;
 }
 
+bool ranges_are_used(void)
+{
+	return LOAD(in_use);
+}
+
 int ranges_init(void)
 {
+	STORE(in_use, true);
 	return pthread_key_create(&thread_key, end_thread) ?:
 		       pthread_atfork(NULL, NULL, continue_in_child);
 }

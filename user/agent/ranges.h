@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Each domain has its own nesting. Both return the range's level from 0, or -1. */
@@ -21,3 +22,5 @@ void ranges_catch_up(void);
 
 /* Before any of the above but ranges_catch_up. Returns 0 or an errno. */
 int ranges_init(void);
+/* Whether the program has made any call to NVTX. */
+bool ranges_are_used(void);

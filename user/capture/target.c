@@ -15,7 +15,7 @@
 #define RECHECK_PERIOD_NS (250 * NS_PER_MS)
 /* The daemon hears of a new CUDA library from its discovery. */
 #define GATED_CHECK_PERIOD_NS (2 * NS_PER_S)
-/* A process that still runs, and began CUDA less than this before the end, has missed nothing. */
+/* A real cuInit and a context take about this long, and no work is launched before. */
 #define LINKING_NS NS_PER_S
 
 /* What ends with an exec. */
@@ -32,7 +32,9 @@ struct program {
 	bool idle_fork; /* it is left alone until it initialises CUDA */
 	bool maps_cuda, has_driver_thread, called;
 	uint64_t cuda_began_ns; /* when it was seen to initialise CUDA, or 0 */
-	bool late;		/* it may have made calls before it had probes */
+	uint64_t reached_ns;	/* the end of our first look after that, or 0 */
+	bool announced_agent;
+	bool late; /* it may have made calls before it had probes */
 
 	uint64_t next_check_ns;
 	uint64_t library_kib; /* at the last check; 0 to look at its libraries in any case */
@@ -60,6 +62,7 @@ static void update_caveat(struct target *target)
 	struct caveat_facts facts = agent_session_facts(program->agent);
 	char *text;
 
+	facts.agent_was_there = program->announced_agent;
 	facts.missed_start = program->newborn && program->late;
 	facts.sampled = target->context->mode == ATTACH_GATED;
 	facts.no_bpf = target->context->mode == ATTACH_AGENT_ONLY;
@@ -141,7 +144,8 @@ static bool expects_cupti(const struct target *target)
 	const struct program *program = &target->program;
 
 	return agents->started_with_agent && agents->cupti_has_started &&
-	       (program->wants_agent || agent_session_is(program->agent, AGENT_ASLEEP));
+	       (program->wants_agent || agent_session_is(program->agent, AGENT_ASLEEP) ||
+		(!program->cuda_began_ns && !program->called));
 }
 
 static bool needs_names(const struct target *target)
@@ -226,6 +230,8 @@ bool target_check(struct target *target, uint64_t now_ns)
 		program->wants_agent = false;
 	else
 		look(target, &status);
+	if (program->cuda_began_ns && !program->reached_ns)
+		program->reached_ns = clock_now_ns();
 	program->next_check_ns = program->idle_fork ? TIME_NEVER : now_ns + check_period_ns(target);
 	return true;
 }
@@ -272,6 +278,29 @@ static bool went_untraced(const struct target *target, uint64_t end_ns, bool exi
 	       (!report->started_in_init && attached.driver_linked_ns > began_ns);
 }
 
+/* Whether we came so late that its first calls, or their device times, are likely to be missing. */
+static bool was_reached_late(const struct target *target, bool exited)
+{
+	const struct program *program = &target->program;
+	uint64_t began_ns = program->cuda_began_ns;
+
+	if (!began_ns || target->context->mode == ATTACH_GATED ||
+	    !join_has_calls(program->joined) ||
+	    agent_session_report(program->agent)->started_in_init)
+		return false;
+	if (program->announced_agent && agent_session_is_absent(program->agent))
+		return exited;
+	return program->reached_ns > began_ns + LINKING_NS &&
+	       (program->announced_agent ||
+		attachment_status(target->attachment).driver_linked_ns > began_ns);
+}
+
+/* It hides nothing of any other process, and so needs no turn in the join. */
+static void count_lost(struct target *target, enum loss_cause cause, uint64_t time_ns)
+{
+	sink_put(join_definer(target->context->join)->sink, LOSS, .loss = { time_ns, 1, cause });
+}
+
 static void end_program(struct target *target, uint64_t time_ns, bool writers_gone)
 {
 	struct program *program = &target->program;
@@ -279,7 +308,11 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 	if (agent_session_close(program->agent, writers_gone))
 		follow_agent(target);
 	if (went_untraced(target, time_ns, writers_gone))
-		join_note_untraced_process(target->context->join, time_ns);
+		count_lost(target, LOSS_PROCESS_UNTRACED, time_ns);
+	else if (was_reached_late(target, writers_gone))
+		count_lost(target, LOSS_PROCESS_LATE, time_ns);
+	if (program->announced_agent)
+		update_caveat(target);
 	agent_session_free(program->agent);
 	program_identity_free(&program->identity);
 	interpreter_forget(&program->interpreter);
@@ -319,8 +352,12 @@ static void wake(struct program *program)
 	program->next_check_ns = 0;
 }
 
-static void begin_cuda(struct program *program, uint64_t time_ns)
+static void begin_cuda(struct target *target, uint64_t time_ns)
 {
+	struct program *program = &target->program;
+
+	if (!program->cuda_began_ns)
+		attacher_count_process(target->context->attacher);
 	program->cuda_began_ns = program->cuda_began_ns ?: time_ns;
 	program_identity_expect_rank(&program->identity);
 	wake(program);
@@ -328,14 +365,14 @@ static void begin_cuda(struct program *program, uint64_t time_ns)
 
 void target_note_agent(struct target *target, uint64_t time_ns)
 {
-	target->program.wants_agent = true;
-	begin_cuda(&target->program, time_ns);
+	target->program.wants_agent = target->program.announced_agent = true;
+	begin_cuda(target, time_ns);
 }
 
-static void take_driver_thread(struct program *program, uint64_t time_ns)
+static void take_driver_thread(struct target *target, uint64_t time_ns)
 {
-	program->has_driver_thread = true;
-	begin_cuda(program, time_ns);
+	target->program.has_driver_thread = true;
+	begin_cuda(target, time_ns);
 }
 
 static void take_stack(struct target *target, const struct probe_stack *event)
@@ -383,7 +420,7 @@ void target_take_event(struct target *target, const struct probe_header *event)
 	else if (event->type == PROBE_AGENT)
 		target_note_agent(target, event->time_ns);
 	else if (event->type == PROBE_DRIVER_THREAD)
-		take_driver_thread(program, event->time_ns);
+		take_driver_thread(target, event->time_ns);
 	else if (event->type == PROBE_EXEC)
 		take_exec(target, event);
 	else

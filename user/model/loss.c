@@ -48,6 +48,9 @@ const struct loss_info loss_infos[LOSS_CAUSE_COUNT] = {
 			       "raise the daemon's --recorder-memory, or make room for its files" },
 	[LOSS_PROCESS_UNTRACED] = { "process_untraced",
 				    "processes that used CUDA and ended before they could be traced",
-				    "start them under -- COMMAND, which holds each for up to 10 s, and give the tracer a free core" },
+				    "give the tracer a free core. Only under -- COMMAND does each wait for it, for up to 10 s" },
+	[LOSS_PROCESS_LATE] = { "process_late",
+				"the first calls or device times of processes that the tracer reached late",
+				"give it a free core" },
 	[LOSS_MALFORMED_EVENT] = { "malformed_event", "events in the input that make no sense" },
 };

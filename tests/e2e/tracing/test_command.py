@@ -170,6 +170,7 @@ def test_missing_device_times_are_explained_in_the_first_lines(tmp_path, env, re
 def test_a_job_that_closes_the_agents_descriptor_is_told_so():
     report = gputrace("--", *scenario("closes_everything")).stdout
     assert "closed the agent's descriptor" in " ".join(report.split())
+    assert "NVTX" not in report
 
 
 def test_descendants_that_outlive_the_job_are_mentioned():

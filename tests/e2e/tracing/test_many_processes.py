@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+import time
 
 import pytest
 from harness.fleet import EAGER
@@ -120,6 +121,33 @@ def test_a_process_that_outwaits_a_stopped_tracer_is_counted(tmp_path, start, op
     traced = Trace(tmp_path, *tracer.finish())
     assert traced.report["lost"] == {"process_untraced": 12}
     assert "made no CUDA calls" not in traced.stderr
+
+
+def test_a_process_whose_start_was_missed_is_counted(tmp_path, start, attach):
+    job = start([SIM_RUN, *WORKERS, "worker_uses_cuda", "plain", "late"]).expect("ready")
+    tracer = attach(job, *output_options(tmp_path))
+    stop(tracer)
+    job.proceed()
+    job.expect("working")
+    time.sleep(1.1)
+    resume(tracer)
+    wait_until_recorded(tmp_path / "trace.gtrace", "spin_in_worker")
+    job.finish()
+    traced = Trace(tmp_path, *tracer.finish())
+    assert traced.report["lost"]["process_late"] == 1
+    assert "nothing lost" not in traced.text
+
+
+def test_one_whose_agent_was_never_reached_is_counted_and_not_blamed(tmp_path, start, own_driver):
+    """Shared probes see its calls all the same."""
+    script = f"{CROWD} programs 20 1 && env -u GPUTRACE_BEACON {CROWD} programs 3 1 paused"
+    command = [GPUTRACE, *output_options(tmp_path), "--", "sh", "-c", script]
+    tracer = start(command, env=own_driver).expect("ready")
+    run_while_stopped(tracer, tracer)
+    report = Trace(tmp_path, *tracer.finish()).report
+    assert (len(report["processes"]), report["lost"]) == (23, {"process_late": 3})
+    untimed = [process for process in report["processes"] if not process["device_times"]]
+    assert ["before the tracer could reach" in each["caveat"] for each in untimed] == [True] * 3
 
 
 def test_a_whole_host_counts_those_on_a_library_that_it_never_saw(host):

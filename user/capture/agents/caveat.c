@@ -18,6 +18,9 @@ static char *why_no_link(const struct caveat_facts *facts)
 	if (facts->link_error != -ENOENT)
 		return alloc_printf("the agent could not be reached: %s.",
 				    strerror(-facts->link_error));
+	if (facts->agent_was_there)
+		return alloc_string(
+			"the process ended, or closed its agent's descriptor, before the tracer could reach that. Give the tracer a free core.");
 	if (!facts->agent_path)
 		return alloc_string(
 			"libgputrace-agent.so is missing. `gputrace-bpf agent-path` says why.");

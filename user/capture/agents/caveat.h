@@ -8,6 +8,7 @@ struct caveat_facts {
 	const char *agent_path;	 /* ours; NULL if it is not installed */
 	bool started_with_agent; /* under -- COMMAND */
 	int link_error;		 /* from agent_link_open; 0 if there is a link */
+	bool agent_was_there;	 /* so that not finding it means that we came too late */
 	bool injecting;
 	const char *why_not_injected; /* or NULL */
 	const struct agent_report *report;

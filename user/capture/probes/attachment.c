@@ -176,8 +176,6 @@ static bool add_library(struct attachment *attachment, int fd, struct library li
 	switch (mode) {
 	case ATTACH_PER_PROCESS:
 		library.linked_ns = clock_now_ns();
-		if (!library.runtime)
-			link_sharing_count_process(attacher->sharing);
 		break;
 	case ATTACH_PER_LIBRARY:
 		library.linked_ns = shared_library_linked_ns(library.shared);
@@ -346,6 +344,12 @@ void attacher_remove_shared(struct attacher *attacher)
 {
 	shared_links_free(attacher->shared);
 	attacher->shared = NULL;
+}
+
+void attacher_count_process(struct attacher *attacher)
+{
+	if (attacher->sharing)
+		link_sharing_count_process(attacher->sharing);
 }
 
 void attacher_poll(struct attacher *attacher)

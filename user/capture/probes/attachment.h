@@ -17,6 +17,8 @@ struct attachment;
 
 /* The probes are NULL for ATTACH_AGENT_ONLY. */
 struct attacher *attacher_new(enum attach_mode mode, struct probes *probes);
+/* One more process has initialised CUDA. */
+void attacher_count_process(struct attacher *attacher);
 /* Shares links or stops sharing them, and removes those that nobody uses. */
 void attacher_poll(struct attacher *attacher);
 /* Every attachment must have been detached. */

@@ -18,7 +18,7 @@ enum sharing_change {
 };
 
 struct link_sharing *link_sharing_new(struct probes *probes);
-/* One more process has been given links of its own on its driver. */
+/* One more process has initialised CUDA. */
 void link_sharing_count_process(struct link_sharing *sharing);
 enum sharing_change link_sharing_poll(struct link_sharing *sharing);
 /* Between its beginning and its end: whether this library may have shared links. */
