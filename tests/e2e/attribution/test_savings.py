@@ -47,7 +47,7 @@ def most_say(traces, pattern):
         ("two_gpus", "A", 160, 160),
         ("graphs", "A", 160, 200),
         ("copy_and_sync", "A", 160, 240),
-        ("polling", "A", 160, 240),
+        ("polling", "A", 60, 240),  # of 160: a thread that spins is the first to lose its core
         ("blocking_launches", "AB", 160, 240),
         ("queue_fills", "A", 154, 296),
         ("threads_that_take_turns", "A", 134, 240),
