@@ -65,3 +65,13 @@ def test_cupti_is_finalized_only_once_a_capture_has_ended(start, attach, when):
     job.expect("CUPTI is on")
     wait_until(lambda: agent_sleeps(job.pid), "the agent to sleep")
     assert job.finish()[0].endswith("CUPTI is off\n")
+
+
+def test_an_attach_says_that_it_cannot_see_a_kernel_from_before(start, attach):
+    program = "cuda.use_gpu(); cuda.launch('spin_long', 60_000, cuda.stream()); cuda.pause()\n"
+    program += "for _ in range(5): cuda.launch('spin', 1); cuda.sync(); time.sleep(0.02)\n"
+    command = [SIM_RUN, sys.executable, "-c", f"import cuda, os, time; {program}os._exit(0)"]
+    job = start(command, env={"CUDA_INJECTION64_PATH": AGENT, "PYTHONPATH": PROGRAMS})
+    tracer = attach(job.expect("ready"))
+    job.finish()
+    assert "so the GPU may have been busier" in " ".join(tracer.finish()[0].split())

@@ -218,13 +218,21 @@ static void describe_late_start(FILE *out, const struct catalog *catalog,
 {
 	const struct process *definition = catalog_process(catalog, process->id);
 	uint64_t silent_ns = time_since(process->first_call_ns, process->start_ns);
+	const struct gpu_total *gpu;
+	bool seems_idle = false;
 
-	if (catalog->trace.source == SOURCE_LIVE && (definition->flags & PROCESS_JOINED_LATE) &&
-	    process->start_ns == definition->start_ns &&
-	    silent_ns > process->duration_ns / NOTABLE_SHARE)
+	if (catalog->trace.source != SOURCE_LIVE || !(definition->flags & PROCESS_JOINED_LATE) ||
+	    process->start_ns != definition->start_ns)
+		return;
+	if (silent_ns > process->duration_ns / NOTABLE_SHARE)
 		fprintf(out,
 			" Its first call came after %s; if it was already waiting when tracing began, that wait is not counted.",
 			units_duration(silent_ns).text);
+	map_each(gpu, &process->gpus)
+		seems_idle |= gpu->busy_ns + gpu->unknown_ns < process->duration_ns / 2;
+	if (seems_idle)
+		fputs(" A kernel that was launched before tracing began leaves no record, so the GPU may have been busier; -- COMMAND sees every one.",
+		      out);
 }
 
 static uint64_t unrecorded_of(const struct process_total *member, const void *unused)
