@@ -7,8 +7,8 @@
 /* A loop asks about one object at least this often; a watchdog asks about each once or twice. */
 #define POLL_LOOP_REPEATS 3
 
-static struct entry *new_call(struct calls *calls, struct join_thread *thread, unsigned int api,
-			      uint64_t time_ns)
+PER_CALL struct entry *new_call(struct calls *calls, struct join_thread *thread, unsigned int api,
+				uint64_t time_ns)
 {
 	struct entry *entry = queue_new_entry(&calls->intake->queue, ENTRY_CALL, calls->process);
 	const struct call_spec *spec = cuda_call_spec(api);
@@ -213,7 +213,7 @@ static void note_unlogged(const struct pending_call *pending)
 	thread->unlogged_entry_ns = MAX(thread->unlogged_entry_ns, pending->entered_ns);
 }
 
-static void await_log(struct calls *calls, struct entry *entry)
+PER_CALL void await_log(struct calls *calls, struct entry *entry)
 {
 	struct pending_call *pending = &entry->pending;
 

@@ -49,6 +49,13 @@ void emit_definitions(struct emitter *emitter, const struct pending_call *pendin
 	thread->defined = true;
 }
 
+PER_CALL void define_if_needed(struct emitter *emitter, const struct pending_call *pending)
+{
+	/* A thread is defined after its process. */
+	if (unlikely(emitter->changed || !pending->thread->defined))
+		emit_definitions(emitter, pending);
+}
+
 void emit_behind(struct emitter *emitter, const struct entry *oldest)
 {
 	struct process *definition = &emitter->definition;
@@ -135,8 +142,10 @@ static void resolve_handles(struct emitter *emitter, struct pending_call *pendin
 		pending->entered_ns < until_ns && emitter->has_device_times;
 	resolution = handles_resolve(&emitter->handles, emitter->definer,
 				     &pending->thread->contexts, &pending->handles, &pending->call);
-	pending->stream_unreadable |= resolution == RESOLUTION_NO_CONTEXT;
-	pending->capture_unseen = resolution == RESOLUTION_CAPTURE_UNSEEN;
+	if (resolution == RESOLUTION_NO_CONTEXT)
+		pending->stream_unreadable = true;
+	else if (resolution == RESOLUTION_CAPTURE_UNSEEN)
+		pending->capture_unseen = true;
 }
 
 static bool hides_stream(const struct pending_call *pending)
@@ -162,11 +171,13 @@ void emit_resolve(struct emitter *emitter, struct entry *entry, bool ahead)
 		handles_switch_context(&emitter->handles, &pending->thread->contexts, call);
 		return;
 	}
-	if ((call->flags & CALL_CORRELATED) || agent_status_covers(emitter->agent, pending))
+	if (!(emitter->definition.flags & PROCESS_DEVICE_TIMES) &&
+	    ((call->flags & CALL_CORRELATED) || agent_status_covers(emitter->agent, pending)))
 		note_device_times(emitter, pending, ahead);
-	emit_definitions(emitter, pending);
+	define_if_needed(emitter, pending);
 	call->process = emitter->definition.id;
-	call->api = emit_api_name(emitter, pending->shown_api);
+	call->api = emitter->api_names[API_ROW(pending->shown_api)] ?:
+			    emit_api_name(emitter, pending->shown_api);
 	if (!(call->flags & CALL_UNRESOLVED))
 		resolve_handles(emitter, pending);
 	if (pending->capture_unseen || hides_stream(pending))
@@ -175,7 +186,7 @@ void emit_resolve(struct emitter *emitter, struct entry *entry, bool ahead)
 }
 
 /* The entry's operations, with their GPUs' ids in place of ordinals. */
-static struct op *finish_ops(struct emitter *emitter, struct entry *entry, bool provisional)
+PER_CALL struct op *finish_ops(struct emitter *emitter, struct entry *entry, bool provisional)
 {
 	struct agent_status *agent = emitter->agent;
 	struct op *ops = entry->ops.items;
@@ -217,7 +228,7 @@ static uint32_t whole_stack(struct emitter *emitter, struct entry *entry)
 	const struct call *call = &pending->call;
 	uint32_t stack = call->stack;
 
-	if (call->kind == CALL_LAUNCH)
+	if (call->kind == CALL_LAUNCH && stack)
 		stack = host_stubs_skip(&emitter->host_stubs, emitter->definer, stack,
 					entry->ops.count ? entry->ops.items->name : call->kernel);
 	if (!pending->has_ranges && emitter->ranges->in_use)
@@ -236,14 +247,15 @@ void emit_call(struct emitter *emitter, struct entry *entry, bool ops_missing, b
 		return;
 	if (pending->shows_device_times && !provisional)
 		announce_device_times(emitter);
-	emit_definitions(emitter, pending);
+	define_if_needed(emitter, pending);
 	if (pending->after_lost_calls)
 		emit_loss(emitter, (struct loss){ pending->call.start_ns, 0, LOSS_AGENT_CALLS });
 	if (pending->capture_unseen)
 		count_loss(emitter, LOSS_CAPTURE_UNSEEN, pending->call.start_ns);
 	if (!provisional)
 		count_losses(emitter, entry, ops_missing);
-	if (entry->ops.count && pending->call.kind != CALL_GRAPH_LAUNCH &&
+	if (emitter->handles.any_kind_unknown && entry->ops.count &&
+	    pending->call.kind != CALL_GRAPH_LAUNCH &&
 	    pending->handle_gaps == (uint32_t)emitter->handles.gaps)
 		handles_learn_stream(&emitter->handles, emitter->definer, &pending->handles,
 				     pending->call.stream, entry->ops.context_id,
@@ -265,8 +277,10 @@ void emit_open_wait(struct emitter *emitter, const struct entry *entry, uint64_t
 	const struct pending_call *pending = &entry->pending;
 	struct call call = pending->call;
 
-	if (!emitter->definition.id && agent_status_covers(emitter->agent, pending))
+	if (!emitter->definition.id && agent_status_covers(emitter->agent, pending)) {
+		emitter->has_device_times = true;
 		announce_device_times(emitter);
+	}
 	emit_definitions(emitter, pending);
 	call.process = emitter->definition.id;
 	call.api = emit_api_name(emitter, pending->shown_api);

@@ -10,6 +10,9 @@
 #include "capture/join/correlations.h"
 #include "capture/join/handles.h"
 
+/* For the small steps that every call takes, where calling them would be most of the work. */
+#define PER_CALL static inline __attribute__((always_inline))
+
 enum entry_type {
 	ENTRY_CALL,
 	ENTRY_ORPHAN_OPS, /* device records of one correlation id that no call has */
@@ -81,7 +84,7 @@ struct entry {
 };
 
 /* Entries wait so long that they leave the cache, and are then mostly visited in their order. */
-static inline __attribute__((always_inline)) void entry_prefetch_next(const struct entry *entry)
+PER_CALL void entry_prefetch_next(const struct entry *entry)
 {
 	prefetch(TAILQ_NEXT(entry, link), sizeof(*entry));
 }

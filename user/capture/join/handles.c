@@ -40,7 +40,7 @@ struct captured_event {
 	uint32_t capture;
 };
 
-static uint32_t context_id(struct handles *handles, uint64_t handle)
+static inline uint32_t context_id(struct handles *handles, uint64_t handle)
 {
 	struct known_context *context;
 
@@ -52,7 +52,7 @@ static uint32_t context_id(struct handles *handles, uint64_t handle)
 	return context->id;
 }
 
-static uint32_t *top_of(struct thread_contexts *thread)
+static inline uint32_t *top_of(struct thread_contexts *thread)
 {
 	return array_at(&thread->stack, thread->stack.count ? thread->stack.count - 1 : 0);
 }
@@ -112,10 +112,10 @@ static struct stream_key key_of(const struct raw_handles *raw, const struct call
 				    handle == STREAM_HANDLE_PER_THREAD ? call->tid : 0 };
 }
 
-static void define(const struct handles *handles, struct definer *definer,
-		   struct known_stream *stream, const struct raw_handles *raw,
-		   const struct call *call, enum stream_kind kind)
+static void define(struct handles *handles, struct definer *definer, struct known_stream *stream,
+		   const struct raw_handles *raw, const struct call *call, enum stream_kind kind)
 {
+	handles->any_kind_unknown |= kind == STREAM_UNKNOWN;
 	stream->capture = 0;
 	stream->gaps = handles->gaps;
 	stream->context_guessed = is_context_guessed(raw, call);
@@ -131,9 +131,8 @@ static void define(const struct handles *handles, struct definer *definer,
  * After a gap the handle may be another stream's. And a stream that we did not see made is taken
  * to be in the context of the thread that uses it, which only a launch proves.
  */
-static void review(const struct handles *handles, struct definer *definer,
-		   struct known_stream *stream, const struct raw_handles *raw,
-		   const struct call *call)
+static void review(struct handles *handles, struct definer *definer, struct known_stream *stream,
+		   const struct raw_handles *raw, const struct call *call)
 {
 	struct stream *definition = &stream->definition, before = *definition;
 
@@ -146,6 +145,7 @@ static void review(const struct handles *handles, struct definer *definer,
 			if (handles->ahead && definition->kind != STREAM_UNKNOWN)
 				definition->id = 0;
 			definition->kind = STREAM_UNKNOWN;
+			handles->any_kind_unknown = true;
 			definition->seen_created = false;
 			stream->context_guessed = true;
 		}
@@ -159,8 +159,8 @@ static void review(const struct handles *handles, struct definer *definer,
 		definer_stream(definer, definition);
 }
 
-static struct known_stream *stream_of(struct handles *handles, struct definer *definer,
-				      const struct raw_handles *raw, const struct call *call)
+static inline struct known_stream *stream_of(struct handles *handles, struct definer *definer,
+					     const struct raw_handles *raw, const struct call *call)
 {
 	struct stream_key key = key_of(raw, call);
 	struct known_stream *stream = map_obtain(&handles->streams, &key, struct known_stream);
@@ -170,7 +170,10 @@ static struct known_stream *stream_of(struct handles *handles, struct definer *d
 		       key.handle == STREAM_HANDLE_LEGACY     ? STREAM_LEGACY :
 		       key.handle == STREAM_HANDLE_PER_THREAD ? STREAM_BLOCKING :
 								STREAM_UNKNOWN);
-	review(handles, definer, stream, raw, call);
+	/* Most calls are on a stream that is known for certain, in their own context. */
+	if (stream->gaps != handles->gaps || stream->context_guessed ||
+	    stream->definition.context != call->context)
+		review(handles, definer, stream, raw, call);
 	return stream;
 }
 

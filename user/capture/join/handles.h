@@ -25,6 +25,7 @@ struct handles {
 	struct map stream_kinds; /* by CUPTI's ids */
 	struct map captured_events;
 	uint64_t gaps;	       /* in its calls, so far */
+	bool any_kind_unknown; /* or was: only then is there anything to learn */
 	bool ahead;	       /* calls that were resolved earlier have yet to be emitted */
 	uint32_t last_context; /* one more than that of the last call on a stream */
 };

@@ -136,7 +136,7 @@ static uint64_t age_ns(const struct join *join, uint64_t time_ns)
 	return time_since(join->intake.horizon_ns, time_ns);
 }
 
-static void remove_front(struct join *join, struct queue *queue, struct entry *entry)
+PER_CALL void remove_front(struct join *join, struct queue *queue, struct entry *entry)
 {
 	queue_remove(queue, entry);
 	if (entry->type == ENTRY_PROCESS_END) {

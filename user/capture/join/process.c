@@ -293,7 +293,8 @@ static void set_aside(struct entry *entry, enum advance how)
 
 static void resolve(struct entry *entry, bool ahead)
 {
-	calls_give_up_log(entry);
+	if (entry->pending.awaits_log)
+		calls_give_up_log(entry);
 	emit_resolve(&entry->process->emitter, entry, ahead);
 }
 
