@@ -9,18 +9,19 @@
 /* How long a call may keep another thread of its process waiting for its device records. */
 #define RECORDS_PATIENCE_NS (10 * NS_PER_S)
 
+/* A key of the two maps. */
+struct member {
+	struct join_process *process;
+};
+
 /* The entries of a process that has fallen behind, from the queue's front to its own. */
 struct backlog {
-	struct join_process *process;
+	struct member member;
 	struct queue queue;
 	size_t count;
 	/* The last of its calls that did more than poll. */
 	uint32_t working_tid;
 	uint64_t working_ns;
-};
-
-struct member {
-	struct join_process *process;
 };
 
 struct join {
@@ -65,7 +66,7 @@ struct join_process *join_add_process(struct join *join, uint32_t pid, uint64_t 
 {
 	struct join_process *process = process_new(&join->intake, &join->definer, pid, start_ns);
 
-	map_obtain(&join->members, &process, struct member);
+	map_obtain(&join->members, &(struct member){ process }, struct member);
 	return process;
 }
 
@@ -138,9 +139,10 @@ static uint64_t age_ns(const struct join *join, uint64_t time_ns)
 
 PER_CALL void remove_front(struct join *join, struct queue *queue, struct entry *entry)
 {
-	queue_remove(queue, entry);
+	queue_remove_front(queue, entry);
 	if (entry->type == ENTRY_PROCESS_END) {
-		map_delete(&join->members, map_find(&join->members, &entry->process));
+		map_delete(&join->members,
+			   map_find(&join->members, &(struct member){ entry->process }));
 		process_free(entry->process);
 	}
 	if (entry->type != ENTRY_CALL || !entry->pending.set_aside)
@@ -149,12 +151,13 @@ PER_CALL void remove_front(struct join *join, struct queue *queue, struct entry 
 
 static struct backlog *backlog_of(const struct join *join, struct join_process *process)
 {
-	return map_find(&join->backlogs, &process);
+	return map_find(&join->backlogs, &(struct member){ process });
 }
 
 static void fall_behind(struct join *join, struct join_process *process, const struct entry *oldest)
 {
-	queue_init(&map_obtain(&join->backlogs, &process, struct backlog)->queue);
+	queue_init(
+		&map_obtain(&join->backlogs, &(struct member){ process }, struct backlog)->queue);
 	process_set_behind(process, oldest);
 }
 
@@ -203,7 +206,7 @@ static void drain_backlog(struct join *join, struct backlog *backlog, size_t kee
 		remove_front(join, &backlog->queue, entry);
 		backlog->count--;
 	}
-	process_set_behind(backlog->process, NULL);
+	process_set_behind(backlog->member.process, NULL);
 	queue_free(&backlog->queue);
 	map_delete(&join->backlogs, backlog);
 }
@@ -306,7 +309,7 @@ static const struct entry *drain_queue(struct join *join, bool finishing)
 		if (backlog && entry->type == ENTRY_PROCESS_END) {
 			drain_backlog(join, backlog, 0);
 		} else if (backlog) {
-			queue_remove(&intake->queue, entry);
+			queue_remove_front(&intake->queue, entry);
 			add_to_backlog(backlog, entry);
 		} else if (advance(join, entry, finishing)) {
 			note_passed(join, entry);

@@ -66,7 +66,12 @@ static inline struct entry *queue_front(const struct queue *queue)
 	return TAILQ_FIRST(&queue->entries);
 }
 
-static inline void queue_remove(struct queue *queue, struct entry *entry)
+/* The entry must be at its front. */
+static inline void queue_remove_front(struct queue *queue, struct entry *entry)
 {
+	struct entry *next = TAILQ_NEXT(entry, link);
+
+	/* TAILQ_REMOVE does this too, but through a pointer that the analyzer cannot follow. */
+	TAILQ_FIRST(&queue->entries) = next;
 	TAILQ_REMOVE(&queue->entries, entry, link);
 }
