@@ -31,5 +31,5 @@ static __always_inline bool gate_passes(__u64 cookie)
 
 static __always_inline __u8 gate_flags(__u64 cookie)
 {
-	return gated && gate_of(cookie)->level < WATCH_ALL ? PROBE_OUTSIDE_WINDOW : 0;
+	return gated && gate_of(cookie)->level < GATE_ALL ? PROBE_OUTSIDE_WINDOW : 0;
 }

@@ -66,12 +66,12 @@ enum process_verdict {
 };
 
 /* Which of a process's calls the daemon watches. Each level includes those before it. */
-enum watch_level {
-	WATCH_NOTHING, /* only what later gives names to kernels and Python code */
-	WATCH_SYNCS,
-	WATCH_COPIES, /* those that can block */
-	WATCH_ALL,
-	WATCH_LEVELS,
+enum gate_level {
+	GATE_NOTHING, /* only what later gives names to kernels and Python code */
+	GATE_SYNCS,
+	GATE_COPIES, /* those that can block */
+	GATE_ALL,
+	GATE_LEVELS,
 };
 
 #define GATES_MAX 4096
@@ -82,7 +82,7 @@ enum watch_level {
 /* Linking and unlinking take time, so this is what starts and ends a level for all its probes. */
 struct probe_gate {
 	__u64 level;
-	__u64 load[WATCH_LEVELS]; /* so far, by the probes of each level, passed or not */
+	__u64 load[GATE_LEVELS]; /* so far, by the probes of each level, passed or not */
 };
 
 enum probe_flag {
@@ -90,7 +90,7 @@ enum probe_flag {
 	PROBE_RUNTIME_ONLY = 1 << 1, /* a libcudart call that made no driver call of its kind */
 	PROBE_STREAM_UNREADABLE = 1 << 2,
 	PROBE_NEW_LEADER = 1 << 3,     /* an exec by another thread than the first */
-	PROBE_OUTSIDE_WINDOW = 1 << 4, /* its gate was below WATCH_ALL */
+	PROBE_OUTSIDE_WINDOW = 1 << 4, /* its gate was below GATE_ALL */
 };
 
 struct probe_header {

@@ -15,20 +15,20 @@
 
 struct outcome {
 	double spent;
-	double watched[WATCH_LEVELS];
+	double watched[GATE_LEVELS];
 };
 
 /* Takes each level's cost while it is watched, as a share of a thread. */
-static struct outcome run_for_an_hour(struct budget *budget, const double rates[WATCH_LEVELS])
+static struct outcome run_for_an_hour(struct budget *budget, const double rates[GATE_LEVELS])
 {
 	struct outcome outcome = { 0 };
 	bool open = false;
 
 	for (uint64_t now_ns = 0; now_ns < HOUR_NS; now_ns += TICK_NS) {
-		enum watch_level level = open ? WATCH_ALL : budget->base;
-		uint64_t cost_ns[WATCH_LEVELS] = { 0 };
+		enum gate_level level = open ? GATE_ALL : budget->base;
+		uint64_t cost_ns[GATE_LEVELS] = { 0 };
 
-		for (enum watch_level each = 0; each <= level; each++) {
+		for (enum gate_level each = 0; each <= level; each++) {
 			cost_ns[each] = (uint64_t)(rates[each] * TICK_NS);
 			outcome.spent += (double)cost_ns[each] / HOUR_NS;
 			outcome.watched[each] += (double)TICK_NS / HOUR_NS;
@@ -56,11 +56,11 @@ static void no_mix_of_calls_outspends_the_budget(void **state)
 		struct outcome outcome = run_for_an_hour(&budget, mix);
 
 		assert_true(outcome.spent < SHARE);
-		if (mix[WATCH_SYNCS] <= 0.0005)
-			assert_true(outcome.watched[WATCH_SYNCS] > 0.999);
-		if (mix[WATCH_SYNCS] + mix[WATCH_COPIES] <= 0.0035)
-			assert_true(outcome.watched[WATCH_COPIES] > 0.999);
-		assert_true(outcome.watched[WATCH_ALL] > 0);
+		if (mix[GATE_SYNCS] <= 0.0005)
+			assert_true(outcome.watched[GATE_SYNCS] > 0.999);
+		if (mix[GATE_SYNCS] + mix[GATE_COPIES] <= 0.0035)
+			assert_true(outcome.watched[GATE_COPIES] > 0.999);
+		assert_true(outcome.watched[GATE_ALL] > 0);
 	}
 }
 
@@ -69,9 +69,9 @@ static void probes_come_back_once_they_are_cheap(void **state)
 	struct budget budget = budget_new(SHARE, PERIOD_NS);
 
 	run_for_an_hour(&budget, (double[]){ 0, 0.001, 0.3, 0.05 });
-	assert_int_equal(budget.base, WATCH_SYNCS);
+	assert_int_equal(budget.base, GATE_SYNCS);
 	assert_true(run_for_an_hour(&budget, (double[]){ 0, 0.001, 0.0005, 0.05 })
-			    .watched[WATCH_COPIES] > 0.99);
+			    .watched[GATE_COPIES] > 0.99);
 }
 
 static void names_are_given_up_only_if_they_are_what_costs(void **state)

@@ -14,7 +14,7 @@
 #include "agent/driver.h"
 #include "agent/job_tool.h"
 #include "agent/ranges.h"
-#include "agent/record_watch.h"
+#include "agent/watchdog.h"
 #include "agent/redirect.h"
 #include "agent/sudden_exit.h"
 #include "base/clock.h"
@@ -91,7 +91,7 @@ static void watch_records(enum call_kind kind, uint64_t enter_ns, CUresult resul
 
 	if (!result && from_ns && enter_ns > from_ns && LOAD(phase) == PHASE_TRACING &&
 	    !captures_under_way())
-		record_watch_note_call(kind);
+		watchdog_note_call(kind);
 }
 
 /* Runs inside every launch: no system call, allocation or lock after a thread's first. */
@@ -288,7 +288,7 @@ static enum agent_trouble subscribe(CUptiResult *result)
 		*result = CUPTI_ERROR_OUT_OF_MEMORY;
 	channel_touch_rings();
 	captures_begin_session(channel->started_in_init);
-	record_watch_begin_session();
+	watchdog_begin_session();
 	STORE(phase, PHASE_TRACING);
 	*result = *result ?: enable_callbacks() ?: activity_start(!cupti_initialised);
 	cupti_initialised = true;
@@ -361,7 +361,7 @@ static void flush(void)
 		return;
 	}
 	activity_flush();
-	if (record_watch_finds_records_taken())
+	if (watchdog_finds_records_taken())
 		leave_records_to_unseen_tool();
 }
 
@@ -397,7 +397,7 @@ static void deliver_last_records(enum agent_trouble reason)
 	if (LOAD(phase) != PHASE_DRAINING)
 		return;
 	activity_flush_forced();
-	captures_note_records(activity_counts().operations, record_watch_misses_records());
+	captures_note_records(activity_counts().operations, watchdog_misses_records());
 	announce_stop(channel_fd_is_ours() ? reason : TROUBLE_CHANNEL_CLOSED, CUPTI_SUCCESS);
 }
 

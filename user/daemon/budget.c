@@ -25,22 +25,22 @@ struct budget budget_new(double share, uint64_t saving_ns)
 	return (struct budget){ .income = income,
 				.credit_max_ns =
 					fmax(income * (double)saving_ns, 4 * WINDOW_SETUP_NS),
-				.base = WATCH_COPIES };
+				.base = GATE_COPIES };
 }
 
-static double recent_rate(const struct budget *budget, enum watch_level level)
+static double recent_rate(const struct budget *budget, enum gate_level level)
 {
 	const struct recent_cost *recent = &budget->recent[level];
 
 	return recent->watched_ns > 0 ? recent->cost_ns / recent->watched_ns : 0;
 }
 
-static enum watch_level highest_within(const struct budget *budget, double part_of_income)
+static enum gate_level highest_within(const struct budget *budget, double part_of_income)
 {
-	enum watch_level level = WATCH_NOTHING;
+	enum gate_level level = GATE_NOTHING;
 	double rate = 0;
 
-	while (level < WATCH_COPIES) {
+	while (level < GATE_COPIES) {
 		rate += recent_rate(budget, level + 1);
 		if (rate > budget->income * part_of_income)
 			break;
@@ -49,13 +49,13 @@ static enum watch_level highest_within(const struct budget *budget, double part_
 	return level;
 }
 
-void budget_charge(struct budget *budget, enum watch_level level, uint64_t elapsed_ns,
-		   const uint64_t cost_ns[WATCH_LEVELS])
+void budget_charge(struct budget *budget, enum gate_level level, uint64_t elapsed_ns,
+		   const uint64_t cost_ns[GATE_LEVELS])
 {
 	double kept = exp(-(double)elapsed_ns / RECENT_NS);
 
 	budget->credit_ns += budget->income * (double)elapsed_ns;
-	for (enum watch_level each = WATCH_NOTHING; each < WATCH_LEVELS; each++) {
+	for (enum gate_level each = GATE_NOTHING; each < GATE_LEVELS; each++) {
 		struct recent_cost *recent = &budget->recent[each];
 
 		budget->credit_ns -= (double)cost_ns[each];
@@ -75,7 +75,7 @@ bool budget_begin_window(struct budget *budget)
 	if (budget->credit_ns < 2 * WINDOW_SETUP_NS)
 		return false;
 	budget->credit_ns -= WINDOW_SETUP_NS;
-	for (enum watch_level level = budget->base + 1; level < WATCH_LEVELS; level++)
+	for (enum gate_level level = budget->base + 1; level < GATE_LEVELS; level++)
 		budget->recent[level] = (struct recent_cost){ 0 };
 	return true;
 }
@@ -88,5 +88,5 @@ void budget_end_window(struct budget *budget)
 bool budget_cannot_afford_names(const struct budget *budget)
 {
 	return budget->credit_ns < -budget->income * NAMES_DEBT_NS &&
-	       recent_rate(budget, WATCH_NOTHING) > budget->income * RESUME_BELOW;
+	       recent_rate(budget, GATE_NOTHING) > budget->income * RESUME_BELOW;
 }

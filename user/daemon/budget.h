@@ -15,18 +15,18 @@ struct budget {
 	double income;	  /* nanoseconds of credit per nanosecond */
 	double credit_ns; /* negative in debt */
 	double credit_max_ns;
-	enum watch_level base; /* what is always on */
+	enum gate_level base; /* what is always on */
 	struct recent_cost {
 		double cost_ns, watched_ns;
-	} recent[WATCH_LEVELS];
+	} recent[GATE_LEVELS];
 };
 
 /* Credit is saved up for at most saving_ns. */
 struct budget budget_new(double share, uint64_t saving_ns);
 
 /* Takes what each level's probes cost during a stretch in which the process was at this level. */
-void budget_charge(struct budget *budget, enum watch_level level, uint64_t elapsed_ns,
-		   const uint64_t cost_ns[WATCH_LEVELS]);
+void budget_charge(struct budget *budget, enum gate_level level, uint64_t elapsed_ns,
+		   const uint64_t cost_ns[GATE_LEVELS]);
 
 /* Returns whether there is credit for a window, and if so pays for setting it up. */
 bool budget_begin_window(struct budget *budget);

@@ -17,7 +17,7 @@ struct sampled {
 	uint64_t accounted_ns;
 	uint32_t identity_version;
 	bool wants_device_times;
-	uint64_t load[WATCH_LEVELS];
+	uint64_t load[GATE_LEVELS];
 	struct account account;
 	struct budget budget;
 	struct window window;
@@ -106,16 +106,16 @@ static void charge(struct sampler *sampler, struct sampled *process, struct targ
 {
 	const struct probe_gate *gate = links_of(target)->gate;
 	struct account *account = &process->account;
-	enum watch_level base = process->budget.base;
-	uint64_t cost_ns[WATCH_LEVELS];
+	enum gate_level base = process->budget.base;
+	uint64_t cost_ns[GATE_LEVELS];
 
-	for (int level = 0; level < WATCH_LEVELS; level++) {
+	for (int level = 0; level < GATE_LEVELS; level++) {
 		uint64_t load = __atomic_load_n(&gate->load[level], __ATOMIC_RELAXED);
 
 		cost_ns[level] = (load - process->load[level]) * sampler->trap_ns;
 		process->load[level] = load;
 		account->cost_ns += cost_ns[level];
-		process->window.saw_calls |= level != WATCH_NOTHING && cost_ns[level];
+		process->window.saw_calls |= level != GATE_NOTHING && cost_ns[level];
 	}
 	account->uses_gpu = process->window.saw_calls;
 	budget_charge(&process->budget, account->level, account->elapsed_ns, cost_ns);
@@ -124,8 +124,7 @@ static void charge(struct sampler *sampler, struct sampled *process, struct targ
 		log_info(
 			"Process %u (%s) calls too often for --budget, so its %s now only sampled.",
 			target_pid(target), account->labels.program.text,
-			process->budget.base == WATCH_SYNCS ? "copies are" :
-							      "syncs and copies are");
+			process->budget.base == GATE_SYNCS ? "copies are" : "syncs and copies are");
 	if (!links_of(target)->names_shed && budget_cannot_afford_names(&process->budget)) {
 		log_info(
 			"Process %u (%s) looks up kernels or frees Python code too often for --budget, so it loses those names.",
@@ -137,7 +136,7 @@ static void charge(struct sampler *sampler, struct sampled *process, struct targ
 /* It comes before a change of level, so that the calls from before the last one are known. */
 static void drop_spare_returns(struct target *target)
 {
-	for (int level = WATCH_SYNCS; level < WATCH_LEVELS; level++) {
+	for (int level = GATE_SYNCS; level < GATE_LEVELS; level++) {
 		if (gated_links_has_spare_returns(links_of(target), level) &&
 		    !join_awaited_returns(target_joined(target)).at_level[level])
 			gated_links_drop_returns(links_of(target), level);
@@ -155,7 +154,7 @@ static void steer(struct sampler *sampler, struct sampled *process, struct targe
 	window_advance(window, &sampler->options->windows, target, &process->budget,
 		       process->wants_device_times, now_ns);
 	error = gated_links_set_level(
-		links_of(target), window->phase == WINDOW_OPEN ? WATCH_ALL : process->budget.base);
+		links_of(target), window->phase == WINDOW_OPEN ? GATE_ALL : process->budget.base);
 	if (error) {
 		fail(process, target, error);
 		return;
@@ -179,7 +178,7 @@ static void visit(struct sampler *sampler, struct target *target)
 					     &(uint64_t){ target_program(target) }, struct sampled);
 	struct account *account = &process->account;
 	uint64_t now_ns = clock_now_ns();
-	enum watch_level level;
+	enum gate_level level;
 
 	begin_account(process, now_ns);
 	if (!process->tick)
@@ -192,7 +191,7 @@ static void visit(struct sampler *sampler, struct target *target)
 		steer(sampler, process, target, now_ns);
 	}
 	account->base = process->budget.base;
-	level = links_of(target)->gate ? links_of(target)->gate->level : WATCH_NOTHING;
+	level = links_of(target)->gate ? links_of(target)->gate->level : GATE_NOTHING;
 	/* Linking takes milliseconds, which belong to the level before. */
 	if (level > account->level) {
 		process->accounted_ns = clock_now_ns();
@@ -201,7 +200,7 @@ static void visit(struct sampler *sampler, struct target *target)
 	array_push(&sampler->accounts, *account);
 	account->level = level;
 	account->device_times =
-		level == WATCH_ALL && agent_session_is(target_agent(target), AGENT_ACTIVE);
+		level == GATE_ALL && agent_session_is(target_agent(target), AGENT_ACTIVE);
 }
 
 void sampler_tick(struct sampler *sampler, struct capture *capture)

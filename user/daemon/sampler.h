@@ -30,10 +30,10 @@ struct account {
 	bool uses_gpu; /* it has been seen to make a call */
 	uint64_t elapsed_ns;
 	uint64_t cost_ns; /* to the process: its traps, at the measured cost of one */
-	enum watch_level level;
+	enum gate_level level;
 	bool device_times;
-	enum watch_level base; /* below WATCH_COPIES while it is backed off */
-	bool backed_off;       /* just now */
+	enum gate_level base; /* below GATE_COPIES while it is backed off */
+	bool backed_off;      /* just now */
 };
 
 struct sampler {

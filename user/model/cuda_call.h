@@ -83,12 +83,12 @@ static inline bool call_kind_needs_only_stream(enum call_kind kind)
 }
 
 /* PyTorch's .item() waits in an Async copy, so only its direction shows that one cannot block. */
-static inline enum watch_level cuda_call_watch_level(unsigned int api)
+static inline enum gate_level cuda_call_gate_level(unsigned int api)
 {
 	const struct call_spec *spec = cuda_call_spec(api);
 	bool on_devices = spec->direction == COPY_ON_DEVICE || spec->direction == COPY_PEER;
 
 	if (call_kind_is_sync(spec->kind))
-		return WATCH_SYNCS;
-	return spec->kind == CALL_COPY && !on_devices ? WATCH_COPIES : WATCH_ALL;
+		return GATE_SYNCS;
+	return spec->kind == CALL_COPY && !on_devices ? GATE_COPIES : GATE_ALL;
 }

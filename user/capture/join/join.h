@@ -55,7 +55,7 @@ void join_set_call_cost(struct join_process *process, uint32_t ns);
 void join_note_gap(struct join_process *process);
 
 struct awaited_returns {
-	bool at_level[WATCH_LEVELS];
+	bool at_level[GATE_LEVELS];
 	bool from_window;
 };
 

@@ -109,7 +109,7 @@ struct awaited_returns join_awaited_returns(const struct join_process *process)
 
 		if (!entry || !entry->pending.awaits_return)
 			continue;
-		open.at_level[cuda_call_watch_level(entry->pending.api)] = true;
+		open.at_level[cuda_call_gate_level(entry->pending.api)] = true;
 		open.from_window |= !(entry->pending.call.flags & CALL_OUTSIDE_WINDOW);
 	}
 	return open;

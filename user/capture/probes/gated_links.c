@@ -35,7 +35,7 @@ static void prepare_driver(struct gated_links *gated, struct gated_library *libr
 	/* Perf events are removed one by one, and the table begins with the launches. */
 	array_sort(&found.sites, by_api);
 	array_each(site, &found.sites)
-		array_push(&library->sites[cuda_call_watch_level(site->api)].sites, *site);
+		array_push(&library->sites[cuda_call_gate_level(site->api)].sites, *site);
 	array_free(&found.sites);
 	if (!gated->names_shed)
 		links_add_names(gated->owner, library->fd, false, true, &gated->names);
@@ -43,32 +43,32 @@ static void prepare_driver(struct gated_links *gated, struct gated_library *libr
 
 /* libcudart would double each call's traps to lend it a name, so it only names kernels. */
 static int link_level(struct gated_links *gated, struct gated_library *library,
-		      enum watch_level level)
+		      enum gate_level level)
 {
 	if (!library->runtime)
 		return links_add_calls(gated->owner, library->fd, &library->sites[level],
 				       &gated->entries[level], &gated->returns[level]);
-	if (level == WATCH_ALL)
+	if (level == GATE_ALL)
 		links_add_names(gated->owner, library->fd, true, true, &gated->stubs);
 	return 0;
 }
 
-static void set_gate(struct gated_links *gated, enum watch_level level)
+static void set_gate(struct gated_links *gated, enum gate_level level)
 {
 	__atomic_store_n(&gated->gate->level, level, __ATOMIC_SEQ_CST);
 }
 
-static void lower(struct gated_links *gated, enum watch_level level)
+static void lower(struct gated_links *gated, enum gate_level level)
 {
 	set_gate(gated, level);
 	probe_links_close(&gated->stubs);
-	for (int above = WATCH_ALL; above > (int)level; above--)
+	for (int above = GATE_ALL; above > (int)level; above--)
 		probe_links_close(&gated->entries[above]);
 	array_each(library, &gated->libraries)
 		library->linked = MIN(library->linked, level);
 }
 
-int gated_links_set_level(struct gated_links *gated, enum watch_level level)
+int gated_links_set_level(struct gated_links *gated, enum gate_level level)
 {
 	struct probe_links replaced = { 0 };
 	int error = 0;
@@ -76,7 +76,7 @@ int gated_links_set_level(struct gated_links *gated, enum watch_level level)
 	if (level < gated->gate->level)
 		lower(gated, level);
 	/* Spare return probes go only once the new ones are there, so that no return is missed. */
-	for (enum watch_level above = gated->gate->level + 1; above <= level; above++) {
+	for (enum gate_level above = gated->gate->level + 1; above <= level; above++) {
 		array_each(fd, &gated->returns[above].fds)
 			array_push(&replaced.fds, *fd);
 		array_free(&gated->returns[above].fds);
@@ -93,12 +93,12 @@ int gated_links_set_level(struct gated_links *gated, enum watch_level level)
 	return error;
 }
 
-bool gated_links_has_spare_returns(const struct gated_links *gated, enum watch_level level)
+bool gated_links_has_spare_returns(const struct gated_links *gated, enum gate_level level)
 {
 	return gated->gate && level > gated->gate->level && gated->returns[level].fds.count;
 }
 
-void gated_links_drop_returns(struct gated_links *gated, enum watch_level level)
+void gated_links_drop_returns(struct gated_links *gated, enum gate_level level)
 {
 	probe_links_close(&gated->returns[level]);
 }
@@ -112,14 +112,14 @@ void gated_links_shed_names(struct gated_links *gated)
 void gated_links_end(struct gated_links *gated)
 {
 	if (gated->gate) {
-		lower(gated, WATCH_NOTHING);
+		lower(gated, GATE_NOTHING);
 		probes_remove_gate(gated->owner.probes, gated->owner.gate);
 	}
 	probe_links_close(&gated->names);
-	for (int level = 0; level < WATCH_LEVELS; level++)
+	for (int level = 0; level < GATE_LEVELS; level++)
 		probe_links_close(&gated->returns[level]);
 	array_each(library, &gated->libraries) {
-		for (int level = 0; level < WATCH_LEVELS; level++)
+		for (int level = 0; level < GATE_LEVELS; level++)
 			array_free(&library->sites[level].sites);
 		close(library->fd);
 	}

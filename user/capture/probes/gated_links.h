@@ -11,8 +11,8 @@ struct gated_library {
 	int fd;
 	bool runtime;
 	bool named; /* it has its probes for kernels' names */
-	enum watch_level linked;
-	struct probe_sites sites[WATCH_LEVELS];
+	enum gate_level linked;
+	struct probe_sites sites[GATE_LEVELS];
 };
 
 /* All zero is a process with no library and no gate. */
@@ -22,7 +22,7 @@ struct gated_links {
 	bool names_shed;
 	ARRAY(struct gated_library) libraries;
 	struct probe_links names, stubs; /* the second are on libcudart's launches */
-	struct probe_links entries[WATCH_LEVELS], returns[WATCH_LEVELS];
+	struct probe_links entries[GATE_LEVELS], returns[GATE_LEVELS];
 };
 
 /* Copies the descriptor. The library gets its probes from the next gated_links_set_level. */
@@ -35,9 +35,9 @@ int gated_links_begin(struct gated_links *gated, struct probes *probes, uint32_t
  * Cheap if nothing changes. Returns 0 or a negative errno. The return probes above the level stay,
  * for the calls in progress, until gated_links_drop_returns.
  */
-int gated_links_set_level(struct gated_links *gated, enum watch_level level);
-bool gated_links_has_spare_returns(const struct gated_links *gated, enum watch_level level);
-void gated_links_drop_returns(struct gated_links *gated, enum watch_level level);
+int gated_links_set_level(struct gated_links *gated, enum gate_level level);
+bool gated_links_has_spare_returns(const struct gated_links *gated, enum gate_level level);
+void gated_links_drop_returns(struct gated_links *gated, enum gate_level level);
 
 void gated_links_shed_names(struct gated_links *gated);
 /* Removes every probe, and forgets the libraries. */

@@ -8,7 +8,7 @@
 #include "kernel_lookups.h"
 #include "model/cuda_call.h"
 
-static uint64_t cookie_for(struct link_owner owner, unsigned int number, enum watch_level level)
+static uint64_t cookie_for(struct link_owner owner, unsigned int number, enum gate_level level)
 {
 	return COOKIE(owner.pid, number) | (owner.gate ? COOKIE_GATED(owner.gate, level) : 0);
 }
@@ -70,7 +70,7 @@ int links_add_calls(struct link_owner owner, int library_fd, const struct probe_
 				continue;
 			offsets[request.count] = site->offset;
 			cookies[request.count++] =
-				cookie_for(owner, site->api, cuda_call_watch_level(site->api)) |
+				cookie_for(owner, site->api, cuda_call_gate_level(site->api)) |
 				(on_return ? COOKIE_HAS_RETURN_PROBE : 0);
 		}
 		error = link_sites(owner, library_fd, for_return ? PROGRAM_RETURN : PROGRAM_ENTRY,
@@ -91,7 +91,7 @@ static int link_naming(struct link_owner owner, int library_fd, enum probe_progr
 		       const struct probe_sites *found, struct probe_links *links)
 {
 	uint64_t offsets[2 * API_ROWS_MAX], cookies[2 * API_ROWS_MAX];
-	enum watch_level level = program == PROGRAM_RUNTIME_LAUNCH ? WATCH_ALL : WATCH_NOTHING;
+	enum gate_level level = program == PROGRAM_RUNTIME_LAUNCH ? GATE_ALL : GATE_NOTHING;
 	struct uprobe_multi_request request = { .offsets = offsets, .cookies = cookies };
 
 	array_each(site, &found->sites) {
@@ -128,7 +128,7 @@ int links_add_code_freed(struct link_owner owner, int binary_fd, uint64_t offset
 {
 	struct uprobe_multi_request request = {
 		.offsets = &offset,
-		.cookies = &(uint64_t){ cookie_for(owner, 0, WATCH_NOTHING) },
+		.cookies = &(uint64_t){ cookie_for(owner, 0, GATE_NOTHING) },
 		.count = 1,
 	};
 

@@ -239,13 +239,13 @@ uint32_t probes_add_gate(struct probes *probes)
 		return 0;
 	number = probes->free_gates.count ? probes->free_gates.items[--probes->free_gates.count] :
 					    ++probes->gates_made;
-	*probes_gate(probes, number) = (struct probe_gate){ WATCH_NOTHING };
+	*probes_gate(probes, number) = (struct probe_gate){ GATE_NOTHING };
 	return number;
 }
 
 void probes_remove_gate(struct probes *probes, uint32_t number)
 {
-	probes_gate(probes, number)->level = WATCH_NOTHING;
+	probes_gate(probes, number)->level = GATE_NOTHING;
 	array_push(&probes->free_gates, number);
 }
 

@@ -22,13 +22,13 @@ bool return_tracker_begin(struct return_tracker *tracker, const struct gated_lin
 {
 	const struct probes *probes = gated->owner.probes;
 	struct thread_state state;
-	enum watch_level level;
+	enum gate_level level;
 	bool kept = true;
 
 	if (!gated->gate || !probes_read_thread(probes, call->kernel_tid, &state) ||
 	    state.phase != THREAD_IN_CALL)
 		return false;
-	level = cuda_call_watch_level(state.called_api);
+	level = cuda_call_gate_level(state.called_api);
 	if (!gated->returns[level].fds.count)
 		return false;
 	*tracker = (struct return_tracker){ call->tid, call->kernel_tid };

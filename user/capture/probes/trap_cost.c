@@ -84,7 +84,7 @@ int trap_cost_measure(struct probes *probes, uint64_t *trap_ns)
 	struct link_owner owner = { probes, getpid(), probes_add_gate(probes) };
 	int error;
 
-	probes_gate(probes, owner.gate)->level = WATCH_ALL;
+	probes_gate(probes, owner.gate)->level = GATE_ALL;
 	error = probe_subject(owner, trap_ns);
 	probes_remove_gate(probes, owner.gate);
 	return error;

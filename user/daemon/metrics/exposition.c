@@ -26,14 +26,14 @@ static void write_processes(struct series_writer *writer, const struct workload 
 
 static void write_process_time(struct series_writer *writer, const struct workload *workload)
 {
-	series_seconds(writer, NO_LABELS, workload->watched_ns[WATCH_NOTHING]);
+	series_seconds(writer, NO_LABELS, workload->watched_ns[GATE_NOTHING]);
 }
 
 static void write_watched(struct series_writer *writer, const struct workload *workload)
 {
-	series_seconds(writer, LABELS("what", "syncs"), workload->watched_ns[WATCH_SYNCS]);
-	series_seconds(writer, LABELS("what", "copies"), workload->watched_ns[WATCH_COPIES]);
-	series_seconds(writer, LABELS("what", "launches"), workload->watched_ns[WATCH_ALL]);
+	series_seconds(writer, LABELS("what", "syncs"), workload->watched_ns[GATE_SYNCS]);
+	series_seconds(writer, LABELS("what", "copies"), workload->watched_ns[GATE_COPIES]);
+	series_seconds(writer, LABELS("what", "launches"), workload->watched_ns[GATE_ALL]);
 	if (workload->device_watched_ns)
 		series_seconds(writer, LABELS("what", "device"), workload->device_watched_ns);
 }
@@ -53,8 +53,8 @@ static void write_cause(struct series_writer *writer, const struct workload *wor
 
 static void write_blocked(struct series_writer *writer, const struct workload *workload)
 {
-	write_cause(writer, workload, WAIT_SYNC, workload->level_reached >= WATCH_SYNCS);
-	write_cause(writer, workload, WAIT_COPY, workload->level_reached >= WATCH_COPIES);
+	write_cause(writer, workload, WAIT_SYNC, workload->level_reached >= GATE_SYNCS);
+	write_cause(writer, workload, WAIT_COPY, workload->level_reached >= GATE_COPIES);
 }
 
 static void write_histogram(struct series_writer *writer, const struct workload *workload)
@@ -63,7 +63,7 @@ static void write_histogram(struct series_writer *writer, const struct workload 
 							  "0.1",   "1",	     "10",    "+Inf" };
 	uint64_t count = 0;
 
-	if (workload->level_reached < WATCH_SYNCS)
+	if (workload->level_reached < GATE_SYNCS)
 		return;
 	writer->suffix = "_bucket";
 	for (size_t i = 0; i < WAIT_BUCKETS; i++) {
@@ -115,19 +115,19 @@ static void write_directions(struct series_writer *writer, const struct workload
 
 static void write_copied(struct series_writer *writer, const struct workload *workload)
 {
-	if (workload->level_reached >= WATCH_COPIES)
+	if (workload->level_reached >= GATE_COPIES)
 		write_directions(writer, workload, COPY_UNKNOWN, COPY_TO_HOST);
 }
 
 static void write_sampled_copied(struct series_writer *writer, const struct workload *workload)
 {
-	if (workload->watched_ns[WATCH_ALL])
+	if (workload->watched_ns[GATE_ALL])
 		write_directions(writer, workload, COPY_ON_DEVICE, COPY_PEER);
 }
 
 static void write_launches(struct series_writer *writer, const struct workload *workload)
 {
-	if (workload->watched_ns[WATCH_ALL])
+	if (workload->watched_ns[GATE_ALL])
 		series_count(writer, NO_LABELS, workload->launches);
 }
 
@@ -138,7 +138,7 @@ static void write_launched(struct series_writer *writer, const struct workload *
 
 static void write_other_waits(struct series_writer *writer, const struct workload *workload)
 {
-	write_cause(writer, workload, WAIT_POLLING, workload->watched_ns[WATCH_ALL]);
+	write_cause(writer, workload, WAIT_POLLING, workload->watched_ns[GATE_ALL]);
 	for (enum wait_cause cause = WAIT_POLLING + 1; cause < WAIT_CAUSE_COUNT; cause++)
 		write_cause(writer, workload, cause, workload->device_watched_ns);
 }

@@ -73,7 +73,7 @@ static void take_account(struct metrics *metrics, const struct account *account)
 
 	workload->seen_ns = metrics->tick_ns;
 	workload->level_reached = MAX(workload->level_reached, MAX(account->level, account->base));
-	for (enum watch_level level = WATCH_NOTHING; level <= account->level; level++)
+	for (enum gate_level level = GATE_NOTHING; level <= account->level; level++)
 		workload->watched_ns[level] += elapsed_ns;
 	workload->device_watched_ns += account->device_times ? elapsed_ns : 0;
 	workload->cost_ns += account->cost_ns;
@@ -81,8 +81,8 @@ static void take_account(struct metrics *metrics, const struct account *account)
 	if (account->ended)
 		return;
 	workload->processes++;
-	workload->backed_off += account->base < WATCH_COPIES;
-	workload->syncs_watched |= account->base >= WATCH_SYNCS;
+	workload->backed_off += account->base < GATE_COPIES;
+	workload->syncs_watched |= account->base >= GATE_SYNCS;
 }
 
 void metrics_take_accounts(struct metrics *metrics, const struct sampler *sampler)

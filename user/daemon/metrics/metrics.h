@@ -42,10 +42,9 @@ struct workload {
 	bool syncs_watched;
 	uint64_t oldest_wait_ns[ROLE_COUNT];
 
-	uint64_t
-		watched_ns[WATCH_LEVELS]; /* at each level or above; so the first is all its time */
+	uint64_t watched_ns[GATE_LEVELS]; /* at each level or above; so the first is all its time */
 	uint64_t device_watched_ns;
-	enum watch_level level_reached;
+	enum gate_level level_reached;
 	uint64_t cost_ns;
 	uint64_t back_offs;
 

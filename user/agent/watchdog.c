@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "agent/record_watch.h"
+#include "agent/watchdog.h"
 
 #include "agent/activity.h"
 #include "agent_channel.h"
@@ -19,13 +19,13 @@ static struct silence {
 	uint64_t signs_of_life, launches_before, first_wait_ns;
 } silence;
 
-void record_watch_begin_session(void)
+void watchdog_begin_session(void)
 {
 	STORE(launches, 0);
 	silence = (struct silence){ .signs_of_life = UINT64_MAX };
 }
 
-void record_watch_note_call(enum call_kind kind)
+void watchdog_note_call(enum call_kind kind)
 {
 	if (kind == CALL_LAUNCH) {
 		__atomic_fetch_add(&launches, 1, __ATOMIC_RELAXED);
@@ -36,7 +36,7 @@ void record_watch_note_call(enum call_kind kind)
 	}
 }
 
-bool record_watch_finds_records_taken(void)
+bool watchdog_finds_records_taken(void)
 {
 	uint64_t launched = LOAD(launches), now_ns = clock_now_ns();
 	bool waited = __atomic_exchange_n(&waited_for_launch, false, __ATOMIC_ACQ_REL);
@@ -52,7 +52,7 @@ bool record_watch_finds_records_taken(void)
 	return now_ns - silence.first_wait_ns > SILENCE_NS;
 }
 
-bool record_watch_misses_records(void)
+bool watchdog_misses_records(void)
 {
 	struct activity_counts counts = activity_counts();
 

@@ -9,11 +9,11 @@
 
 #include "cuda_calls.h"
 
-void record_watch_begin_session(void);
+void watchdog_begin_session(void);
 /* For a call that succeeded outside any known capture, with the record kinds on throughout. */
-void record_watch_note_call(enum call_kind kind);
+void watchdog_note_call(enum call_kind kind);
 
 /* After a flush. Records that are only late, or held back by a long kernel, do not count. */
-bool record_watch_finds_records_taken(void);
+bool watchdog_finds_records_taken(void);
 /* After the last flush. */
-bool record_watch_misses_records(void);
+bool watchdog_misses_records(void);
