@@ -36,8 +36,8 @@ static __always_inline bool repeats_own_probe(__u64 cookie, struct thread_state 
 
 	if (host_wide || gated)
 		return false;
-	repeats = is_shared(cookie) && thread->own_probe_cookie == COOKIE(thread->pid, cookie);
-	thread->own_probe_cookie = cookie;
+	repeats = is_shared(cookie) && thread->last_cookie == COOKIE(thread->pid, cookie);
+	thread->last_cookie = cookie;
 	return repeats;
 }
 

@@ -186,6 +186,7 @@ struct thread_state {
 	__u64 first_polled;
 	__u32 first_polled_count;
 	__u32 same_handle_count;
+	__u64 last_cookie; /* tells a shared probe that the process's own has just run */
 	__u32 pid;
 	__u32 tid;
 	__u32 phase;
@@ -199,7 +200,6 @@ struct thread_state {
 	__u64 surveys_to_skip;
 	__u32 runs_autograd;
 	__u32 unchecked_sends;
-	__u64 own_probe_cookie; /* of its process's own probe, until a shared one has followed it */
 	__u64 lookup_result, lookup_owner, lookup_name; /* the arguments of one in progress */
 };
 

@@ -21,6 +21,9 @@
 /* An agent answers within its own limit for work in flight, unless its process is stopped. */
 #define AGENT_STOP_WAIT_NS (2 * NS_PER_S)
 #define STOP_STEP_US 2000
+/* A little longer than a tick, which for the daemon is longer too. */
+#define DRAIN_WITHIN_NS (30 * NS_PER_MS)
+#define GATED_DRAIN_WITHIN_NS (125 * NS_PER_MS)
 /* Dropped events may have told of an exit, or of CUDA in an idle fork. */
 #define CHECK_AFTER_DROPS_NS NS_PER_S
 
@@ -55,7 +58,6 @@ static struct target *follow(struct capture *capture, struct target *target)
 {
 	map_obtain(&capture->followed, &(uint32_t){ target_pid(target) }, struct followed)->target =
 		target;
-	spill_set_awake(true);
 	return target;
 }
 
@@ -65,7 +67,6 @@ static void unfollow(struct capture *capture, struct followed *followed, uint64_
 	capture->probes_failed |= attachment_status(target_attachment(followed->target)).failed;
 	target_free(followed->target, time_ns, exited);
 	map_delete(&capture->followed, followed);
-	spill_set_awake(map_count(&capture->followed));
 }
 
 static void note_drops(struct capture *capture, uint32_t all, uint64_t time_ns)
@@ -316,6 +317,14 @@ static bool check_targets(struct capture *capture, size_t *cursor)
 	return true;
 }
 
+static void expect_next_drain(const struct capture *capture)
+{
+	uint64_t within_ns =
+		capture->context.mode == ATTACH_GATED ? GATED_DRAIN_WITHIN_NS : DRAIN_WITHIN_NS;
+
+	spill_expect_drain(map_count(&capture->followed) ? within_ns : 0);
+}
+
 void capture_poll(struct capture *capture)
 {
 	size_t cursor = 0;
@@ -325,6 +334,7 @@ void capture_poll(struct capture *capture)
 		uint64_t horizon_ns = drain(capture);
 
 		look_around(capture);
+		expect_next_drain(capture);
 		done = check_targets(capture, &cursor);
 		join_flush(capture->context.join, horizon_ns);
 	} while (!done);
@@ -434,6 +444,7 @@ void capture_stop(struct capture *capture)
 	discovery_finish(capture->discovery);
 	capture->discovery = NULL;
 	join_finish(capture->context.join);
+	spill_expect_drain(0);
 	capture->stopped = true;
 }
 

@@ -187,6 +187,7 @@ int main(void)
 		    pthread_join(thread, NULL) || !empty(&channel->calls) ||
 		    !empty(&channel->device))
 			return EXIT_FAILURE;
+		channel_touch_rings(); /* as the agent's thread does between flushes */
 		printf("%.1f %.1f\n", (double)launches_ns / BURST, (double)records_ns / BURST);
 	}
 	return 0;

@@ -1,18 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/probes/spill.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
 
-#define PERIOD_US 25000
+#define PERIOD_NS (25 * NS_PER_MS)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, spillable) rings;
-static bool is_awake, started;
+static int timer_fd;
 
 void spill_lock(void)
 {
@@ -27,12 +29,10 @@ void spill_unlock(void)
 static void *run(void *unused)
 {
 	struct spillable *ring;
+	uint64_t periods;
 
-	for (;;) {
-		usleep(PERIOD_US);
+	while (read(timer_fd, &periods, sizeof(periods)) > 0 || errno == EINTR) {
 		spill_lock();
-		while (!is_awake)
-			pthread_cond_wait(&woken, &lock);
 		LIST_FOREACH(ring, &rings, link)
 		ring->spill(ring);
 		spill_unlock();
@@ -55,24 +55,26 @@ void spill_remove_ring(struct spillable *ring)
 	spill_unlock();
 }
 
-void spill_set_awake(bool awake)
+static void start(void)
 {
 	pthread_t thread;
 	int error;
 
-	if (awake == is_awake)
-		return;
-	spill_lock();
-	is_awake = awake;
-	pthread_cond_signal(&woken);
-	spill_unlock();
-	if (started)
-		return;
-	started = true;
-	error = thread_start(&thread, run, NULL);
+	timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	error = timer_fd < 0 ? -errno : thread_start(&thread, run, NULL);
 	if (error)
-		log_warning("cannot start a thread: %s; records may be lost. Check `ulimit -u`",
-			    strerror(-error));
+		log_warning(
+			"cannot start a thread: %s; records may be lost. Check `ulimit -u` and `-n`",
+			strerror(-error));
 	else
 		pthread_detach(thread);
+}
+
+void spill_expect_drain(uint64_t within_ns)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct itimerspec times = { clock_timespec(PERIOD_NS), clock_timespec(within_ns) };
+
+	pthread_once(&once, start);
+	timerfd_settime(timer_fd, 0, &times, NULL);
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include <stdint.h>
 #include <sys/queue.h>
 
 /* A ring is spilled once it is this part full. */
@@ -20,8 +20,9 @@ struct spillable {
 void spill_add_ring(struct spillable *ring);
 /* Accepts one that was never added. */
 void spill_remove_ring(struct spillable *ring);
-/* The thread sleeps unless some process is traced. */
-void spill_set_awake(bool awake);
+/* The thread sleeps for so long from now, or for good with 0. So it wakes only if a drain is late.
+ */
+void spill_expect_drain(uint64_t within_ns);
 
 void spill_lock(void);
 void spill_unlock(void);
