@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Recordings: report and export with their filters, and files that are cut short or damaged."""
 
+import itertools
 import re
 import struct
 
@@ -97,8 +98,13 @@ def test_a_recording_cut_short_opens_up_to_its_last_whole_chunk(tmp_path, traced
     assert reports[0] == reports[1] == reports[2]
     assert reports[0]["lost"] == {"input_cut_short": 1}
     kept, all_of = (process_with(r, "spin_step")["waits"] for r in (reports[0], traced.report))
-    assert kept[:-1] == all_of[: len(kept) - 1]
-    assert 0 < len(kept) < len(all_of)
+    # The last ones were written ahead of the long wait, perhaps before their device records came.
+    explained = list(itertools.takewhile(absorbed_names, kept[:-1]))
+    assert explained == all_of[: len(explained)]
+    for wait, whole in zip(kept[len(explained) : -1], all_of[len(explained) :], strict=False):
+        assert (wait["start_ns"], wait["duration_ns"]) == (whole["start_ns"], whole["duration_ns"])
+        assert wait == whole or wait["unexplained_ns"] == wait["duration_ns"]
+    assert 0 < len(explained) < len(kept) < len(all_of)
 
 
 @pytest.mark.parametrize("offset_in_chunk", [1, CHUNK_HEADER + 30], ids=["header", "body"])

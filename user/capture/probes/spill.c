@@ -57,7 +57,7 @@ void spill_remove_ring(struct spillable *ring)
 
 static void start(void)
 {
-	pthread_t thread;
+	pthread_t thread = 0;
 	int error;
 
 	timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
