@@ -17,8 +17,10 @@
 /* Raise it when this file changes. The table of calls has a fingerprint of its own. */
 #define AGENT_PROTOCOL 8
 
-/* Names an abstract socket that exists while a tracer wants each cuInit to wait for it.
- * An agent greets it with eight bytes that differ between the programs of a process. */
+/*
+ * Names an abstract datagram socket that exists while a tracer wants each cuInit to wait for it.
+ * A tracer with no probes also listens under that name, and each agent connects to it once.
+ */
 #define AGENT_BEACON_VARIABLE "GPUTRACE_BEACON"
 
 /* An injected agent's verdict when it is to be tried again later. */

@@ -105,11 +105,6 @@ void join_note_loss(struct join *join, enum loss_cause cause, uint64_t count, ui
 	queue_append(&join->intake.queue, entry, time_ns);
 }
 
-void join_note_untraced_process(struct join *join, uint64_t time_ns)
-{
-	sink_put(join->definer.sink, LOSS, .loss = { time_ns, 1, LOSS_PROCESS_UNTRACED });
-}
-
 void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uint64_t time_ns)
 {
 	/* Events read the total at different moments, so it can step back. */

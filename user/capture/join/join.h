@@ -70,8 +70,6 @@ void join_end_process(struct join_process *process, uint64_t end_ns);
 /* Takes the totals so far, at the point in the ring where they were seen. */
 void join_note_drops(struct join *join, uint32_t all, uint64_t thread_table, uint64_t time_ns);
 void join_note_loss(struct join *join, enum loss_cause cause, uint64_t count, uint64_t time_ns);
-/* It hides nothing of any other process, and so does not wait in the queue. */
-void join_note_untraced_process(struct join *join, uint64_t time_ns);
 void join_probe_event(struct join_process *process, const struct probe_header *event);
 /* Says what a PROBE_STACK came to, for the calls that repeat its serial. */
 void join_stack(struct join_process *process, const struct probe_stack *event,
