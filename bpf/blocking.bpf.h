@@ -12,6 +12,7 @@
 /* Stopped, or frozen by cgroup v1. */
 #define TASK_SUSPENDED (0x4 | 0x8000)
 #define TASK_TRACED 0x8
+#define TASK_WAKING 0x200
 /* Two processes see a shared futex at the same place in a page. */
 #define IN_PAGE_MASK 4095
 
@@ -56,6 +57,13 @@ static __always_inline __u8 block_on_files(struct block *block, int class, __u8 
 static __always_inline bool is_suspended(struct task_struct *task, __u32 state)
 {
 	return (state & TASK_SUSPENDED) || BPF_CORE_READ_BITFIELD_PROBED(task, frozen);
+}
+
+/* A waker holds this lock from before sched_waking until it has set that state. */
+static __always_inline bool is_being_woken(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, pi_lock.raw_lock.locked) ||
+	       BPF_CORE_READ(task, __state) == TASK_WAKING;
 }
 
 /* Returns an enum block_reason, and fills in what the event says of it. */

@@ -199,6 +199,8 @@ static __always_inline bool switch_out(struct watched_thread *thread, __u32 kern
 	bool was_muted = thread->muted;
 
 	event->flags = call_flags(bpf_map_lookup_elem(&threads, &kernel_tid));
+	if (is_being_woken(current_task()))
+		event->flags |= SCHEDULER_BEING_WOKEN;
 	thread->block = (struct block){ .reason = BLOCK_PREEMPTED };
 	if (state && !preempted)
 		thread->block.reason = find_block_reason(&thread->block, event, state);

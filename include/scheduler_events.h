@@ -36,6 +36,7 @@ enum scheduler_flag {
 	SCHEDULER_STACK_SKIPPED = 1 << 3, /* it blocks too often to take one each time */
 	SCHEDULER_SERVES_NOBODY = 1 << 4, /* its sockets are a library's own */
 	SCHEDULER_NO_PYTHON = 1 << 5,	  /* the probes know of no interpreter in its process */
+	SCHEDULER_BEING_WOKEN = 1 << 6,	  /* as it leaves its CPU, so CHANGE_WOKEN may come first */
 };
 
 /* What a BLOCK_READ or BLOCK_WRITE waits for. With CHANGE_WOKEN, the one that is ready if known. */

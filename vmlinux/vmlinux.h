@@ -76,6 +76,7 @@ struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
 	unsigned int frozen : 1;
+	raw_spinlock_t pi_lock;
 	struct task_group *sched_task_group;
 	struct files_struct *files;
 	struct mm_struct *mm;

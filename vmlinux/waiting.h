@@ -2,6 +2,12 @@
 /* The kernel types that tell what a thread waits for. Only vmlinux.h includes this. */
 #pragma once
 
+typedef struct raw_spinlock {
+	struct qspinlock {
+		unsigned char locked;
+	} raw_lock;
+} raw_spinlock_t;
+
 struct list_head {
 	struct list_head *next;
 };

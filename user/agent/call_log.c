@@ -77,11 +77,12 @@ static uint64_t tell_of_launch(unsigned int api, const CUpti_CallbackData *call,
 {
 	uint64_t now_ns;
 
-	launch_probes_count(&log->launches);
+	launch_probes_begin_telling(&log->launches);
 	now_ns = clock_now_ns();
 	ranges_catch_up();
 	stacks_take(cuda_call_spec(api), log->tid, now_ns);
 	arguments_send(AGENT_RECORD_LAUNCH, api, call, log->tid, now_ns);
+	launch_probes_end_telling(&log->launches);
 	return now_ns;
 }
 

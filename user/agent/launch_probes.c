@@ -15,7 +15,14 @@
 #define PAGES_PER_TRAP 2
 #define LAUNCHES_TO_JUDGE_BY 2048
 
+/* A read of the thread's frames can be held up by the setting of the probes. */
+#define TELLING_WAIT_NS (200 * NS_PER_MS)
+#define TELLING_FLAGS 64
+
 static bool were_back;
+/* Threads beyond this many share them, and are then waited for less surely. */
+static bool telling[TELLING_FLAGS] __attribute__((aligned(TELLING_FLAGS)));
+static uint32_t telling_flags_given;
 static struct {
 	uint64_t launches, pages;
 } judged;
@@ -40,21 +47,45 @@ static void (*volatile thread_marker)(const uint32_t *count, uint64_t python_sta
 void launch_probes_begin_session(void)
 {
 	were_back = false;
+	/* A fork may have copied a flag without its thread. */
+	for (size_t i = 0; i < TELLING_FLAGS; i++)
+		STORE(telling[i], false);
 	judged.launches = 0;
 	judged.pages = own_memory_stack_pages();
 	STORE(channel->thread_marker, (uintptr_t)thread_marker);
 	STORE(channel->launch_probes, LAUNCH_PROBES_ON);
 }
 
-void launch_probes_end_session(void)
+/* Not nanosleep itself, at which a thread can be cancelled. */
+static void sleep_a_step(void)
 {
-	STORE(channel->launch_probes, LAUNCH_PROBES_STAY_ON);
+	struct timespec step = clock_timespec(ANSWER_STEP_NS);
+	int saved_errno = errno;
+
+	syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &step, NULL);
+	errno = saved_errno;
 }
 
-void launch_probes_count(struct launch_count *own)
+void launch_probes_end_session(void)
+{
+	uint64_t deadline_ns = clock_now_ns() + TELLING_WAIT_NS;
+
+	STORE(channel->launch_probes, LAUNCH_PROBES_STAY_ON);
+	for (size_t i = 0; i < TELLING_FLAGS; i++) {
+		while (LOAD(telling[i]) && clock_now_ns() < deadline_ns)
+			sleep_a_step();
+	}
+}
+
+void launch_probes_begin_telling(struct launch_count *own)
 {
 	uint32_t request = LOAD(channel->answered);
 
+	own->telling =
+		own->telling ?:
+			&telling[__atomic_fetch_add(&telling_flags_given, 1, __ATOMIC_RELAXED) %
+				 TELLING_FLAGS];
+	STORE(*own->telling, true);
 	own->count++;
 	if (own->request == request)
 		return;
@@ -71,16 +102,14 @@ static bool tracer_may_answer(void)
 
 void launch_probes_ask(enum launch_probes how, uint64_t wait_ns)
 {
-	struct timespec step = clock_timespec(ANSWER_STEP_NS);
 	uint64_t deadline_ns = clock_now_ns() + wait_ns;
 	int saved_errno = errno;
 
 	if (!change(LAUNCH_PROBES_ON, LAUNCH_PROBES_STAY_ON) && !change(LAUNCH_PROBES_OFF, how))
 		change(LAUNCH_PROBES_WANTED, how);
-	/* Not nanosleep itself, at which a thread can be cancelled. */
 	while (LOAD(channel->launch_probes) == how && clock_now_ns() < deadline_ns &&
 	       tracer_may_answer())
-		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &step, NULL);
+		sleep_a_step();
 	errno = saved_errno;
 }
 

@@ -8,9 +8,11 @@
 struct launch_count {
 	uint32_t count;	  /* the probes read it, and so know where a run of polls has ended */
 	uint32_t request; /* for which they have been told where it lies */
+	bool *telling;
 };
 
 void launch_probes_begin_session(void);
+/* Waits briefly for the launches that are being told, which no probe may have seen. */
 void launch_probes_end_session(void);
 
 static inline bool launch_probes_may_be_off(void)
@@ -19,7 +21,12 @@ static inline bool launch_probes_may_be_off(void)
 }
 
 /* Comes before the clock is read for the call. */
-void launch_probes_count(struct launch_count *own);
+void launch_probes_begin_telling(struct launch_count *own);
+
+static inline void launch_probes_end_telling(struct launch_count *own)
+{
+	STORE(*own->telling, false);
+}
 
 /* Asks for them with LAUNCH_PROBES_WANTED or LAUNCH_PROBES_OVERDUE, and waits at most so long. */
 void launch_probes_ask(enum launch_probes how, uint64_t wait_ns);

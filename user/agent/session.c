@@ -80,15 +80,15 @@ static void announce_stop(enum agent_trouble trouble, CUptiResult result)
 {
 	if (!channel->active_until_ns)
 		STORE(channel->active_until_ns, clock_now_ns());
+	/* Later exit handlers may still launch. */
+	if (LOAD(phase) != PHASE_EXITED || !launch_probes_may_be_off()) {
+		launch_probes_end_session();
+		stacks_stop();
+	}
 	channel->trouble = trouble;
 	channel->cupti_result = result;
 	STORE(channel->state, AGENT_STOPPED);
 	sudden_exit_set_waiting(false);
-	/* Later exit handlers may still launch. */
-	if (LOAD(phase) == PHASE_EXITED && launch_probes_may_be_off())
-		return;
-	launch_probes_end_session();
-	stacks_stop();
 }
 
 /* Anywhere but an API exit, finalizing can race with the program's other threads. */

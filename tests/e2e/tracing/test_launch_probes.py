@@ -53,12 +53,11 @@ def records_of(traced, wanted, **fields):
     return found
 
 
-def check_each_launch_is_there_once(traced, launched, without_stack=0):
+def check_each_launch_is_there_once(traced, launched):
     assert traced.process["calls"][LAUNCH] == launched
     assert not traced.report["lost"].keys() & {"agent_calls", "agent_ring_damaged"}
     launches = records_of(traced, "CALL", kind=CALL_LAUNCH)
-    assert len(launches) == launched
-    assert sum(not call["stack"] for call in launches) <= without_stack
+    assert len(launches) == launched and all(call["stack"] for call in launches)
 
 
 def test_only_they_come_off_and_a_thread_that_only_launches_is_watched(fixtures):
@@ -88,8 +87,7 @@ def test_they_are_back_before_the_agent_gives_way(fixtures):
     run.go_on_to("launching")
     run.go_on_to("past the middle")
     assert is_probed(run.job.pid, LAUNCH)
-    # A known fault: each thread's launch at the very moment of the hand-over can lack its stack.
-    check_each_launch_is_there_once(*run.finish(), without_stack=2)
+    check_each_launch_is_there_once(*run.finish())
 
 
 def test_a_stopped_tracer_holds_the_jobs_profiler_only_briefly_and_admits_the_gap(fixtures):

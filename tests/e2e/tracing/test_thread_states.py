@@ -258,8 +258,8 @@ def test_a_server_stays_without_a_request_for_longer_than_records_are_held(fleet
     daemon.until_at_least(5, "sampled_launches_total")
     gputrace("dump", "--socket", control, "-o", node.directory / "now.gtrace")
     spans = spans_of(node.directory / "now.gtrace")
-    # The waits' held ends alone are far less. A known fault: now and then a whole one is "lock".
-    assert time_in(spans, "no_request") > 900_000_000
+    lately = [span for span in spans if span.start_ns > spans[-1].start_ns - 2_000_000_000]
+    assert time_in(lately, "no_request") > 10 * time_in(lately, "lock")
 
 
 def test_one_flag_turns_it_off(tmp_path):

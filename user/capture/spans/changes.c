@@ -88,6 +88,14 @@ static void wake(struct span_thread *thread, const struct probe_scheduler *event
 						 .flags = wait->flags & SCHEDULER_IN_CALL });
 }
 
+/* Any other wake of a running thread kept it on its CPU, and so was for an earlier block. */
+static bool was_overtaken(const struct probe_scheduler *leaving, const struct probe_scheduler *wake)
+{
+	uint64_t window_ns = leaving->flags & SCHEDULER_BEING_WOKEN ? EARLY_WAKE_MAX_NS : 0;
+
+	return leaving->header.time_ns <= wake->header.time_ns + window_ns;
+}
+
 static void leave_cpu(const struct map *threads, struct stretch_kinds *kinds,
 		      struct span_thread *thread, const struct probe_scheduler *event,
 		      uint32_t stack)
@@ -110,7 +118,7 @@ static void leave_cpu(const struct map *threads, struct stretch_kinds *kinds,
 					 find_gil_holder(threads, thread, event->gil_holder),
 					 event->reason, event->flags & ~SCHEDULER_STACK_SKIPPED,
 					 event->files });
-	if (time_ns < thread->early_wake.header.time_ns + EARLY_WAKE_MAX_NS)
+	if (was_overtaken(event, &thread->early_wake))
 		wake(thread, &thread->early_wake);
 	thread->early_wake.header.time_ns = 0;
 }
