@@ -138,11 +138,12 @@ static __always_inline void forget_watched_thread(__u32 kernel_tid)
 
 	if (!thread)
 		return;
-	if (process) {
+	if (process)
 		event = event_of(thread, process, CHANGE_ENDED);
-		send_scheduler_event(&event);
-	}
+	/* First, since a sample after its end would pass for a new thread's. */
 	bpf_map_delete_elem(&watched_threads, &kernel_tid);
+	if (process)
+		send_scheduler_event(&event);
 }
 
 SEC("raw_tp/sched_process_fork")
