@@ -24,7 +24,7 @@ static uint64_t blocked_us(uint64_t woken_at_us, uint8_t leaving_flags)
 	struct map threads = { 0 };
 	uint64_t blocked_ns = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+	for (size_t i = 0; i < LENGTH_OF(events); i++)
 		changes_take(&threads, &kinds, &thread, &events[i], 0);
 	for (size_t i = 0; i < fifo_length(&thread.history); i++) {
 		const struct interval *interval = fifo_at(&thread.history, i);
