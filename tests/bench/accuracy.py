@@ -53,10 +53,15 @@ HOST_FAULTS = [
     ("A shared core: its own", "starved", "cpu_quota"),
     ("Pinned copies: on a stream of their own", "exposed_copy", "exposed_copy"),
 ]
+HIDDEN_LIMITS = [
+    ("A sync that hides a producer: removed", "thread"),
+    ("A sync that hides three processes: removed", "processes"),
+]
 TORCH_FAULTS = [
     ("PyTorch, no loader workers: 2", "no_workers", "data_loader"),
     ("PyTorch, 2 loader workers: 6", "few_workers", "data_loader"),
     ("PyTorch, workers restart: persistent", "respawn", "data_loader"),
+    ("PyTorch, `item()` hides the workers: removed", "just_enough_workers", "scalar_readback"),
     ("PyTorch, recompiles: a constant argument", "recompile", "recompile"),
 ]
 JOB_FAULTS = [
@@ -162,6 +167,9 @@ def remedies() -> None:
     with cpu_quota(1 / 3) as processes:
         require(processes, "this machine lacks the cpu controller of cgroups")
         follow_advice("A CPU quota: lifted", [*driver, "throttled", processes], "cpu_quota")
+    for title, name in HIDDEN_LIMITS:
+        command = [SIM_RUN, sys.executable, PROGRAMS_DIRECTORY / "hidden_limits.py", name]
+        follow_advice(title, command, "sync", {"STEPS": 200})
     job_remedies()
     torch = [SIM_RUN, CACHE / "torch/bin/python", PROGRAMS_DIRECTORY / "torch_faults.py"]
     for title, name, kind in TORCH_FAULTS:

@@ -64,6 +64,7 @@ enum remedy {
 	REMEDY_ADD_WORKERS,
 	REMEDY_CHEAPER_SAMPLES, /* no core is free for more workers */
 	REMEDY_PREFETCH,
+	REMEDY_WORKERS_FOR_FASTER_LOOP,
 	REMEDY_RECEIVE_LESS,
 	REMEDY_PERSISTENT_WORKERS,
 	REMEDY_LONGER_EPOCHS,
@@ -77,12 +78,14 @@ enum remedy {
 	REMEDY_REQUEST_AHEAD,
 	REMEDY_SKIP_PAUSE,
 	REMEDY_SKIP_SLEEP,
+	REMEDY_RAISE_RATE,
 	REMEDY_SPEED_UP_POLLED,
 	REMEDY_AWAIT_LATER,
 	REMEDY_KEEP_IN_MEMORY,
 	REMEDY_SPEED_UP_PEER,
 	REMEDY_SPEED_UP_PRODUCER,
 	REMEDY_LENGTHEN_QUEUE,
+	REMEDY_HELPER_FOR_FASTER_LOOP,
 	REMEDY_SUBMIT_AHEAD,
 	REMEDY_LEAVE_CHILD_RUNNING,
 	REMEDY_HOLD_LOCK_LESS,
@@ -114,6 +117,8 @@ struct delay_facts {
 	uint64_t longest_ns;
 	uint64_t long_ns, long_count; /* of its occurrences of a few milliseconds or more */
 	uint64_t further_sleeps;      /* that followed another at their line */
+	uint64_t supplying_ns;	      /* the work of each supplier that keeps up */
+	uint64_t period_ns;	      /* from one deadline to the next, if it lasts until those */
 	bool count_is_known;	      /* samples that hit short stretches do not count them */
 	bool delays_answers;	      /* of a server, whose run it does not lengthen */
 };

@@ -26,6 +26,7 @@ enum {
 	DELAY_LONG_COUNT,
 	DELAY_FURTHER_SLEEPS, /* a count of those that follow another at their line */
 	DELAY_RECEIVING,
+	DELAY_SUPPLYING,
 };
 
 /* All the topics of one origin. */
@@ -60,13 +61,14 @@ static void note_delay(void *context, uint32_t process, const struct delay_part 
 	bool is_long = part->origin_ns >= LONG_WAIT_MIN_NS;
 
 	if (part->origin.kind != DELAY_NO_REQUEST)
-		journal_add(journal, journal_topic(journal, &key), part->start_ns,
-			    &(struct tally){ part->is_first,
-					     { part->ns, part->stalled_ns,
-					       part->before_replay ? part->ns : 0,
-					       is_young ? part->ns : 0, is_long ? part->ns : 0,
-					       is_long && part->is_first,
-					       time_since(part->sleeps, 1), part->receiving_ns } });
+		journal_add(
+			journal, journal_topic(journal, &key), part->start_ns,
+			&(struct tally){ part->is_first,
+					 { part->ns, part->stalled_ns,
+					   part->before_replay ? part->ns : 0,
+					   is_young ? part->ns : 0, is_long ? part->ns : 0,
+					   is_long && part->is_first, time_since(part->sleeps, 1),
+					   part->receiving_ns, part->supplying_ns } });
 }
 
 struct delay_listener advice_delay_listener(struct collector *collector)
@@ -77,6 +79,12 @@ struct delay_listener advice_delay_listener(struct collector *collector)
 static struct delay_origin origin_of(const struct topic *topic)
 {
 	return (struct delay_origin){ topic->key.direction, topic->key.copy_api };
+}
+
+/* A supplier that keeps up takes none of the loop's time, so its own counts. */
+static uint64_t weight_ns(const struct tally *tally)
+{
+	return tally->amounts[AMOUNT_NS] + tally->amounts[DELAY_SUPPLYING];
 }
 
 /* The line, or the holder's line, that has the most of an origin's time; and that time. */
@@ -96,7 +104,7 @@ static uint32_t main_line(const struct journal *journal, struct delay_origin ori
 		if (!site || !delay_origins_equal(origin_of(topic), origin))
 			continue;
 		total = map_obtain(&lines, &site, struct line_total);
-		total->ns += topic->sum.amounts[AMOUNT_NS];
+		total->ns += weight_ns(&topic->sum);
 		most = total->ns > most.ns ? *total : most;
 	}
 	map_free(&lines);
@@ -171,6 +179,7 @@ static void gather_facts(const struct assessment *assessment, const struct catal
 	facts->long_ns = finding->tally.amounts[DELAY_LONG];
 	facts->long_count = finding->tally.amounts[DELAY_LONG_COUNT];
 	facts->further_sleeps = finding->tally.amounts[DELAY_FURTHER_SLEEPS];
+	facts->supplying_ns = finding->tally.amounts[DELAY_SUPPLYING];
 	facts->count_is_known = count_is_known(assessment, catalog, finding);
 	array_each(row, &assessment->idle.rows) {
 		if (!has_row(&assessment->process->journal, total->origin, row))
@@ -269,6 +278,8 @@ static enum remedy remedy_of_work(const struct catalog *catalog, const struct de
 {
 	enum idle_cause cause = total->finding.cause;
 
+	if (total->finding.delay.period_ns)
+		return REMEDY_RAISE_RATE;
 	if (cause == IDLE_PAGE_FAULT)
 		return REMEDY_KEEP_IN_MEMORY;
 	if (is_idle_event_loop(catalog, total))
@@ -331,6 +342,14 @@ static void classify(const struct assessment *assessment, const struct catalog *
 		finding->remedy = remedy_of_peer(assessment, catalog, total);
 		candidate->urgency = URGENCY_USUAL;
 		break;
+	case DELAY_SUPPLY:
+		finding->kind =
+			finding->cause == IDLE_DATA_LOADER ? FINDING_DATA_LOADER : FINDING_IO;
+		finding->remedy = finding->cause == IDLE_DATA_LOADER ?
+					  REMEDY_WORKERS_FOR_FASTER_LOOP :
+					  REMEDY_HELPER_FOR_FASTER_LOOP;
+		candidate->urgency = URGENCY_USUAL;
+		break;
 	case DELAY_GC:
 		finding->kind = FINDING_GC;
 		finding->remedy = remedy_of_collections(catalog, total);
@@ -359,7 +378,8 @@ static struct gain estimate_of(const struct assessment *assessment, const struct
 {
 	uint64_t ns = 0;
 
-	for (enum idle_cause cause = 0; cause < IDLE_CAUSE_COUNT; cause++)
+	for (enum idle_cause cause = 0;
+	     total->origin.kind != DELAY_SUPPLY && cause < IDLE_CAUSE_COUNT; cause++)
 		ns += MIN(total->cause_ns[cause], assessment->idle.cause_ns[cause]);
 	return (struct gain){ GAIN_ESTIMATE, MIN(ns, assessment->starved_ns) };
 }
@@ -410,6 +430,8 @@ static bool is_candidate(const struct assessment *assessment, const struct delay
 	enum delay_kind kind = total->origin.kind;
 	uint64_t ns = tally->amounts[AMOUNT_NS];
 
+	if (kind == DELAY_SUPPLY)
+		return is_share(assessment, weight_ns(tally), HABIT_PERCENT);
 	/* Any run has a first epoch. */
 	if (delay_is_epochs_start(kind) && !total->is_amid_loop)
 		return false;
@@ -448,7 +470,7 @@ static bool delays_answers(const struct assessment *assessment, const struct fin
 /* A short sleep in each step sets a pace, and a busy machine is not the program's doing. */
 static bool is_alternative(const struct assessment *assessment, const struct finding *finding)
 {
-	if (finding->remedy == REMEDY_SKIP_SLEEP)
+	if (finding->remedy == REMEDY_SKIP_SLEEP || finding->remedy == REMEDY_RAISE_RATE)
 		return is_share(assessment, finding->gain.ns, HABIT_PERCENT);
 	return finding->remedy != REMEDY_FREE_CORES;
 }
@@ -529,7 +551,7 @@ void advice_find_delays(const struct assessment *assessment, const struct catalo
 		total->finding.delay.longest_ns =
 			MAX(total->finding.delay.longest_ns, topic->worst_ns);
 		total->is_amid_loop |= is_amid_loop(assessment, topic);
-		total->cause_ns[topic->key.detail] += topic->sum.amounts[AMOUNT_NS];
+		total->cause_ns[topic->key.detail] += weight_ns(&topic->sum);
 		total->loader_ns[loader_of(topic)] += topic->sum.amounts[AMOUNT_NS];
 	}
 	map_each(total, &totals) {
@@ -537,6 +559,8 @@ void advice_find_delays(const struct assessment *assessment, const struct catalo
 			continue;
 		place(journal, total);
 		gather_facts(assessment, catalog, total);
+		total->finding.delay.period_ns =
+			savings_deadline_period_ns(savings, assessment->process->id, total->origin);
 		array_push(&candidates->all,
 			   candidate_of(assessment, catalog, savings, total, rare_percent));
 	}
@@ -572,7 +596,7 @@ uint32_t advice_enclosing_call(const struct finding *finding)
 	struct delay_origin origin = origin_of(finding->topic);
 	uint64_t all_ns = finding->tally.amounts[AMOUNT_NS], line_ns;
 
-	if (delay_is_loaders(origin.kind))
+	if (delay_is_loaders(origin.kind) || origin.kind == DELAY_SUPPLY)
 		return 0;
 	main_line(&finding->of->process->journal, origin, false, &line_ns);
 	return line_ns < all_ns - all_ns / 4 && origin.site != finding->site ? origin.site : 0;

@@ -354,6 +354,10 @@ static void engine_put(struct sink *sink, const struct record *record)
 		if (engine->observer->migration)
 			engine->observer->migration(engine->observer, &record->migration);
 		break;
+	case RECORD_SUPPLY:
+		if (engine->observer->supply)
+			engine->observer->supply(engine->observer, &record->supply);
+		break;
 	case RECORD_RANGE:
 		if (engine->observer->range)
 			engine->observer->range(engine->observer, &record->range);

@@ -75,7 +75,7 @@ static uint32_t site_in_loader(const struct catalog *catalog, uint32_t stack)
 }
 
 /* Another thread launches nothing, so its line is the user's innermost. */
-static uint32_t site_of_holder(const struct catalog *catalog, const struct idle_piece *piece)
+uint32_t idle_sites_holder(const struct catalog *catalog, const struct idle_piece *piece)
 {
 	uint32_t stack = piece->holder_stack;
 
@@ -112,7 +112,7 @@ static void place_in_framework(const struct idle_sites *sites, const struct cata
 void idle_sites_work_out(const struct idle_sites *sites, const struct catalog *catalog,
 			 struct idle_piece *piece)
 {
-	piece->holder = site_of_holder(catalog, piece);
+	piece->holder = idle_sites_holder(catalog, piece);
 	if (piece->cause == IDLE_DATA_LOADER ||
 	    catalog_role_of(catalog, piece->stack).role == ROLE_COMPILING)
 		place_in_framework(sites, catalog, piece);

@@ -25,6 +25,7 @@ static inline void idle_sites_note_launch(struct idle_sites *sites, const struct
 		idle_sites_add_launching_stack(sites, catalog, stack);
 }
 
+uint32_t idle_sites_holder(const struct catalog *catalog, const struct idle_piece *piece);
 void idle_sites_work_out(const struct idle_sites *sites, const struct catalog *catalog,
 			 struct idle_piece *piece);
 

@@ -133,6 +133,7 @@ struct observer {
 	 * it ends. The waits that it may have held are told later.
 	 */
 	void (*op_started)(struct observer *observer, const struct timeline_op *op);
+	void (*supply)(struct observer *observer, const struct supply *supply);
 };
 
 /* The JSON keys less "_ns", and what people read. */

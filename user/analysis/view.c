@@ -13,7 +13,8 @@
 	apply(resolved);     \
 	apply(thread_span);  \
 	apply(idle);         \
-	apply(op_started)
+	apply(op_started);   \
+	apply(supply)
 
 #define TELL(view, callback, ...)                                                               \
 	do {                                                                                    \
@@ -227,6 +228,14 @@ static void view_migration(struct observer *observer, const struct migration *mi
 		TELL(view, migration, migration);
 }
 
+static void view_supply(struct observer *observer, const struct supply *supply)
+{
+	struct view *view = view_of(observer);
+
+	if (shows(view, supply->process, supply->time_ns, supply->time_ns))
+		TELL(view, supply, supply);
+}
+
 /* What was queued before a selection shapes it, so those calls are passed on too. */
 static void view_resolved(struct observer *observer, const struct resolved_call *resolved)
 {
@@ -296,7 +305,7 @@ void view_init(struct view *view, const struct catalog *catalog, const struct se
 	*view = (struct view){
 		.observer = { view_call, view_op, view_wait, view_gpu_spans, view_loss,
 			      view_settled, view_migration, view_range, view_resolved,
-			      view_thread_span, view_idle, view_op_started },
+			      view_thread_span, view_idle, view_op_started, view_supply },
 		.catalog = catalog,
 		.selection = *selection,
 		.outputs_changed = true,

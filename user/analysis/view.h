@@ -24,7 +24,7 @@ struct view {
 	struct output_list all;
 	struct {
 		struct output_list call, op, wait, gpu_spans, loss, settled, range, resolved;
-		struct output_list thread_span, idle, op_started, migration;
+		struct output_list thread_span, idle, op_started, migration, supply;
 	} takers; /* of each callback */
 	struct piece_list clipped;
 	struct neighbour_list neighbours;

@@ -411,6 +411,19 @@ struct thread_span {
 	uint32_t holder_peers; /* living processes forked together with the holder's; or 0 */
 };
 
+/*
+ * A thread that had been waiting at a queue for a process's loop was woken again. It may be of
+ * another process. Its first record has no work.
+ */
+struct supply {
+	uint64_t time_ns;
+	uint64_t work_ns; /* since its last record */
+	uint32_t process;
+	uint32_t supplier; /* that thread */
+	uint32_t waits_at; /* stack */
+	uint32_t works_at; /* the stack of its longest stretch of that work; or 0 */
+};
+
 /* The program that followed "--", or a process that -p named, did not succeed. */
 struct job_failure {
 	uint32_t pid;

@@ -369,6 +369,10 @@ static void describe_delay(FILE *out, const struct catalog *catalog, const struc
 	uint32_t within = advice_enclosing_call(finding), caller = advice_telling_caller(finding);
 
 	describe_length(out, finding);
+	if (finding->delay.period_ns)
+		fprintf(out,
+			" It ends every %s however late it begins, so it would take up any time saved elsewhere.",
+			units_duration(finding->delay.period_ns).text);
 	explain_gain_of_delay(out, finding);
 	if (within || caller) {
 		char *call = own_place(catalog, within ?: caller);
@@ -397,6 +401,15 @@ static void describe_delay(FILE *out, const struct catalog *catalog, const struc
 	if (finding->remedy == REMEDY_CHEAPER_SAMPLES)
 		fprintf(out, " No core is free for more workers: the host itself waits for one %s.",
 			time_of(finding->of, advice_without_cpu_ns(finding->of)).text);
+}
+
+static void describe_supplier(FILE *out, const struct finding *finding)
+{
+	fprintf(out,
+		"%s works %s, chiefly at this line. It keeps up now, but no step can get shorter than that.",
+		finding->kind == FINDING_DATA_LOADER ? "Each worker" :
+						       "A helper that shares a queue with the loop",
+		time_of(finding->of, finding->delay.supplying_ns).text);
 }
 
 static void describe_call_chain(FILE *out, const struct catalog *catalog, const uint32_t *chain)
@@ -432,7 +445,9 @@ char *phrase_evidence(const struct catalog *catalog, const struct finding *findi
 	out = open_memstream(&text, &size);
 	if (!out)
 		return alloc_string("");
-	if (finding_has_cause(finding)) {
+	if (finding->delay.supplying_ns) {
+		describe_supplier(out, finding);
+	} else if (finding_has_cause(finding)) {
 		describe_delay(out, catalog, finding);
 	} else {
 		calls = catalog_calls(catalog, key->copy_api, key->name);

@@ -122,6 +122,10 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 		"Let the DataLoader prefetch more batches",
 		"Its workers keep up except now and then, so raise prefetch_factor. If the waits come at each epoch's start, make the epochs longer.",
 	},
+	[REMEDY_WORKERS_FOR_FASTER_LOOP] = {
+		"Add DataLoader workers, to keep up with the faster loop",
+		"Raise num_workers, if there are free cores. If there are none, make each sample cheaper, or prepare the data before the run.",
+	},
 	[REMEDY_RECEIVE_LESS] = {
 		"Take the receiving of batches out of the loop",
 		"The time goes to taking over each finished tensor from a worker, so more workers would not help. Set pin_memory=True, which receives in a thread of its own, or put fewer tensors in a batch. If samples cost next to nothing, set num_workers=0.",
@@ -174,6 +178,10 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 		"Stop sleeping in the loop",
 		"Remove the sleep, or wait for the very event that it allows time for.",
 	},
+	[REMEDY_RAISE_RATE] = {
+		"Raise the rate that this line holds the loop to",
+		"Shorten the period, if the program sets it. If it comes from outside, as a camera's does, no change to this program makes the loop faster.",
+	},
 	[REMEDY_SPEED_UP_POLLED] = {
 		"Speed up what this line polls for",
 		"Sleeps that follow each other mostly wait for something, such as a queue or a file, and removing them then gains nothing. Make that faster, or start it sooner.",
@@ -197,6 +205,10 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 	[REMEDY_LENGTHEN_QUEUE] = {
 		"Let this queue's producer work further ahead",
 		"It keeps up except now and then, so make the queue longer.",
+	},
+	[REMEDY_HELPER_FOR_FASTER_LOOP] = {
+		"Speed up this helper, to keep up with the faster loop",
+		"Make its work cheaper, or share it among several; as processes, if they compute in Python. A longer queue would not help.",
 	},
 	[REMEDY_SUBMIT_AHEAD] = {
 		"Give the pool its work ahead of time",

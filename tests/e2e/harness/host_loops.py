@@ -58,6 +58,7 @@ class Loader:
         self.free = [self.started] * workers
         self.asked = [loop.now] * self.ahead
         self.taken = 0
+        self.is_watched = False  # so that a worker which has run out of work leaves a record
 
     def take(self, us, unpacking_us=0):
         loop, stack = self.loop, f"{at(5)} {NEXT}"
@@ -72,5 +73,9 @@ class Loader:
         peers = {"holder_peers": self.workers, "waker_tid": PID + 7}
         loop.wait_until("lock", ready, stack, holder=f"{WORKER} {FETCH}", **peers)
         loop.spend("running", unpacking_us, stack)
+        next_due = self.free[worker] + us * (self.ahead // self.workers - 1)
+        if self.is_watched and next_due < loop.now:
+            waits_at = f"{WORKER} multiprocessing/queues.py:9:get"
+            loop.host.supply(loop.now, PID + 10 + worker, us, waits_at, f"{WORKER} {FETCH}")
         self.asked.append(loop.now)
         self.taken += 1

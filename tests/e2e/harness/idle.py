@@ -58,6 +58,11 @@ class Host:
             "THREAD_SPAN", start, end, status=STATUSES.index(status), tid=tid, **stacks, **fields
         )
 
+    def supply(self, time, supplier, work, waits_at, works_at):
+        stacks = {"waits_at": self.stack(waits_at), "works_at": self.stack(works_at)}
+        self.add("SUPPLY", time, time, time_ns=time * US, supplier=supplier, **stacks)
+        self.events[-1]["work_ns"] = work * US
+
     def call(self, api, start, end, stack="", tid=PID, gpu=0, ops=()):
         stream = self.define("STREAM", gpu, process=1, context=gpu + 1, kind=3, seen_created=1)
         fields = {"api": self.string(api), "stack": self.stack(stack), "tid": tid, "ops": ops}

@@ -16,12 +16,12 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 labels = torch.zeros(BATCH, dtype=torch.long).cuda()
 
 
-def train(inputs):
+def train(inputs, reads_loss=True):
     optimizer.zero_grad()
     loss = nn.functional.cross_entropy(model(inputs.cuda(non_blocking=True)), labels)
     loss.backward()
     optimizer.step()
-    return loss.item()
+    return reads_loss and loss.item()
 
 
 class Samples(torch.utils.data.Dataset):
@@ -45,6 +45,13 @@ def few_workers():
     workers = 6 if FIXED else 2
     for inputs in DataLoader(Samples(80, 0.025), BATCH, num_workers=workers):  # few_workers
         yield train(inputs)
+
+
+def just_enough_workers():
+    """The host's 20 ms overlap the GPU's work only without item(). Then the workers fall behind."""
+    for inputs in DataLoader(Samples(100, 0.015), BATCH, num_workers=2):
+        time.sleep(0.02)
+        yield train(inputs, reads_loss=not FIXED)
 
 
 def respawn():

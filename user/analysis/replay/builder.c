@@ -498,5 +498,6 @@ void schedule_builder_finish(struct schedule_builder *builder)
 void schedule_builder_free(struct schedule_builder *builder)
 {
 	schedule_builder_finish(builder);
+	deadlines_free(&builder->host.deadlines);
 	array_free(&builder->cut_out);
 }

@@ -241,6 +241,7 @@ static void add_part(struct delays *delays, size_t first, struct delay_part part
 	delay = obtain_delay(delays, part.origin, interrupts);
 	delay->end_ns = part.start_ns + part.ns;
 	delay->ns += part.ns;
+	delay->asleep_ns += part.cause == IDLE_SLEEP ? part.ns : 0;
 	delay->outside_ns += outside ? part.ns : 0;
 }
 

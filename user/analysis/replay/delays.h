@@ -19,6 +19,7 @@ enum delay_kind {
 	DELAY_GIL,
 	DELAY_CPU,
 	DELAY_COMPILE,
+	DELAY_SUPPLY,	  /* it takes no time now: see supply_limits.h */
 	DELAY_NO_REQUEST, /* no change takes it away */
 };
 
@@ -65,6 +66,7 @@ struct delay_part {
 	uint64_t origin_ns;    /* with its origin's other parts between those calls */
 	uint64_t receiving_ns; /* a batch that a worker has made already */
 	uint64_t stalled_ns;   /* more time, without a CPU, that interrupted its origin */
+	uint64_t supplying_ns; /* a supplier's work, divided among its peers */
 };
 
 /* All of an origin's time between two calls. */
@@ -74,6 +76,7 @@ struct delay {
 	 */
 	struct delay_origin interrupts;
 	uint64_t end_ns, ns;
+	uint64_t asleep_ns;
 	uint64_t outside_ns; /* waiting for a sender that goes at its own pace */
 	size_t task;	     /* for whoever schedules it */
 };

@@ -15,6 +15,8 @@
 #define LONG_WAIT_SHARE 0.25
 /* So it had after a pause of ours, which makes the time between two waits this much longer. */
 #define PAUSE_FACTOR 3
+/* Samples blur where running code begins, unless it is nearly all of the time between two calls. */
+#define SPINNING_MIN_SHARE 0.9
 
 struct sender {
 	struct delay_origin origin;
@@ -41,17 +43,23 @@ static void count_taken(struct host_time *host, uint32_t stack)
 	}
 }
 
-void host_time_forget_senders(struct host_time *host)
+static void drop_senders(struct host_time *host)
 {
 	array_each(sender, &host->senders)
 		schedule_drop_fence(host->schedule, sender->fence);
 	host->senders.count = 0;
 }
 
+void host_time_forget_senders(struct host_time *host)
+{
+	drop_senders(host);
+	supply_limits_forget(&host->supply_limits, host->schedule);
+}
+
 static struct sender *add_sender(struct host_time *host, struct delay_origin origin)
 {
 	if (host->senders.count == SENDERS_MAX)
-		host_time_forget_senders(host);
+		drop_senders(host);
 	array_push(&host->senders, (struct sender){ origin, schedule_new_fence(host->schedule) });
 	return array_last(&host->senders);
 }
@@ -131,9 +139,9 @@ static struct task *add_delay(struct host_time *host, const struct host_thread *
 
 	task->kind = TASK_DELAY;
 	if (delay->origin.kind != DELAY_NO_REQUEST)
-		array_push(
-			&host->scheduled,
-			(struct scheduled_delay){ delay->origin, host->schedule->tasks.count - 1 });
+		array_push(&host->scheduled,
+			   (struct scheduled_delay){ delay->origin, host->schedule->tasks.count - 1,
+						     task->own_ns });
 	return task;
 }
 
@@ -187,6 +195,43 @@ static void tie_interruptions(struct host_time *host)
 	}
 }
 
+static void note_possible_deadline(struct host_time *host, const struct delay *delay,
+				   double between_ns)
+{
+	if (delay->ns < WAIT_MIN_NS)
+		return;
+	if (delay->asleep_ns * 2 > delay->ns)
+		deadlines_add(&host->deadlines, host->schedule, delay->origin,
+			      (double)delay->asleep_ns);
+	else if ((double)delay->ns >= between_ns * SPINNING_MIN_SHARE)
+		deadlines_add(&host->deadlines, host->schedule, delay->origin, between_ns);
+}
+
+static uint64_t awaited_ns(const struct delay *delay)
+{
+	if (delay->origin.kind == DELAY_PEER || delay_is_epochs_start(delay->origin.kind))
+		return delay->ns;
+	return delay->outside_ns < WAIT_MIN_NS ? 0 : delay->outside_ns;
+}
+
+static void apply_supply_limits(struct host_time *host, const struct host_thread *thread,
+				uint32_t after, double start_ns)
+{
+	struct supply_point point = { host->catalog, host->schedule, host->threads, thread };
+	struct delay_part part;
+
+	host_thread_add_task(thread, host->schedule, after, start_ns, start_ns)->kind = TASK_DELAY;
+	array_each(supply, &host->supply_limits.pending) {
+		if (!supply_limits_apply(&host->supply_limits, supply, point, &part))
+			continue;
+		array_push(&host->delays.parts, part);
+		array_push(&host->scheduled,
+			   (struct scheduled_delay){ part.origin, host->schedule->tasks.count - 2,
+						     (double)part.supplying_ns });
+	}
+	host->supply_limits.pending.count = 0;
+}
+
 /* The replay begins with the first call, but a profiled step can begin with loading its batch. */
 static void find_earlier_delays(struct host_time *host, const struct host_thread *thread,
 				uint64_t zero_ns)
@@ -225,15 +270,22 @@ uint32_t host_time_add(struct host_time *host, struct host_thread *thread, uint3
 			note_restart(host, delay, thread->fence, stack);
 		else if (delay->outside_ns)
 			note_arrival(host, sender, delay, stack);
+		else if (delay->origin.kind == DELAY_WORK)
+			note_possible_deadline(host, delay, start_ns - from_ns);
+		host->supply_limits.awaited_ns += (double)awaited_ns(delay);
 	}
 	tie_interruptions(host);
 	count_taken(host, stack);
-	return after;
+	if (likely(!host->supply_limits.pending.count))
+		return after;
+	apply_supply_limits(host, thread, after, start_ns);
+	return thread->fence;
 }
 
 void host_time_free(struct host_time *host)
 {
 	delays_free(&host->delays);
+	supply_limits_free(&host->supply_limits);
 	array_free(&host->senders);
 	array_free(&host->scheduled);
 }

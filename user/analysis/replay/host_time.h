@@ -6,12 +6,13 @@
  */
 #pragma once
 
-#include "analysis/replay/delays.h"
-#include "analysis/replay/host_threads.h"
+#include "analysis/replay/deadlines.h"
+#include "analysis/replay/supply_limits.h"
 
 struct scheduled_delay {
 	struct delay_origin origin;
 	size_t task;
+	double ns; /* the most that it can hold its thread */
 };
 
 /* All zero but for the first three is empty. */
@@ -21,6 +22,8 @@ struct host_time {
 	struct host_threads *threads;
 	struct delays delays;
 	ARRAY(struct sender) senders;
+	struct supply_limits supply_limits;
+	struct deadlines deadlines;
 	bool has_begun;
 	/* Of the current call. */
 	ARRAY(struct scheduled_delay) scheduled;
@@ -36,4 +39,5 @@ uint32_t host_time_add(struct host_time *host, struct host_thread *thread, uint3
 		       double start_ns, uint64_t zero_ns, uint32_t stack);
 /* No arrival from now on depends on an earlier one. */
 void host_time_forget_senders(struct host_time *host);
+/* All but its deadlines, which outlast it. */
 void host_time_free(struct host_time *host);

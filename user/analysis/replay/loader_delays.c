@@ -20,6 +20,11 @@ static bool has_frame(const struct catalog *catalog, uint32_t stack, const char 
 	return false;
 }
 
+bool loader_delay_is_worker(const struct catalog *catalog, uint32_t stack)
+{
+	return has_frame(catalog, stack, "_worker_loop");
+}
+
 /* _reset() is a common name, so it counts only inside the loader. */
 static bool is_reset(const struct catalog *catalog, uint32_t stack)
 {

@@ -79,6 +79,7 @@ static void play_schedule(const struct savings *savings, struct process_savings 
 {
 	struct schedule *schedule = &process->builder.schedule;
 
+	deadlines_settle(&process->builder.host.deadlines, schedule);
 	array_each(wait, &process->waits) {
 		struct row *row = wait->row;
 
@@ -196,11 +197,10 @@ static void note_delays(struct savings *savings, struct process_savings *process
 	array_each(delay, &host->scheduled) {
 		struct wait_origin key = savings_origin_of_delay(id, delay->origin);
 		struct row *row = scenarios_row(&process->scenarios, &key, CALL_OTHER);
-		double ns = process->builder.schedule.tasks.items[delay->task].own_ns;
 
 		row->is_delay = true;
 		array_push(&process->waits,
-			   (struct scheduled_wait){ row, delay->task + 1, (uint64_t)ns });
+			   (struct scheduled_wait){ row, delay->task + 1, (uint64_t)delay->ns });
 	}
 	for (size_t i = 0; savings->listener.hear && i < host->delays.parts.count; i++)
 		savings->listener.hear(savings->listener.context, id, &host->delays.parts.items[i]);
@@ -269,6 +269,15 @@ static void take_span(struct observer *observer, const struct thread_span *span)
 		return;
 	process->awaits_first_call |= is_new;
 	delays_add_span(&process->builder.host.delays, savings->catalog, span);
+}
+
+static void take_supply(struct observer *observer, const struct supply *supply)
+{
+	struct process_savings *process =
+		array_get(&savings_of(observer)->processes, supply->process);
+
+	if (process && !process->finished)
+		supply_limits_add(&process->builder.host.supply_limits, supply);
 }
 
 static void take_loss(struct observer *observer, const struct loss *loss)
@@ -361,7 +370,8 @@ struct savings *savings_new(struct catalog *catalog, const struct view *view)
 	savings->observer = (struct observer){ .loss = take_loss,
 					       .settled = finish_ended,
 					       .resolved = take_call,
-					       .thread_span = take_span };
+					       .thread_span = take_span,
+					       .supply = take_supply };
 	savings->catalog = catalog;
 	savings->view = view;
 	return savings;
@@ -527,6 +537,14 @@ double savings_of_sets(const struct savings *savings, const struct set_question 
 	if (!process || process->check.obstacle)
 		return 0;
 	return outcome_of_sets(&process->outcome, question, sets, count, gains_ns);
+}
+
+uint64_t savings_deadline_period_ns(const struct savings *savings, uint32_t id,
+				    struct delay_origin delay)
+{
+	const struct process_savings *process = find_process(savings, id);
+
+	return process ? deadlines_period_ns(&process->builder.host.deadlines, delay) : 0;
 }
 
 size_t savings_ranks_joined(const struct savings *savings, uint32_t id)

@@ -75,6 +75,9 @@ struct saving savings_of_what_if(const struct savings *savings, uint32_t process
 
 /* Under this origin the questions above know a delay, which is then taken away. */
 struct wait_origin savings_origin_of_delay(uint32_t process, struct delay_origin delay);
+/* Of a delay that lasts until a deadline: the time from one to the next. Otherwise 0. */
+uint64_t savings_deadline_period_ns(const struct savings *savings, uint32_t process,
+				    struct delay_origin delay);
 
 #define CHANGES_MAX 128
 /* A bit for each of some changes. */

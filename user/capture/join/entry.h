@@ -21,6 +21,7 @@ enum entry_type {
 	ENTRY_LOSS_AGAIN, /* where such a loss lies in a backlog */
 	ENTRY_RANGE,
 	ENTRY_SPAN,
+	ENTRY_SUPPLY,
 	ENTRY_PROCESS_END,
 };
 
@@ -79,6 +80,7 @@ struct entry {
 		struct pending_call pending;
 		struct loss loss;
 		struct thread_span span;
+		struct supply supply;
 		struct tracked_range *range;
 		uint64_t end_ns;
 	};

@@ -121,6 +121,7 @@ void join_note_restart(struct join_process *process);
 
 /* Its `process` is filled in. It must not begin before the time that the join is held from. */
 void join_add_span(struct join_process *process, const struct thread_span *span);
+void join_add_supply(struct join_process *process, const struct supply *supply);
 /* Below the cap, nothing later leaves until this is called again. At first it is TIME_NEVER. */
 void join_hold_from(struct join *join, uint64_t time_ns);
 /* Whether it has so many entries that it should not be held. */

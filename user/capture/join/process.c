@@ -219,6 +219,14 @@ void join_add_span(struct join_process *process, const struct thread_span *span)
 	queue_insert(&intake->queue, entry, start_ns);
 }
 
+void join_add_supply(struct join_process *process, const struct supply *supply)
+{
+	struct entry *entry = queue_new_entry(&process->intake->queue, ENTRY_SUPPLY, process);
+
+	entry->supply = *supply;
+	queue_insert(&process->intake->queue, entry, supply->time_ns);
+}
+
 void join_forget_kernel_names(struct join_process *process)
 {
 	kernel_names_free(&process->calls.kernel_names);
@@ -506,6 +514,10 @@ bool process_advance(struct entry *entry, enum advance how)
 		entry->span.process = emitter->definition.id;
 		if (entry->span.process)
 			sink_put(emitter->definer->sink, THREAD_SPAN, .thread_span = entry->span);
+	} else if (entry->type == ENTRY_SUPPLY) {
+		entry->supply.process = emitter->definition.id;
+		if (entry->supply.process)
+			sink_put(emitter->definer->sink, SUPPLY, .supply = entry->supply);
 	} else if (entry->type == ENTRY_RANGE) {
 		ranges_emit(&process->ranges, entry->range, emitter->definition.id);
 	} else {

@@ -41,6 +41,14 @@ struct stretch {
 	bool after_wait; /* and it has queued no work since */
 };
 
+/* Since a thread's last SUPPLY record: see suppliers.h. */
+struct supplier {
+	uint32_t consumer; /* the launching thread whose pace it keeps; 0 if it has no record */
+	uint32_t longest_stack;
+	uint64_t start_ns, counted_ns;
+	uint64_t work_ns, longest_ns;
+};
+
 struct span_process {
 	struct spans *spans;
 	struct join_process *joined; /* NULL once it has ended */
@@ -62,6 +70,7 @@ struct span_thread {
 	uint64_t born_ns, ended_ns;
 	uint64_t parent_launched_ns; /* as it was at the birth */
 	uint64_t python_state;
+	struct supplier supplier;
 
 	/* What its events have said so far: changes.c. */
 	struct known_stack_serial {

@@ -4,6 +4,7 @@
 #include "capture/probes/probes.h"
 #include "capture/spans/changes.h"
 #include "capture/spans/settle.h"
+#include "capture/spans/suppliers.h"
 #include "model/cuda_call.h"
 
 #define PATIENCE_NS (15 * NS_PER_S)
@@ -229,6 +230,8 @@ static void take_change(struct span_process *process, const struct probe_schedul
 	spans_note_drops(spans, event->header.dropped, event->header.time_ns);
 	spans->heard_ns = MAX(spans->heard_ns, event->header.time_ns);
 	process->gate = event->gate;
+	if (event->change == CHANGE_WOKEN && event->other_tid)
+		suppliers_take_wake(&spans->threads, join_definer(spans->join), thread, event);
 	changes_take(&spans->threads, &spans->kinds, thread, event,
 		     frame_of(thread->scheduler_stack, event->stack));
 }
@@ -319,6 +322,7 @@ void spans_flush(struct spans *spans, uint64_t horizon_ns)
 	join_hold_from(spans->join, settled_ns);
 	settled_ns = time_since(MIN(settled_ns, horizon_ns), 2 * SETTLE_DELAY_NS);
 	map_each(thread, &spans->threads) {
+		suppliers_count_work(thread, settled_ns);
 		intervals_forget_before(thread, settled_ns);
 		if (is_spent(thread, settled_ns))
 			forget(spans, thread);
