@@ -31,7 +31,7 @@ struct thread_tally {
 };
 
 struct linker {
-	struct stacks *stacks;
+	struct span_frames *frames;
 	const struct table *table;
 	ARRAY(struct node) nodes;
 	ARRAY(struct numbered_span) operators;
@@ -172,7 +172,7 @@ static uint32_t stack_in_backward(const struct linker *linker, const struct swee
 		if (open->span->kind == SPAN_PYTHON) {
 			has_python = true;
 			is_autograd =
-				is_autograd || starts_backward(linker->stacks->profile, open->span);
+				is_autograd || starts_backward(linker->frames->profile, open->span);
 		}
 		frame = open->frame;
 	}
@@ -203,7 +203,7 @@ static void answer(struct linker *linker)
 						array_bisect(span, &table->spans,
 							     span->tid < question->tid) };
 		}
-		sweep_to(linker->stacks, table, &sweep, question->time_ns);
+		sweep_to(linker->frames, table, &sweep, question->time_ns);
 		if (question->is_forward)
 			node->link.forward = stack_of_span(&sweep, node->forward);
 		else
@@ -212,16 +212,16 @@ static void answer(struct linker *linker)
 	array_free(&sweep.open);
 }
 
-void backward_link_nodes(struct stacks *stacks, const struct table *table)
+void backward_link_nodes(struct span_frames *frames, const struct table *table)
 {
-	struct linker linker = { stacks, table };
+	struct linker linker = { frames, table };
 
 	collect_spans(&linker);
 	array_sort(&linker.operators, by_number);
 	ask(&linker);
 	answer(&linker);
 	array_each(node, &linker.nodes)
-		*map_obtain(&stacks->nodes, &node->link.position, struct linked_node) = node->link;
+		*map_obtain(&frames->nodes, &node->link.position, struct linked_node) = node->link;
 	array_free(&linker.nodes);
 	array_free(&linker.operators);
 	array_free(&linker.questions);

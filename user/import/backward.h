@@ -7,5 +7,5 @@
 
 #include "import/sweep.h"
 
-/* Fills stacks->nodes. The table's spans must be in the order of table_span_compare. */
-void backward_link_nodes(struct stacks *stacks, const struct table *table);
+/* Fills frames->nodes. The table's spans must be in the order of table_span_compare. */
+void backward_link_nodes(struct span_frames *frames, const struct table *table);

@@ -75,26 +75,6 @@ void collectives_take_arguments(struct profile *profile, struct table *table,
 	profile->rows++;
 }
 
-int table_collective_compare(const void *a, const void *b)
-{
-	return ORDER_OF(((const struct table_collective *)a)->key,
-			((const struct table_collective *)b)->key);
-}
-
-struct table_collective *table_collective_from(const struct table *table, uint32_t key)
-{
-	size_t at = array_bisect(entry, &table->collectives, entry->key < key);
-
-	return at < table->collectives.count ? &table->collectives.items[at] : NULL;
-}
-
-static struct table_collective *find(const struct table *table, uint32_t key)
-{
-	struct table_collective *found = table_collective_from(table, key);
-
-	return found && found->key == key ? found : NULL;
-}
-
 static const struct profile_kernel *kernel_named(struct profile *profile, uint32_t name)
 {
 	struct profile_kernel *kernel = array_at(&profile->kernels, name);
@@ -118,7 +98,7 @@ static void key_by_operation(struct profile *profile, struct table *table)
 
 		if (!kernel->communicates)
 			continue;
-		given = op->correlation ? find(table, op->correlation) : NULL;
+		given = op->correlation ? table_find_collective(table, op->correlation) : NULL;
 		entry = given ? *given : entry;
 		entry.key = op - table->ops.items;
 		entry.what.operation = entry.what.operation ?: kernel->operation;
@@ -143,7 +123,8 @@ static void name_by_ranges(const struct profile *profile, struct table *table)
 		     budget && i < table->calls.count; i++, budget--) {
 			const struct table_call *call = &table->calls.items[i];
 			struct table_collective *entry =
-				call->op_count == 1 ? find(table, call->first_op) : NULL;
+				call->op_count == 1 ? table_find_collective(table, call->first_op) :
+						      NULL;
 
 			if (call->start_ns > span->end_ns)
 				break;

@@ -15,6 +15,3 @@ void collectives_take_arguments(struct profile *profile, struct table *table,
  * of the operations, and gives the file their ends.
  */
 void collectives_assign(struct profile *profile, struct table *table, struct job_file *file);
-int table_collective_compare(const void *a, const void *b);
-/* The first collective with this key or a later one; or NULL. */
-struct table_collective *table_collective_from(const struct table *table, uint32_t key);

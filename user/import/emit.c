@@ -4,7 +4,6 @@
  * recorded. Where that is a launch, the record, the wait for it and its end are implied calls.
  */
 #include "base/text.h"
-#include "import/collectives.h"
 #include "import/stages.h"
 #include "model/label.h"
 #include "model/cuda_call.h"

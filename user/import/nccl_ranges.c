@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "import/nccl_ranges.h"
 
-#include "import/collectives.h"
 #include "model/collective.h"
 
 /* A communicator, as its process's calls that make or end it describe it. */
@@ -50,11 +49,11 @@ static struct table_collective *first_launched(struct assignment *assignment,
 	     assignment->budget && i < table->calls.count; i++, assignment->budget--) {
 		const struct table_call *call = &table->calls.items[i];
 		struct table_collective *entry =
-			call->op_count == 1 ? table_collective_from(table, call->first_op) : NULL;
+			call->op_count == 1 ? table_find_collective(table, call->first_op) : NULL;
 
 		if (call->start_ns > range->end_ns)
 			break;
-		if (entry && entry->key == call->first_op && call->tid == range->tid)
+		if (entry && call->tid == range->tid)
 			return entry;
 	}
 	return NULL;

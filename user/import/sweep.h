@@ -29,7 +29,7 @@ struct linked_node {
 };
 
 /* What the sweeps of one table share. */
-struct stacks {
+struct span_frames {
 	const struct profile *profile;
 	struct definer *definer;
 	ARRAY(struct known_label) labels[2]; /* by string id: Python's, and the rest */
@@ -37,12 +37,10 @@ struct stacks {
 	struct map rooted;
 };
 
-/* By thread, and then the outermost first. */
-int table_span_compare(const void *a, const void *b);
-
 /* The innermost span at a time, which is no earlier than the last; all zero if there is none. */
-struct open_span sweep_to(struct stacks *stacks, const struct table *table, struct sweep *sweep,
-			  int64_t time_ns);
+struct open_span sweep_to(struct span_frames *frames, const struct table *table,
+			  struct sweep *sweep, int64_t time_ns);
 /* The frame of a span that lies directly in another. */
-uint32_t stacks_define_span(struct stacks *stacks, const struct open_span *outer,
+uint32_t span_frames_define(struct span_frames *frames, const struct open_span *outer,
 			    const struct table_span *span);
+void span_frames_free(struct span_frames *frames);

@@ -243,3 +243,34 @@ uint32_t table_obtain_stream(struct table *table, struct cupti_ids ids)
 	array_push(&table->streams, (struct table_stream){ ids, context });
 	return stream;
 }
+
+int table_span_compare(const void *a, const void *b)
+{
+	const struct table_span *left = a, *right = b;
+
+	return ORDER_OF(left->tid, right->tid)			 ?:
+		       ORDER_OF(left->start_ns, right->start_ns) ?:
+		       ORDER_OF(right->end_ns, left->end_ns)	 ?:
+		       ORDER_OF(left->kind, right->kind)	 ?:
+		       ORDER_OF(left->position, right->position);
+}
+
+int table_collective_compare(const void *a, const void *b)
+{
+	return ORDER_OF(((const struct table_collective *)a)->key,
+			((const struct table_collective *)b)->key);
+}
+
+struct table_collective *table_collective_from(const struct table *table, uint32_t key)
+{
+	size_t at = array_bisect(entry, &table->collectives, entry->key < key);
+
+	return at < table->collectives.count ? &table->collectives.items[at] : NULL;
+}
+
+struct table_collective *table_find_collective(const struct table *table, uint32_t key)
+{
+	struct table_collective *found = table_collective_from(table, key);
+
+	return found && found->key == key ? found : NULL;
+}

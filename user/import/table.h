@@ -228,6 +228,15 @@ uint32_t table_find_context(const struct table *table, struct cupti_ids ids);
 /* The stream with exactly these ids, new if need be. */
 uint32_t table_obtain_stream(struct table *table, struct cupti_ids ids);
 
+/* By thread, and then the outermost first. */
+int table_span_compare(const void *a, const void *b);
+/* By key, which is the order that the next two need. */
+int table_collective_compare(const void *a, const void *b);
+/* The first collective with this key or a later one; or NULL. */
+struct table_collective *table_collective_from(const struct table *table, uint32_t key);
+/* The first with this very key; or NULL. */
+struct table_collective *table_find_collective(const struct table *table, uint32_t key);
+
 /* Stretches the time that the process was watched. */
 void table_cover(struct table *table, int64_t start_ns, int64_t end_ns);
 

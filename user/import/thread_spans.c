@@ -79,7 +79,7 @@ static void add_doing(struct host_thread *thread, struct table_doing doing)
 		array_push(&thread->doings, doing);
 }
 
-static void follow_thread(struct stacks *stacks, const struct table *table,
+static void follow_thread(struct span_frames *frames, const struct table *table,
 			  struct host_thread *thread)
 {
 	struct sweep sweep = { thread->tid, first_of(&table->spans, thread->tid) };
@@ -87,7 +87,7 @@ static void follow_thread(struct stacks *stacks, const struct table *table,
 	struct table_doing doing = { .end_ns = table->start_ns, .tid = thread->tid };
 
 	while (doing.end_ns < table->end_ns) {
-		struct open_span open = sweep_to(stacks, table, &sweep, doing.end_ns);
+		struct open_span open = sweep_to(frames, table, &sweep, doing.end_ns);
 		const struct table_span *next =
 			of_thread(&table->spans, sweep.next_span, thread->tid);
 		const struct table_span *leaf, *innermost = open.span;
@@ -101,7 +101,7 @@ static void follow_thread(struct stacks *stacks, const struct table *table,
 			next_leaf++;
 		if (leaf && leaf->start_ns <= doing.start_ns) {
 			innermost = leaf;
-			doing.stack = stacks_define_span(stacks, &open, leaf);
+			doing.stack = span_frames_define(frames, &open, leaf);
 		}
 		if (leaf)
 			doing.end_ns = MIN(doing.end_ns,
@@ -142,7 +142,7 @@ static int by_start(const void *a, const void *b)
 	return ORDER_OF(left->start_ns, right->start_ns) ?: ORDER_OF(left->tid, right->tid);
 }
 
-void thread_spans_make(struct stacks *stacks, struct table *table)
+void thread_spans_make(struct span_frames *frames, struct table *table)
 {
 	struct host_threads threads = { 0 };
 	struct map by_tid = { 0 };
@@ -160,8 +160,8 @@ void thread_spans_make(struct stacks *stacks, struct table *table)
 	array_sort(&table->leaves, table_span_compare);
 	give_samples_lengths(table);
 	array_each(thread, &threads.list) {
-		(*thread)->is_autograd = runs_autograd(stacks->profile, table, (*thread)->tid);
-		follow_thread(stacks, table, *thread);
+		(*thread)->is_autograd = runs_autograd(frames->profile, table, (*thread)->tid);
+		follow_thread(frames, table, *thread);
 	}
 	array_free(&table->spans);
 	array_free(&table->leaves);

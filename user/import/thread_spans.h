@@ -5,4 +5,4 @@
 #include "import/sweep.h"
 
 /* Fills table->doings, in the order of their starts. It thins table->spans out. */
-void thread_spans_make(struct stacks *stacks, struct table *table);
+void thread_spans_make(struct span_frames *frames, struct table *table);
