@@ -19,7 +19,7 @@
 #include "cli/doctor_cupti.h"
 #include "daemon/labels.h"
 #include "inject/borrow.h"
-#include "inject/forks.h"
+#include "inject/image.h"
 #include "support/fuzz.h"
 #include "symbols/address_space.h"
 
@@ -136,8 +136,8 @@ static void read_clock_offsets(int proc_fd, const char *text, size_t size)
 static void read_system_call(int proc_fd, const char *text, size_t size)
 {
 	uint64_t start = 0x10000;
-	uint64_t found = forks_find_return((const uint8_t *)text, size, start,
-					   &(struct code_range){ 0, UINT32_MAX });
+	uint64_t found = image_find_fork_return((const uint8_t *)text, size, start,
+						&(struct code_range){ 0, UINT32_MAX });
 
 	require(!found || (found > start && found <= start + size));
 	borrow_is_sleeping_quietly(text);

@@ -442,8 +442,9 @@ void comparison_make(struct comparison *comparison)
 	    !after->phase)
 		return;
 	comparison->noise = noise_between(&before->phase->steps, &after->phase->steps);
-	comparison->own_change_percent =
-		100 * own_change_ns(comparison) / before->totals[TOTAL_TIME];
+	comparison->own_change_percent = 100 *
+					 own_change_ns(comparison, comparison_percent(comparison)) /
+					 before->totals[TOTAL_TIME];
 }
 
 void comparison_free(struct comparison *comparison)

@@ -66,9 +66,9 @@ static double beyond_machine_ns(const struct diff_row *row, double slowdown)
 	return 0;
 }
 
-double own_change_ns(const struct comparison *comparison)
+double own_change_ns(const struct comparison *comparison, double change_percent)
 {
-	bool lasts = fabs(comparison_percent(comparison)) > comparison->noise.of_neighbours;
+	bool lasts = fabs(change_percent) > comparison->noise.of_neighbours;
 	double others = (double)comparison->sides[AFTER].members.count - 1;
 	double slowdown = gpu_slowdown(comparison), ns = 0, communicating_ns = 0;
 

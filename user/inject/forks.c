@@ -8,27 +8,7 @@
 
 #include "base/text.h"
 
-#define CALL_OPCODE 0xe8
-#define CALL_LENGTH 5
-#define FUNCTION_ALIGNMENT 16
 #define STACK_SIZE_MAX (8 << 20)
-
-uint64_t forks_find_return(const uint8_t *code, size_t size, uint64_t address,
-			   const struct code_range *libc)
-{
-	for (size_t at = 0; at + CALL_LENGTH <= size; at++) {
-		uint64_t next = address + at + CALL_LENGTH, callee;
-		int32_t distance;
-
-		memcpy(&distance, code + at + 1, sizeof(distance));
-		callee = next + distance;
-		/* The same byte inside another instruction leads to no function. */
-		if (code[at] == CALL_OPCODE && callee >= libc->start && callee < libc->end &&
-		    callee % FUNCTION_ALIGNMENT == 0)
-			return next;
-	}
-	return 0;
-}
 
 static bool holds_fork_frame(const struct process_image *image, uint64_t from, uint64_t to)
 {

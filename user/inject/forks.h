@@ -9,9 +9,5 @@
 #include "base/procfs.h"
 #include "inject/image.h"
 
-/* Where fork goes on after its prepare handlers, given its code. 0 if that cannot be told. */
-uint64_t forks_find_return(const uint8_t *code, size_t size, uint64_t address,
-			   const struct code_range *libc);
-
 /* Takes off the list each thread that is not in a prepare handler now. */
 void forks_keep_preparing(struct process_image *image, int proc_fd, struct pid_list *threads);

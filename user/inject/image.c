@@ -9,10 +9,12 @@
 #include "base/mapped_file.h"
 #include "base/procfs.h"
 #include "base/text.h"
-#include "inject/forks.h"
 
 #define PAGE_BYTES 4096
 #define PROLOGUE_MAX 256
+#define CALL_OPCODE 0xe8
+#define CALL_LENGTH 5
+#define FUNCTION_ALIGNMENT 16
 
 static const char *const function_names[] = {
 	[LIBC_ERRNO_LOCATION] = "__errno_location",
@@ -57,6 +59,23 @@ static bool is_program(const struct survey *survey, const struct mapped_file *fi
 	       program.st_dev == status.st_dev;
 }
 
+uint64_t image_find_fork_return(const uint8_t *code, size_t size, uint64_t address,
+				const struct code_range *libc)
+{
+	for (size_t at = 0; at + CALL_LENGTH <= size; at++) {
+		uint64_t next = address + at + CALL_LENGTH, callee;
+		int32_t distance;
+
+		memcpy(&distance, code + at + 1, sizeof(distance));
+		callee = next + distance;
+		/* The same byte inside another instruction leads to no function. */
+		if (code[at] == CALL_OPCODE && callee >= libc->start && callee < libc->end &&
+		    callee % FUNCTION_ALIGNMENT == 0)
+			return next;
+	}
+	return 0;
+}
+
 /* From the file, since the process's own copy may hold a probe's breakpoint. */
 static uint64_t read_fork_return(const struct mapped_file *file, uint64_t address, size_t size)
 {
@@ -64,7 +83,7 @@ static uint64_t read_fork_return(const struct mapped_file *file, uint64_t addres
 	uint8_t code[PROLOGUE_MAX];
 	ssize_t length = pread(file->fd, code, MIN(size, sizeof(code)), offset);
 
-	return length > 0 ? forks_find_return(code, length, address, &file->range) : 0;
+	return length > 0 ? image_find_fork_return(code, length, address, &file->range) : 0;
 }
 
 static void note_symbol(struct survey *survey, struct mapped_file *file, const char *name,

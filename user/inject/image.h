@@ -37,3 +37,7 @@ const struct code_range *image_writable_at(const struct process_image *image, ui
 enum code_kind image_owner(const struct process_image *image, uint64_t address);
 bool image_peek(const struct process_image *image, uint64_t address, void *to, size_t size);
 void image_free(struct process_image *image);
+
+/* Where fork goes on after its prepare handlers, given its code. 0 if that cannot be told. */
+uint64_t image_find_fork_return(const uint8_t *code, size_t size, uint64_t address,
+				const struct code_range *libc);

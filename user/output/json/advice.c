@@ -2,8 +2,6 @@
 #include "output/json/advice.h"
 
 #include "advice/verdict.h"
-#include "output/json/idle.h"
-#include "output/json/phases.h"
 #include "output/json/ranks.h"
 #include "output/phrases.h"
 #include "output/json_site.h"
@@ -14,8 +12,8 @@ static void write_new_text(yajl_gen json, const char *key, char *text)
 	free(text);
 }
 
-static void write_verdict(yajl_gen json, const struct catalog *catalog,
-			  const struct assessment *assessment)
+void json_verdict_write(yajl_gen json, const struct catalog *catalog,
+			const struct assessment *assessment)
 {
 	const struct steady *steady = &assessment->steady;
 	enum idle_cause main_cause = verdict_idle_cause(assessment);
@@ -86,13 +84,4 @@ void json_findings_write(yajl_gen json, const struct catalog *catalog,
 	array_each(finding, &assessment->findings)
 		write_finding(json, catalog, finding);
 	yajl_gen_array_close(json);
-}
-
-void json_advice_write(yajl_gen json, const struct catalog *catalog,
-		       const struct assessment *assessment)
-{
-	write_verdict(json, catalog, assessment);
-	json_idle_write(json, catalog, assessment);
-	json_phases_write(json, catalog, &assessment->phases);
-	json_findings_write(json, catalog, assessment);
 }

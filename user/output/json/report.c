@@ -3,6 +3,8 @@
 #include "model/loss.h"
 #include "output/json/advice.h"
 #include "output/json/breakdown.h"
+#include "output/json/idle.h"
+#include "output/json/phases.h"
 #include "output/json/ranks.h"
 #include "output/json_site.h"
 #include "output/neighbours.h"
@@ -284,6 +286,7 @@ static void write_process(struct json_report *report, yajl_gen json,
 			  const struct process_total *process)
 {
 	const struct catalog *catalog = report->context.catalog;
+	const struct assessment *assessment = advice_of(report->context.advice, process->id);
 	const struct process *definition = catalog_process(catalog, process->id);
 	bool device_times = definition->flags & PROCESS_DEVICE_TIMES;
 	uint64_t probe_cost_ns = summary_probe_cost_ns(report->context.summary, process);
@@ -300,7 +303,10 @@ static void write_process(struct json_report *report, yajl_gen json,
 	json_number(json, "start_ns", process->start_ns);
 	json_number(json, "duration_ns", process->duration_ns);
 	write_periods(json, catalog, process);
-	json_advice_write(json, catalog, advice_of(report->context.advice, process->id));
+	json_verdict_write(json, catalog, assessment);
+	json_idle_write(json, catalog, assessment);
+	json_phases_write(json, catalog, &assessment->phases);
+	json_findings_write(json, catalog, assessment);
 	write_calls(json, catalog, process);
 	json_number(json, "failed_calls", process->failed_calls);
 	json_number(json, "device_ops", process->ops);
