@@ -42,3 +42,21 @@ char *alloc_printf(const char *format, ...)
 	va_end(args);
 	return text;
 }
+
+void alloc_append_new(char **text, char *more)
+{
+	char *whole = alloc_printf("%s%s", *text ?: "", more);
+
+	free(*text);
+	free(more);
+	*text = whole;
+}
+
+void alloc_append(char **text, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	alloc_append_new(text, alloc_vprintf(format, args));
+	va_end(args);
+}

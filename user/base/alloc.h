@@ -13,5 +13,10 @@ char *alloc_printf(const char *format, ...) PRINTF_LIKE(1) __attribute__((return
 
 char *alloc_vprintf(const char *format, va_list args) __attribute__((returns_nonnull));
 
+/* Replaces a new string, or NULL, by a longer one. */
+void alloc_append(char **text, const char *format, ...) PRINTF_LIKE(2);
+/* The same with another new string, which it frees. */
+void alloc_append_new(char **text, char *more);
+
 #define alloc_new(type) ((type *)alloc_zeroed(sizeof(type)))
 #define alloc_string(text) alloc_printf("%s", text)

@@ -47,17 +47,15 @@ static char *expand(const char *pattern, uint32_t pid)
 			     letter == 'r' ? rank_of(pid) :
 			     letter == 'p' ? alloc_printf("%u", pid) :
 					     alloc_printf("%c", *at);
-		char *longer = part ? alloc_printf("%s%s", name, part) : NULL;
 
-		free(part);
-		free(name);
-		name = longer;
-		if (!name) {
+		if (!part) {
 			log_error(
 				"%s needs a rank for %%r, but no variable such as RANK or SLURM_PROCID gives one; start us through the job's launcher (with sudo -E), or use %%h or %%p",
 				pattern);
-			break;
+			free(name);
+			return NULL;
 		}
+		alloc_append_new(&name, part);
 	}
 	return name;
 }

@@ -137,15 +137,11 @@ void query_open(struct query *query, struct database *database, const char *tabl
 
 	*query = (struct query){ .database = database, .table = table };
 	for (int i = 0, used = 0; columns[i]; i++) {
-		char *longer;
-
 		if (sqlite3_table_column_metadata(database->handle, "main", table, columns[i], NULL,
 						  NULL, NULL, NULL, NULL))
 			continue;
 		query->columns[i] = ++used;
-		longer = alloc_printf("%s, [%s]", list, columns[i]);
-		free(list);
-		list = longer;
+		alloc_append(&list, ", [%s]", columns[i]);
 	}
 	if (!database->failed && database_has_table(database, table)) {
 		query->row_estimate = *condition ? 0 : estimate_rows(database, table);

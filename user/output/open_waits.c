@@ -118,17 +118,10 @@ static char *describe_waiters(const struct catalog *catalog, const struct hang *
 
 	if (hang->count > 1) {
 		text = alloc_printf("%zu threads (of ", hang->count);
-		for (size_t i = 0; i < MIN(hang->process_count, NAMED_MAX); i++) {
-			char *longer = alloc_printf("%s%s%s", text, i ? ", " : "",
-						    wording_rank(catalog, hang->processes[i]).text);
-
-			free(text);
-			text = longer;
-		}
-		process = text;
-		text = alloc_printf("%s%s)", process,
-				    hang->process_count > NAMED_MAX ? " and others" : "");
-		free(process);
+		for (size_t i = 0; i < MIN(hang->process_count, NAMED_MAX); i++)
+			alloc_append(&text, "%s%s", i ? ", " : "",
+				     wording_rank(catalog, hang->processes[i]).text);
+		alloc_append(&text, "%s)", hang->process_count > NAMED_MAX ? " and others" : "");
 		return text;
 	}
 	process = wording_process(catalog, hang->longest->process);

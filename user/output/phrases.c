@@ -7,12 +7,13 @@
 #include "advice/gain.h"
 #include "advice/verdict.h"
 #include "base/units.h"
-#include "output/step_phrases.h"
 #include "output/wording.h"
 
 #define FULL_QUEUE_PERCENT 10
 #define ALSO_PERCENT 15
 #define MORE_IDLE_PERCENT 3
+/* A second kernel or line is named if it has a tenth of the work. */
+#define SECOND_SHARE 10
 
 static const char *const bounds[BOUND_COUNT] = {
 	[BOUND_GPU] = "GPU-bound",
@@ -85,15 +86,11 @@ static char *why_gpu(const struct assessment *assessment)
 /* Appends a site to a new string, which it frees. */
 static char *with_site(char *text, const char *joint, const struct catalog *catalog, uint32_t site)
 {
-	char *name, *whole;
-
-	if (!site)
-		return text;
-	name = phrase_place(catalog, site);
-	whole = alloc_printf("%s%s%s", text, joint, name);
-	free(name);
-	free(text);
-	return whole;
+	if (site) {
+		alloc_append(&text, "%s", joint);
+		alloc_append_new(&text, phrase_place(catalog, site));
+	}
+	return text;
 }
 
 const char *phrase_whither(enum copy_direction direction)
@@ -260,6 +257,38 @@ static struct phrase after_the_syncs(const struct assessment *assessment)
 	return phrase;
 }
 
+static bool gets_named(const struct work_share *shares, size_t index, uint64_t all_ns)
+{
+	return index < GPU_WORK_NAMED && shares[index].ns > index * all_ns / SECOND_SHARE;
+}
+
+static void append_shares(char **text, const char *opening, const struct catalog *catalog,
+			  const struct work_share *shares, uint64_t all_ns)
+{
+	for (size_t i = 0; gets_named(shares, i, all_ns); i++) {
+		alloc_append(text, "%s", i ? " and " : opening);
+		alloc_append_new(text, shares[i].label ? alloc_string(shares[i].label) :
+							 phrase_place(catalog, shares[i].site));
+		alloc_append(text, " (%s)", units_percent(shares[i].ns, all_ns).text);
+	}
+}
+
+/* A space and a sentence on the largest kernels and lines; or "". */
+static char *largest_work(const struct catalog *catalog, const struct gpu_work *work)
+{
+	const char *opening = " Its largest kernels: ";
+	char *text = alloc_string("");
+
+	for (size_t i = 0; gets_named(work->kernels, i, work->all_ns); i++)
+		opening = work->kernels[i].is_no_kernel ? " Its largest operations: " : opening;
+	append_shares(&text, opening, catalog, work->kernels, work->all_ns);
+	append_shares(&text, ". The lines that launch the most: ", catalog, work->lines,
+		      work->all_ns);
+	if (*text)
+		alloc_append(&text, ".");
+	return text;
+}
+
 char *phrase_verdict(const struct catalog *catalog, const struct assessment *assessment)
 {
 	char *reason, *work, *text;
@@ -267,7 +296,7 @@ char *phrase_verdict(const struct catalog *catalog, const struct assessment *ass
 	if (leads_with_idle_cause(assessment))
 		return why_idle(assessment);
 	reason = why(catalog, assessment);
-	work = assessment->verdict == BOUND_GPU ? phrase_gpu_work(catalog, &assessment->gpu_work) :
+	work = assessment->verdict == BOUND_GPU ? largest_work(catalog, &assessment->gpu_work) :
 						  NULL;
 	text = alloc_printf("%s: %s%s%s.%s", bounds[assessment->verdict], reason,
 			    idle_in_all(assessment).text, runner_up(assessment).text,

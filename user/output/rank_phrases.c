@@ -42,15 +42,6 @@ static const char *const remedies[LATE_CAUSE_COUNT] = {
 		"Check that GPU's clocks, temperature and other users (nvidia-smi -q), and replace it if need be. If it is healthy, its inputs are larger.",
 };
 
-static void append(char **text, char *more)
-{
-	char *whole = alloc_printf("%s%s", *text ?: "", more);
-
-	free(*text);
-	free(more);
-	*text = whole;
-}
-
 char *phrase_rank_numbers(struct rank_numbers *ranks, size_t most_runs)
 {
 	const uint32_t *numbers = ranks->numbers.items;
@@ -63,16 +54,16 @@ char *phrase_rank_numbers(struct rank_numbers *ranks, size_t most_runs)
 		     last++)
 			;
 		last = last == first + 1 ? first : last;
-		append(&text, alloc_printf("%s%u",
-					   !first	     ? "" :
-					   last + 1 == count ? " and " :
-							       ", ",
-					   numbers[first]));
+		alloc_append(&text, "%s%u",
+			     !first	       ? "" :
+			     last + 1 == count ? " and " :
+						 ", ",
+			     numbers[first]);
 		if (last > first)
-			append(&text, alloc_printf("-%u", numbers[last]));
+			alloc_append(&text, "-%u", numbers[last]);
 	}
 	if (first < count)
-		append(&text, alloc_printf(" and %zu more", count - first));
+		alloc_append(&text, " and %zu more", count - first);
 	return text;
 }
 
@@ -147,18 +138,20 @@ static void append_reason(char **text, const struct lateness *lateness)
 		return;
 	for (size_t i = 0; i < others; i++)
 		alike += lateness->also_why.items[i] == cause;
-	append(text, alloc_string(", because "));
+	alloc_append(text, ", because ");
 	if (alike == others) {
-		append(text, reason(cause, others ? "each" : "it"));
+		alloc_append_new(text, reason(cause, others ? "each" : "it"));
 		return;
 	}
-	append(text, reason(cause, wording_rank(catalog, lateness->late->process->id).text));
+	alloc_append_new(text,
+			 reason(cause, wording_rank(catalog, lateness->late->process->id).text));
 	for (size_t i = 0; i < others && named < OTHER_REASONS_NAMED; i++) {
 		if (lateness->also_why.items[i] == IDLE_UNKNOWN)
 			continue;
-		append(text, alloc_string(" and "));
-		append(text, reason(lateness->also_why.items[i],
-				    wording_rank(catalog, lateness->also_late.items[i]).text));
+		alloc_append(text, " and ");
+		alloc_append_new(text,
+				 reason(lateness->also_why.items[i],
+					wording_rank(catalog, lateness->also_late.items[i]).text));
 		named++;
 	}
 }
@@ -171,15 +164,13 @@ static void append_others(char **text, const struct lateness *lateness)
 	     i++) {
 		unsigned int cause = lateness->also_why.items[i];
 
-		append(text,
-		       alloc_printf(
-			       " Part of the waiting is for %s",
-			       wording_rank(lateness->catalog, lateness->also_late.items[i]).text));
+		alloc_append(text, " Part of the waiting is for %s",
+			     wording_rank(lateness->catalog, lateness->also_late.items[i]).text);
 		if (cause != IDLE_UNKNOWN) {
-			append(text, alloc_string(", because "));
-			append(text, reason(cause, "it"));
+			alloc_append(text, ", because ");
+			alloc_append_new(text, reason(cause, "it"));
 		}
-		append(text, alloc_string("."));
+		alloc_append(text, ".");
 	}
 }
 
@@ -189,11 +180,11 @@ char *phrase_late_title(const struct finding *finding)
 	char *text = NULL;
 
 	if (lateness->kind == LATENESS_WANDERING) {
-		append(&text, alloc_string("Now one rank is late and now another"));
+		alloc_append(&text, "Now one rank is late and now another");
 	} else {
-		append(&text, alloc_printf("The other ranks %swait for ",
-					   lateness->kind == LATENESS_AT_TIMES ? "often " : ""));
-		append(&text, name_late(lateness->catalog, lateness));
+		alloc_append(&text, "The other ranks %swait for ",
+			     lateness->kind == LATENESS_AT_TIMES ? "often " : "");
+		alloc_append_new(&text, name_late(lateness->catalog, lateness));
 	}
 	append_reason(&text, lateness);
 	return text;
@@ -219,10 +210,10 @@ static char *compare_cause(const struct catalog *catalog, const struct lateness 
 			    idle_cause_phrases[why->cause], others.text,
 			    wording_rank(catalog, why->other).text);
 	if (why->holder) {
-		append(&text, alloc_string("; what it waits for is at "));
-		append(&text, phrase_place(catalog, why->holder));
+		alloc_append(&text, "; what it waits for is at ");
+		alloc_append_new(&text, phrase_place(catalog, why->holder));
 	}
-	append(&text, alloc_string("."));
+	alloc_append(&text, ".");
 	return text;
 }
 
@@ -242,7 +233,7 @@ char *phrase_late_evidence(const struct catalog *catalog, const struct finding *
 		text = alloc_printf("It comes last to %lu collectives, and by %s. ",
 				    lateness->occasions,
 				    each_step(lateness, lateness->waiting_ns).text);
-		append(&text, compare_cause(catalog, lateness));
+		alloc_append_new(&text, compare_cause(catalog, lateness));
 		return text;
 	}
 	text = alloc_printf(
@@ -253,9 +244,9 @@ char *phrase_late_evidence(const struct catalog *catalog, const struct finding *
 		catalog->has_several_hosts ? " on " : "",
 		catalog->has_several_hosts ? catalog_text(catalog, late->host) : "",
 		own_ns ? "only " : "", own_ns ? units_duration(own_ns).text : "not at all");
-	append(&text, compare_cause(catalog, lateness));
+	alloc_append_new(&text, compare_cause(catalog, lateness));
 	if (!lateness->stands_alone && lateness->also_late.count)
-		append(&text, alloc_string(" The saving needs all the late ranks mended."));
+		alloc_append(&text, " The saving needs all the late ranks mended.");
 	return text;
 }
 
@@ -288,12 +279,11 @@ char *phrase_lateness(const struct advice *advice, const struct rank_group *grou
 
 	if (lateness && lateness->kind == LATENESS_ALWAYS) {
 		text = alloc_string("The others wait for ");
-		append(&text, name_late(catalog, lateness));
-		append(&text, alloc_printf(" (%s on average)",
-					   each_step(lateness, lateness->waiting_ns).text));
+		alloc_append_new(&text, name_late(catalog, lateness));
+		alloc_append(&text, " (%s on average)",
+			     each_step(lateness, lateness->waiting_ns).text);
 		if (lateness->came_late)
-			append(&text,
-			       alloc_string(", which was behind already when its trace began"));
+			alloc_append(&text, ", which was behind already when its trace began");
 	} else if (lateness && lateness->kind == LATENESS_WANDERING) {
 		text = alloc_printf(
 			"Every rank waits %s or more, now for one rank and now for another",
@@ -319,7 +309,7 @@ char *phrase_lateness(const struct advice *advice, const struct rank_group *grou
 		return NULL;
 	}
 	append_reason(&text, lateness);
-	append(&text, alloc_string("."));
+	alloc_append(&text, ".");
 	append_others(&text, lateness);
 	return text;
 }

@@ -8,8 +8,6 @@
 #define STANDS_OUT_SHARE 4
 #define STANDS_OUT_SPREADS 5
 #define EXTRAS_NAMED 3
-/* A second kernel or line is named if it has a tenth of the work. */
-#define SECOND_SHARE 10
 
 static const char *const sources[STEP_SOURCE_COUNT] = {
 	[STEPS_FROM_KERNELS] = "Steps were inferred from the kernels that recur",
@@ -18,16 +16,6 @@ static const char *const sources[STEP_SOURCE_COUNT] = {
 	[STEPS_FROM_PROFILER] = "Steps are the profiler's ProfilerStep ranges",
 	[STEPS_FROM_OPTION] = "Steps are as --step says",
 };
-
-/* Frees both. */
-static char *joined(char *text, char *more)
-{
-	char *whole = alloc_printf("%s%s", text, more);
-
-	free(text);
-	free(more);
-	return whole;
-}
 
 struct unit_text phrase_instant(const struct catalog *catalog, uint64_t time_ns, uint64_t length_ns)
 {
@@ -63,13 +51,11 @@ char *phrase_step_times(const struct phase *phase)
 			    units_duration(steps->median_ns).text,
 			    units_duration(steps->p99_ns).text);
 	if (phase->outer.count > 1)
-		return joined(text,
-			      alloc_printf(" They come in %lu calls, and the median call takes %s.",
-					   phase->outer.count,
-					   units_duration(phase->outer.median_ns).text));
-	if (phase->inner.count)
-		return joined(text, alloc_printf(" Each token after a step's first takes %s.",
-						 units_duration(phase->inner.median_ns).text));
+		alloc_append(&text, " They come in %lu calls, and the median call takes %s.",
+			     phase->outer.count, units_duration(phase->outer.median_ns).text);
+	else if (phase->inner.count)
+		alloc_append(&text, " Each token after a step's first takes %s.",
+			     units_duration(phase->inner.median_ns).text);
 	return text;
 }
 
@@ -91,47 +77,17 @@ char *phrase_extra(const struct catalog *catalog, const struct step_costs *step)
 		const struct step_cost *cost = &step->costs.items[i];
 		bool shares_site = i + 1 < count && cost[1].site == cost->site;
 
-		text = joined(text, alloc_printf("%s%s %s",
-						 !i			     ? "" :
-						 cost[-1].site == cost->site ? " and " :
-									       ", ",
-						 units_duration(cost->ns).text, phrase_cost(cost)));
-		if (cost->site && !shares_site)
-			text = joined(joined(text, alloc_string(" at ")),
-				      phrase_place(catalog, cost->site));
+		alloc_append(&text, "%s%s %s",
+			     !i				 ? "" :
+			     cost[-1].site == cost->site ? " and " :
+							   ", ",
+			     units_duration(cost->ns).text, phrase_cost(cost));
+		if (cost->site && !shares_site) {
+			alloc_append(&text, " at ");
+			alloc_append_new(&text, phrase_place(catalog, cost->site));
+		}
 	}
 	return text;
-}
-
-static bool gets_named(const struct work_share *shares, size_t index, uint64_t all_ns)
-{
-	return index < GPU_WORK_NAMED && shares[index].ns > index * all_ns / SECOND_SHARE;
-}
-
-static char *with_shares(char *text, const char *opening, const struct catalog *catalog,
-			 const struct work_share *shares, uint64_t all_ns)
-{
-	for (size_t i = 0; gets_named(shares, i, all_ns); i++) {
-		text = joined(text, alloc_string(i ? " and " : opening));
-		text = joined(text, shares[i].label ? alloc_string(shares[i].label) :
-						      phrase_place(catalog, shares[i].site));
-		text = joined(text,
-			      alloc_printf(" (%s)", units_percent(shares[i].ns, all_ns).text));
-	}
-	return text;
-}
-
-char *phrase_gpu_work(const struct catalog *catalog, const struct gpu_work *work)
-{
-	const char *opening = " Its largest kernels: ";
-	char *text;
-
-	for (size_t i = 0; gets_named(work->kernels, i, work->all_ns); i++)
-		opening = work->kernels[i].is_no_kernel ? " Its largest operations: " : opening;
-	text = with_shares(alloc_string(""), opening, catalog, work->kernels, work->all_ns);
-	text = with_shares(text, ". The lines that launch the most: ", catalog, work->lines,
-			   work->all_ns);
-	return joined(text, alloc_string(*text ? "." : ""));
 }
 
 static uint64_t beyond_median_ns(const struct phase *phase, const struct step_costs *step)

@@ -18,8 +18,6 @@ char *phrase_step_times(const struct phase *phase);
 const char *phrase_cost(const struct step_cost *cost);
 /* "41.0 ms garbage collection at train.py:33 main, 2.10 ms GPU work". */
 char *phrase_extra(const struct catalog *catalog, const struct step_costs *step);
-/* A space and a sentence on the largest kernels and lines; or "". */
-char *phrase_gpu_work(const struct catalog *catalog, const struct gpu_work *work);
 
 /* Whether it took clearly longer than steps usually vary by. */
 bool step_stands_out(const struct phase *phase, const struct step_costs *step);

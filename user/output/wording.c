@@ -54,12 +54,9 @@ char *wording_fused(const struct catalog *catalog, uint32_t fused)
 	char *text = alloc_string("");
 
 	for (int left = FUSED_MAX; fused && left--; fused = catalog_site(catalog, fused)->fused) {
-		char *before = text,
-		     *location = wording_location(catalog, catalog_site(catalog, fused));
-
-		text = alloc_printf("%s%s%s", before, *before ? ", " : "", location);
-		free(location);
-		free(before);
+		if (*text)
+			alloc_append(&text, ", ");
+		alloc_append_new(&text, wording_location(catalog, catalog_site(catalog, fused)));
 	}
 	return text;
 }

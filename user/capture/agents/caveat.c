@@ -127,10 +127,7 @@ bool caveat_warn_if_in_the_way(uint32_t pid, const struct agent_report *report)
 
 static void append(char **text, const char *lead, const char *sentence)
 {
-	char *longer = alloc_printf("%s%s%s%s", *text ?: "", *text ? " " : "", lead, sentence);
-
-	free(*text);
-	*text = longer;
+	alloc_append(text, "%s%s%s", *text ? " " : "", lead, sentence);
 }
 
 char *caveat_describe(const struct caveat_facts *facts)

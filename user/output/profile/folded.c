@@ -58,12 +58,9 @@ static char *describe_losses(const struct summary *summary)
 	char *causes = NULL, *text;
 
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-		if (!summary->lost[cause])
-			continue;
-		text = alloc_printf("%s%s%s %lu", causes ?: "", causes ? ", " : "",
-				    loss_infos[cause].key, summary->lost[cause]);
-		free(causes);
-		causes = text;
+		if (summary->lost[cause])
+			alloc_append(&causes, "%s%s %lu", causes ? ", " : "", loss_infos[cause].key,
+				     summary->lost[cause]);
 	}
 	text = causes ? alloc_printf(" [%lu record%s lost in the trace: %s]", total, plural(total),
 				     causes) :
