@@ -7,17 +7,17 @@ static const struct activity no_activity;
 struct canvas {
 	struct splitter *splitter;
 	struct piece_list *painted;
-	uint64_t start_ns, end_ns;
+	struct span span;
 };
 
 static inline void add_to_layer(struct canvas *canvas, enum part part,
 				const struct activity *activity, uint64_t start_ns, uint64_t end_ns)
 {
-	start_ns = MAX(start_ns, canvas->start_ns);
-	end_ns = MIN(end_ns, canvas->end_ns);
-	if (start_ns < end_ns)
-		piece_list_append(&canvas->splitter->layer, part, start_ns, end_ns)->activity =
-			*activity;
+	struct span span = span_clip((struct span){ start_ns, end_ns }, canvas->span);
+
+	if (span.start_ns < span.end_ns)
+		piece_list_append(&canvas->splitter->layer, part, span.start_ns, span.end_ns)
+			->activity = *activity;
 }
 
 static int by_start(const void *a, const void *b)
@@ -164,11 +164,11 @@ static void fill_gaps(struct canvas *canvas, const struct work *last, enum part 
 	size_t count = canvas->painted->pieces.count, next_work = 0;
 	struct piece_list *filled = &canvas->splitter->merged;
 	uint64_t pending_until_ns = last ? MIN(last->activity.op.end_ns, last->done_ns) : 0;
-	uint64_t at_ns = canvas->start_ns;
+	uint64_t at_ns = canvas->span.start_ns;
 
 	filled->pieces.count = 0;
 	for (size_t i = 0; i <= count; i++) {
-		uint64_t gap_end_ns = i < count ? pieces[i].start_ns : canvas->end_ns;
+		uint64_t gap_end_ns = i < count ? pieces[i].start_ns : canvas->span.end_ns;
 
 		while (next_work < count &&
 		       (next_work < i || pieces[next_work].part != PART_DEVICE_WORK))
@@ -193,7 +193,7 @@ static void fill_gaps(struct canvas *canvas, const struct work *last, enum part 
 void split_wait(struct splitter *splitter, struct work_graph *graph, const struct work_list *roots,
 		uint64_t start_ns, uint64_t end_ns, bool opaque, struct split *split)
 {
-	struct canvas canvas = { splitter, &split->timeline, start_ns, end_ns };
+	struct canvas canvas = { splitter, &split->timeline, { start_ns, end_ns } };
 	struct work *last;
 
 	work_collect(graph, roots, &splitter->awaited);

@@ -25,3 +25,14 @@ int units_parse_duration(const char *text, uint64_t *ns);
 /* "512K", "64M" or "2G", in powers of two; "64MiB" and "64MB" mean the same. */
 int units_parse_size(const char *text, uint64_t *bytes);
 int units_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count);
+
+/* The ending of a noun that follows a count. */
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static inline const char *plural_es(uint64_t count)
+{
+	return count == 1 ? "" : "es";
+}

@@ -7,6 +7,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/units.h"
+
 bool consent_ask(size_t processes, bool no_finalize)
 {
 	if (tcgetpgrp(STDIN_FILENO) != getpgrp() || !isatty(STDERR_FILENO))
@@ -18,7 +20,7 @@ bool consent_ask(size_t processes, bool no_finalize)
 		"  - %s, launches can stay slower;\n"
 		"  - its calls that exit, exec or start torch.profiler pass through the agent.\n"
 		"--inject or --no-inject skips this question. Load the agent? [y/N] ",
-		processes, processes == 1 ? "" : "es",
+		processes, plural_es(processes),
 		no_finalize ? "as CUPTI is not finalized" : "with CUPTI before 12.6");
 	return true;
 }

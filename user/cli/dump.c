@@ -147,8 +147,7 @@ static bool save(const struct dump_options *options, struct pipeline *pipeline)
 	if (saved)
 		log_info("The dump holds %s of %u process%s, and %lu long wait%s still open.",
 			 units_duration(survey.end_ns - survey.start_ns).text, survey.processes,
-			 survey.processes == 1 ? "" : "es", survey.open_waits,
-			 survey.open_waits == 1 ? "" : "s");
+			 plural_es(survey.processes), survey.open_waits, plural(survey.open_waits));
 	if (file)
 		fclose(file);
 	if (daemon >= 0)

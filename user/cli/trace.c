@@ -193,8 +193,8 @@ static void announce_running(struct trace_run *run, const struct capture_status 
 			"Tracing every CUDA process of %s%s: %zu now, %zu with device times. Ctrl-C stops.",
 			scope_name(run->scope), until, count, timed);
 	else
-		log_info("Tracing %zu CUDA process%s%s, %s. Ctrl-C stops.", count,
-			 count == 1 ? "" : "es", until,
+		log_info("Tracing %zu CUDA process%s%s, %s. Ctrl-C stops.", count, plural_es(count),
+			 until,
 			 !timed ? "without device times (the report says why)" :
 				  "with device times");
 	free(until);

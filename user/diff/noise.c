@@ -71,7 +71,7 @@ static uint64_t median_distance(uint64_t *ns, size_t count)
 	uint64_t median = percentile_of(ns, count, 50);
 
 	for (size_t i = 0; i < count; i++)
-		ns[i] = MAX(ns[i], median) - MIN(ns[i], median);
+		ns[i] = DISTANCE_OF(ns[i], median);
 	/* The median's own distance says nothing, and would be the answer for two. */
 	percentile_of(ns, count, 50);
 	return ns[count / 2];

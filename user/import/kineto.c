@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "import/chrome_json.h"
 #include "import/collectives.h"
 #include "import/foreign.h"
@@ -327,7 +328,7 @@ static void warn_of_damage(const struct kineto *kineto)
 	if (trace->syntax_errors)
 		log_warning(
 			"%s is not valid JSON in %lu place%s, first near byte %lu; read the rest",
-			path, trace->syntax_errors, trace->syntax_errors == 1 ? "" : "s",
+			path, trace->syntax_errors, plural(trace->syntax_errors),
 			trace->first_error_offset);
 	if (trace->cut_short)
 		log_warning(

@@ -192,10 +192,10 @@ static char *describe_losses(const struct summary *summary, const struct rank_gr
 						       summary->lost[LOSS_INPUT_CUT_SHORT]);
 
 	if (processes)
-		return alloc_printf("%lu process%s%s lost", processes, processes == 1 ? "" : "es",
+		return alloc_printf("%lu process%s%s lost", processes, plural_es(processes),
 				    lost > processes ? " and more" : "");
 	if (summary->lost[LOSS_PROCESS_LATE] && lost == summary->lost[LOSS_PROCESS_LATE])
-		return alloc_printf("the start of %lu process%s lost", lost, lost == 1 ? "" : "es");
+		return alloc_printf("the start of %lu process%s lost", lost, plural_es(lost));
 	if (files)
 		return alloc_printf("all or part of %lu file%s%s lost", files, plural(files),
 				    lost > files ? " and more" : "");

@@ -28,8 +28,3 @@ const char *wording_rest(enum grouping by, enum subject subject);
 
 /* Stands before the text of a line at which torch.compile ended a graph. */
 #define GRAPH_BREAK_MARK "[graph break] "
-
-static inline const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}

@@ -87,7 +87,7 @@ static void set_to_mean(struct step_costs *step, struct map *sums, size_t steps)
 
 static uint64_t distance_ns(struct span step, uint64_t ns)
 {
-	return MAX(span_length_ns(step), ns) - MIN(span_length_ns(step), ns);
+	return DISTANCE_OF(span_length_ns(step), ns);
 }
 
 static void add_typical(struct slow_steps *slow, const struct step_window *window,

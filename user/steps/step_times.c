@@ -56,7 +56,7 @@ struct step_times step_times_within(const struct step_times *times, struct span 
 	part.p99_ns = percentile_of(lengths.items, lengths.count, 99);
 	array_each(ns, &lengths) {
 		part.total_ns += *ns;
-		*ns = MAX(*ns, part.median_ns) - MIN(*ns, part.median_ns);
+		*ns = DISTANCE_OF(*ns, part.median_ns);
 	}
 	part.spread_ns = percentile_of(lengths.items, lengths.count, 50);
 	array_free(&lengths);

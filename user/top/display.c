@@ -38,7 +38,7 @@ static void add_title(const struct top_display *display, struct page *page)
 				       alloc_string("nothing lost");
 
 	page_add(page, INK_PLAIN, "%s%zu CUDA process%s%s, %s. The last %d s of %s", shown, count,
-		 count == 1 ? "" : "es", silence, losses, RECENT_SPAN_S, display->scope);
+		 plural_es(count), silence, losses, RECENT_SPAN_S, display->scope);
 	page_end_line(page);
 	free(shown);
 	free(silence);

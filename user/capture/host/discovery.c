@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/units.h"
 #include "capture/host/mmap_events.h"
 #include "capture/host/program.h"
 
@@ -100,7 +101,7 @@ void discovery_finish(struct discovery *discovery)
 	if (discovery->unjudged)
 		log_warning(
 			"left out %lu CUDA process%s that ended before we could tell where %s ran; watching the whole host keeps those too",
-			discovery->unjudged, discovery->unjudged == 1 ? "" : "es",
+			discovery->unjudged, plural_es(discovery->unjudged),
 			discovery->unjudged == 1 ? "it" : "they");
 	mmap_events_free(discovery->mmaps);
 	free(discovery);

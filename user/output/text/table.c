@@ -375,7 +375,7 @@ static void print_heading(struct table *table, const struct origin_total *origin
 		calls = alloc_string(catalog_text(table->catalog, key->api));
 	if (key->cause == WAIT_POLLING && origin->calls)
 		remark = alloc_printf(" (%s, %lu call%s)", cause, origin->calls,
-				      origin->calls == 1 ? "" : "s");
+				      plural(origin->calls));
 	else
 		remark = cause ? alloc_printf(" (%s)", cause) : alloc_string("");
 	table->last_caller = 0;

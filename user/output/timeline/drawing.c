@@ -36,7 +36,7 @@ size_t drawing_columns(const struct page *page)
 
 static uint64_t column_ns(const struct grid *grid)
 {
-	return MAX((grid->to_ns - grid->from_ns) / grid->columns, 1);
+	return MAX(span_length_ns(grid->span) / grid->columns, 1);
 }
 
 /* Seconds since the trace began, as --from takes them, with digits enough to tell columns apart. */
@@ -61,9 +61,9 @@ static void print_title(struct drawing *drawing)
 	page_add(page, INK_BOLD, "%s", name);
 	page_end_line(page);
 	page_paragraph(page, INK_PLAIN, 0, "--from %s --to %s: %s, and %s to a column",
-		       offset_text(drawing, grid->from_ns).text,
-		       offset_text(drawing, grid->to_ns).text,
-		       units_duration(grid->to_ns - grid->from_ns).text,
+		       offset_text(drawing, grid->span.start_ns).text,
+		       offset_text(drawing, grid->span.end_ns).text,
+		       units_duration(span_length_ns(grid->span)).text,
 		       units_duration(column_ns(grid)).text);
 	if (!(catalog_process(drawing->catalog, drawing->process)->flags & PROCESS_DEVICE_TIMES))
 		page_paragraph(page, INK_WARNING, 0,

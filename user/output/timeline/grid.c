@@ -25,14 +25,16 @@ struct legend_item *grid_legend_item(struct grid *grid, const struct legend_item
 
 uint64_t grid_column_start(const struct grid *grid, size_t column)
 {
-	return grid->from_ns +
-	       (uint64_t)((__uint128_t)(grid->to_ns - grid->from_ns) * column / grid->columns);
+	return grid->span.start_ns +
+	       (uint64_t)((__uint128_t)span_length_ns(grid->span) * column / grid->columns);
 }
 
 static size_t column_of(const struct grid *grid, uint64_t time_ns)
 {
-	return MIN(grid->columns - 1, (size_t)((__uint128_t)time_since(time_ns, grid->from_ns) *
-					       grid->columns / (grid->to_ns - grid->from_ns)));
+	__uint128_t offset_ns = time_since(time_ns, grid->span.start_ns);
+
+	return MIN(grid->columns - 1,
+		   (size_t)(offset_ns * grid->columns / (grid->span.end_ns - grid->span.start_ns)));
 }
 
 /* Boyer and Moore's majority vote, by time. */
@@ -52,17 +54,20 @@ static void vote(struct cell *cell, const struct legend_item *legend_item, uint6
 void grid_paint(struct grid *grid, struct grid_row *row, struct legend_item *legend_item,
 		uint64_t start_ns, uint64_t end_ns)
 {
-	start_ns = MAX(start_ns, grid->from_ns);
-	end_ns = MAX(start_ns, MIN(end_ns, grid->to_ns));
-	legend_item->ns += end_ns - start_ns;
-	row->ns += end_ns - start_ns;
+	struct span shown = span_clip((struct span){ start_ns, end_ns }, grid->span);
+	uint64_t ns = span_length_ns(shown);
+
+	legend_item->ns += ns;
+	row->ns += ns;
 	if (!row->cells)
 		return;
-	for (size_t column = column_of(grid, start_ns);
-	     column <= column_of(grid, MAX(start_ns + 1, end_ns) - 1); column++)
-		vote(&row->cells[column], legend_item,
-		     time_since(MIN(end_ns, grid_column_start(grid, column + 1)),
-				MAX(start_ns, grid_column_start(grid, column))));
+	for (size_t column = column_of(grid, shown.start_ns);
+	     column <= column_of(grid, shown.start_ns + MAX(ns, 1) - 1); column++) {
+		struct span cell = { grid_column_start(grid, column),
+				     grid_column_start(grid, column + 1) };
+
+		vote(&row->cells[column], legend_item, span_length_ns(span_clip(shown, cell)));
+	}
 }
 
 void grid_mark_launch(struct grid *grid, struct grid_row *row, uint64_t time_ns)

@@ -2,6 +2,7 @@
 /* A span of one process, cut into as many columns as the terminal has room for. */
 #pragma once
 
+#include "analysis/timeline.h"
 #include "base/array.h"
 #include "base/map.h"
 
@@ -44,7 +45,7 @@ struct grid_row {
 
 struct grid {
 	uint32_t process;
-	uint64_t from_ns, to_ns;
+	struct span span; /* never empty */
 	size_t columns;
 	struct map rows;
 	struct map legend;

@@ -22,8 +22,8 @@ static struct grid *grid_of(struct timeline *timeline, uint32_t process)
 	struct span shown = view_clip(timeline->context.view,
 				      timeline->context.catalog->trace.start_ns, TIME_NEVER);
 
-	grid->from_ns = shown.start_ns;
-	grid->to_ns = MAX(shown.end_ns, shown.start_ns + 1);
+	grid->span.start_ns = shown.start_ns;
+	grid->span.end_ns = MAX(shown.end_ns, shown.start_ns + 1);
 	grid->columns = drawing_columns(&timeline->page);
 	return grid;
 }
@@ -100,7 +100,7 @@ static void add_idle(struct observer *observer, const struct idle_piece *piece)
 	struct grid *grid = grid_of(timeline_of(observer), piece->process);
 
 	if (!piece->tid || piece->cause == IDLE_UNKNOWN || piece->cause == IDLE_CUDA_CALL ||
-	    span_length_ns(piece->gap) < (grid->to_ns - grid->from_ns) / grid->columns)
+	    span_length_ns(piece->gap) < span_length_ns(grid->span) / grid->columns)
 		return;
 	grid_paint(
 		grid, grid_row(grid, &(struct grid_row_key){ ROW_THREAD, 0, piece->tid }),
