@@ -21,8 +21,9 @@ static double scale_of(const struct assessment *late, const struct assessment *o
 	return (double)steady_ns(&late->steady) / (double)MAX(steady_ns(&other->steady), 1);
 }
 
-uint64_t late_comparable_ns(const struct assessment *late, const struct assessment *other,
-			    uint64_t ns)
+/* The other's time, as if its steady state had as many steps as the late rank's. */
+static uint64_t comparable_ns(const struct assessment *late, const struct assessment *other,
+			      uint64_t ns)
 {
 	return (uint64_t)MIN((double)ns * scale_of(late, other), (double)TIME_MAX_NS);
 }
@@ -35,15 +36,15 @@ static struct late_cause idle_excess(const struct assessment *late, const struct
 	uint64_t most_ns = 0;
 
 	if (other)
-		found.others_ns = late_comparable_ns(late, other, other->idle.cause_ns[cause]);
+		found.others_ns = comparable_ns(late, other, other->idle.cause_ns[cause]);
 	array_each(row, &late->idle.rows) {
 		uint64_t more_ns = row->cause == cause ? row->ns : 0;
 
 		if (other && more_ns > most_ns)
-			more_ns = time_since(more_ns,
-					     late_comparable_ns(late, other,
-								idle_rows_ns_at(&other->idle, cause,
-										row->site)));
+			more_ns = time_since(
+				more_ns,
+				comparable_ns(late, other,
+					      idle_rows_ns_at(&other->idle, cause, row->site)));
 		if (more_ns > most_ns) {
 			most_ns = more_ns;
 			found.line_excess_ns = more_ns;
@@ -78,15 +79,13 @@ static struct late_cause work_excess(const struct assessment *late, const struct
 	const struct topic *work;
 
 	if (other)
-		found.others_ns =
-			late_comparable_ns(late, other, other->work.amounts[WORK_COMPUTING]);
+		found.others_ns = comparable_ns(late, other, other->work.amounts[WORK_COMPUTING]);
 	journal_each(work, &late->process->journal, TOPIC_WORK) {
 		const struct topic *peer =
 			other ? map_find(&other->process->journal.by_key, &work->key) : NULL;
 		uint64_t ns = work->is_collective ? 0 : work->sum.amounts[AMOUNT_NS];
 		uint64_t more_ns = time_since(
-			ns,
-			peer ? late_comparable_ns(late, other, peer->sum.amounts[AMOUNT_NS]) : 0);
+			ns, peer ? comparable_ns(late, other, peer->sum.amounts[AMOUNT_NS]) : 0);
 
 		all_ns += ns;
 		if (peer && more_ns > ns / SAME_SHARE &&

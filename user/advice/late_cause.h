@@ -4,10 +4,6 @@
 
 #include "advice/advice.h"
 
-/* The other's time, as if its steady state had as many steps as the late rank's. */
-uint64_t late_comparable_ns(const struct assessment *late, const struct assessment *other,
-			    uint64_t ns);
-
 /* A cause is named only if it accounts for a third of the delay. */
 struct late_cause late_cause_find(const struct assessment *late, const struct assessment *other,
 				  uint64_t delay_ns);

@@ -7,12 +7,11 @@
 #include "advice/gain.h"
 #include "advice/jobs.h"
 #include "advice/late_cause.h"
-#include "advice/rank_waiting.h"
+#include "advice/late_findings.h"
 #include "analysis/ranks.h"
 
-/* In percent of the steady state: the waiting that one rank causes, and what mending it gains. */
+/* Of the steady state: the waiting that one rank causes. */
 #define LATE_PERCENT 5
-#define GAIN_PERCENT 3
 /* Any job's ranks differ a little from step to step. */
 #define WANDERING_PERCENT 15
 #define WANDERING_CAUSE_PERCENT 60
@@ -23,18 +22,6 @@
 #define CHANCE_SPREAD 3.75
 /* Such an imbalance is no chance, however short the trace. */
 #define LOPSIDED 0.9
-/* The other ranks have next to none of a line's time with one part in so many of the late rank's.
- */
-#define OTHERS_RARITY 20
-
-struct job {
-	struct advice *advice;
-	struct rank_waiting *members; /* the least waiting first */
-	size_t count;
-	bool has_loop, lacks_ranks;
-	uint32_t late_site; /* of the cause of the rank that is always late */
-	struct lateness *lateness;
-};
 
 static bool can_be_judged(const struct assessment *assessment)
 {
@@ -50,16 +37,10 @@ static int by_waiting(const void *a, const void *b)
 		       ORDER_OF(left->assessment->process->id, right->assessment->process->id);
 }
 
-/* One that waits as most do, even where half of the ranks are late. */
-static const struct rank_waiting *typical_of(const struct job *job)
-{
-	return &job->members[job->count * 3 / 4];
-}
-
 /* Every stage of a pipeline waits while that fills, so there it need only wait less. */
-static bool is_late(const struct job *job, const struct rank_waiting *member)
+static bool is_late(const struct job_waiting *job, const struct rank_waiting *member)
 {
-	const struct rank_waiting *typical = typical_of(job);
+	const struct rank_waiting *typical = typical_member(job);
 	double delay = rank_most_waiting(typical) - rank_most_waiting(member);
 
 	return delay * 100 >= LATE_PERCENT &&
@@ -67,178 +48,30 @@ static bool is_late(const struct job *job, const struct rank_waiting *member)
 	       (!job->lateness->by_collectives || member->late >= delay / 2);
 }
 
-static uint64_t example_ns(const struct assessment *late)
-{
-	const struct topic *topic, *latest = NULL;
-
-	journal_each(topic, &late->process->collective_journal, TOPIC_COLLECTIVE) {
-		if (!latest || topic->sum.amounts[COLLECTIVE_LATE_NS] >
-				       latest->sum.amounts[COLLECTIVE_LATE_NS])
-			latest = topic;
-	}
-	return latest && latest->worst_at_ns ? latest->worst_at_ns : late->steady.from_ns;
-}
-
-static bool has_line_alone(const struct job *job, const struct lateness *lateness)
-{
-	const struct late_cause *why = &lateness->why;
-
-	for (size_t i = 0; i < job->count; i++) {
-		const struct assessment *other = job->members[i].assessment;
-
-		if (other != lateness->late &&
-		    idle_rows_ns_at(&other->idle, why->cause, why->site) >
-			    why->line_excess_ns / OTHERS_RARITY)
-			return false;
-	}
-	return true;
-}
-
-/*
- * A replay takes a line's time away on all ranks. That is this remedy if the others have next to
- * none of it, or if the lateness wanders; but collections are only to be made in the same step.
- */
-static const struct finding *find_replayed(const struct job *job, const struct lateness *lateness)
-{
-	const struct late_cause *why = &lateness->why;
-	uint64_t excess_ns = MAX(time_since(why->own_ns, why->others_ns), why->line_excess_ns);
-
-	if (lateness->late->rank_time.ranks_replayed < 2 || !why->site ||
-	    (lateness->kind == LATENESS_WANDERING ?
-		     why->cause == IDLE_GC :
-		     lateness->stands_alone && !has_line_alone(job, lateness)))
-		return NULL;
-	array_each(finding, &lateness->late->findings) {
-		if (finding_has_cause(finding) && finding->cause == why->cause &&
-		    finding->site == why->site && !finding->set_before && !finding->set_after &&
-		    (finding->gain.basis == GAIN_PREDICTED ||
-		     finding->gain.basis == GAIN_ESTIMATE) &&
-		    finding->delay.idle_ns <= excess_ns + excess_ns / OTHERS_RARITY)
-			return finding;
-	}
-	return NULL;
-}
-
-/* A change that every rank gains by leaves a slower GPU as far behind. It may hide a pause. */
-static bool adds_to_lateness(const struct job *job, const struct finding *finding)
-{
-	if (job->lateness->kind != LATENESS_ALWAYS || job->lateness->why.cause < IDLE_CAUSE_COUNT ||
-	    finding->of->rank_time.ranks_replayed < 2)
-		return false;
-	array_each(own, &typical_of(job)->assessment->findings) {
-		if (own->of != finding->of && own->kind == finding->kind &&
-		    own->site == finding->site &&
-		    own->tally.amounts[AMOUNT_NS] > finding->tally.amounts[AMOUNT_NS] / 2)
-			return true;
-	}
-	return false;
-}
-
-/* It takes the place of a finding of the same line that gains no more. */
-static void add_finding(const struct job *job, struct lateness *lateness, struct assessment *late,
-			struct gain gain)
-{
-	const struct late_cause *why = &lateness->why;
-	__typeof__(late->findings) findings = { 0 };
-	/* A replay cannot tell how the waiting for a missing rank would change. */
-	const struct finding *replayed = job->lacks_ranks ? NULL : find_replayed(job, lateness);
-	uint64_t gain_ns = gain.ns;
-
-	gain.ns = MIN(gain.ns, steady_ns(&late->steady));
-	if (replayed) {
-		gain = replayed->gain;
-		gain_ns = gain.ns;
-	}
-	lateness->place.key = (struct topic_key){ why->site, .kind = TOPIC_COLLECTIVE };
-	lateness->place.worst_at_ns = why->topic ? why->topic->worst_at_ns : example_ns(late);
-	array_push(&findings, (struct finding){ .kind = FINDING_SLOW_RANK,
-						.of = late,
-						.topic = &lateness->place,
-						.site = why->site,
-						.tally.count = lateness->occasions,
-						.gain = gain,
-						.plan = gain,
-						.lateness = lateness });
-	array_each(finding, &late->findings) {
-		/* The rank's own findings remove the same time first. */
-		uint64_t counted_ns =
-			adds_to_lateness(job, finding) ? 0 : MIN(finding->plan.ns, gain.ns);
-
-		finding->plan.ns -= counted_ns;
-		gain.ns -= counted_ns;
-		if (!why->site || finding->site != why->site || finding->set_before ||
-		    finding->set_after || finding->gain.ns > gain_ns + gain_ns / 4)
-			array_push(&findings, *finding);
-	}
-	array_free(&late->findings);
-	late->findings = findings;
-}
-
-/* The replay of all ranks gains by it, and the rank came last after just such a delay. */
-static bool makes_it_late(const struct job *job, const struct rank_waiting *member,
-			  const struct finding *finding)
-{
-	return finding_has_cause(finding) && finding->gain.basis == GAIN_PREDICTED &&
-	       finding->of->rank_time.ranks_replayed > 1 && finding->site != job->late_site &&
-	       is_share(finding->of, finding->gain.ns, GAIN_PERCENT) &&
-	       member->late_by[finding->cause].amounts[COLLECTIVE_LATE_NS] > finding->gain.ns / 2;
-}
-
-static void find_late_at_times(const struct job *job)
-{
-	for (struct rank_waiting *member = job->members; member < job->members + job->count;
-	     member++) {
-		array_each(finding, &member->assessment->findings)
-			member->is_late_at_times |=
-				!member->is_late && makes_it_late(job, member, finding);
-	}
-}
-
-static void silence_those_that_wait(const struct job *job, const struct rank_waiting *late)
-{
-	for (const struct rank_waiting *member = job->members; member < job->members + job->count;
-	     member++) {
-		if (member->is_late ||
-		    (rank_most_waiting(member) - rank_most_waiting(late)) * 100 < GAIN_PERCENT)
-			continue;
-		for (size_t i = member->assessment->findings.count; i--;) {
-			struct finding *finding = &member->assessment->findings.items[i];
-
-			finding->plan = finding->gain;
-			if (!makes_it_late(job, member, finding))
-				array_remove(&member->assessment->findings, i, 1);
-		}
-		if (member->is_late_at_times)
-			continue;
-		savings_withhold(
-			job->advice->savings, member->assessment->process->id,
-			"it waits for a later rank, so the job gains nothing if it comes earlier");
-	}
-}
-
 /*
  * Where ranks are late in different steps, their means do not tell what one of them costs. The job
  * gains as much as it came after all the others, if they waited for that long.
  */
-static double gain_of_coming_sooner(const struct job *job, const struct rank_waiting *rank)
+static double gain_of_coming_sooner(const struct job_waiting *job, const struct rank_waiting *rank)
 {
 	const struct rank_waiting *next = &job->members[rank == job->members];
 
 	return MIN(rank->last_by, next->waiting);
 }
 
-static bool takes_turns(const struct job *job)
+/* Where ranks are late in different steps, even the one that waits least has to wait. */
+static bool may_alternate(const struct job_waiting *job)
 {
-	for (size_t i = 0; i < job->count; i++) {
-		if (job->members[i].pairwise > 0)
+	each_member(member, job) {
+		if (member->pairwise > 0)
 			return false;
 	}
 	return job->lateness->by_collectives && job->has_loop && !job->lacks_ranks &&
-	       job->members->waiting * 100 >= GAIN_PERCENT;
+	       job->members->waiting * 100 >= LATE_GAIN_PERCENT;
 }
 
 /* The job gains until the next rank has no waiting left. */
-static double gain_of(struct job *job, const struct rank_waiting *late)
+static double gain_of(struct job_waiting *job, const struct rank_waiting *late)
 {
 	struct lateness *lateness = job->lateness;
 	double alone = -1, together = 0;
@@ -247,20 +80,20 @@ static double gain_of(struct job *job, const struct rank_waiting *late)
 		alone = rank_most_waiting(other) - rank_most_waiting(late);
 		together = other->is_late ? together : alone;
 	}
-	if (takes_turns(job) && late->last_by > 0)
+	if (may_alternate(job) && late->last_by > 0)
 		alone = gain_of_coming_sooner(job, late);
-	lateness->stands_alone = alone * 100 >= GAIN_PERCENT;
+	lateness->stands_alone = alone * 100 >= LATE_GAIN_PERCENT;
 	return lateness->stands_alone ? alone : together;
 }
 
-static bool is_named(const struct job *job, const struct rank_waiting *member,
+static bool is_named(const struct job_waiting *job, const struct rank_waiting *member,
 		     const struct rank_waiting *late)
 {
 	return job->lateness->stands_alone ? member == late : member->is_late;
 }
 
 /* Waiting for a missing rank passes for transfer. */
-static double most_to_spare(const struct job *job, const struct rank_waiting *member)
+static double most_to_spare(const struct job_waiting *job, const struct rank_waiting *member)
 {
 	return rank_most_waiting(member) + (job->lacks_ranks ? member->transfer : 0);
 }
@@ -269,31 +102,28 @@ static double most_to_spare(const struct job *job, const struct rank_waiting *me
  * The job gains no more than the late rank is spared, nor than any other rank waits. It gains less
  * where a pipeline's stage works while it would have had to wait, or a missing rank is late too.
  */
-static struct gain bound_of(const struct job *job, const struct rank_waiting *late)
+static struct gain bound_of(const struct job_waiting *job, const struct rank_waiting *late)
 {
 	const struct late_cause *why = &job->lateness->why;
 	double least = 1;
 	uint64_t spared_ns;
 
-	for (const struct rank_waiting *other = job->members; other < job->members + job->count;
-	     other++) {
+	each_member(other, job) {
 		if (!is_named(job, other, late))
 			least = MIN(least, most_to_spare(job, other));
 	}
 	spared_ns = MAX(time_since(why->own_ns, why->others_ns),
-			rank_share_ns(late, MAX(least, most_to_spare(job, typical_of(job))) -
+			rank_share_ns(late, MAX(least, most_to_spare(job, typical_member(job))) -
 						    most_to_spare(job, late)));
 	return (struct gain){ GAIN_AT_MOST, MIN(spared_ns, rank_share_ns(late, least)) };
 }
 
 /* Of all the ranks that are not named as late. */
-static double mean_waiting_of_others(const struct job *job, const struct rank_waiting *late)
+static double mean_waiting_of_others(const struct job_waiting *job, const struct rank_waiting *late)
 {
 	double sum = 0, count = 0;
 
-	for (size_t i = 0; i < job->count; i++) {
-		const struct rank_waiting *other = &job->members[i];
-
+	each_member(other, job) {
 		if (is_named(job, other, late))
 			continue;
 		sum += other->waiting;
@@ -302,9 +132,9 @@ static double mean_waiting_of_others(const struct job *job, const struct rank_wa
 	return sum / MAX(count, 1);
 }
 
-static struct late_cause cause_of(const struct job *job, const struct rank_waiting *late)
+static struct late_cause cause_of(const struct job_waiting *job, const struct rank_waiting *late)
 {
-	const struct rank_waiting *typical = typical_of(job);
+	const struct rank_waiting *typical = typical_member(job);
 
 	return late_cause_find(
 		late->assessment, typical->assessment,
@@ -312,19 +142,19 @@ static struct late_cause cause_of(const struct job *job, const struct rank_waiti
 }
 
 /* A pipeline's stage also waits less if it idles while it would have had to wait anyway. */
-static double most_from_mending(const struct job *job, const struct rank_waiting *late,
-				unsigned int cause)
+static double most_from_mending(const struct advice *advice, const struct job_waiting *job,
+				const struct rank_waiting *late, unsigned int cause)
 {
 	uint64_t ns;
 
 	if (job->lacks_ranks || late->assessment->rank_time.ranks_replayed < 2 ||
-	    !advice_gain_without_cause(late->assessment, job->advice->savings, cause, &ns))
+	    !advice_gain_without_cause(late->assessment, advice->savings, cause, &ns))
 		return 1;
 	return (double)ns / late->period_ns;
 }
 
 /* Where a cause varies alike on all ranks, one of them is the latest by it in any short trace. */
-static bool may_be_chance(const struct job *job, const struct rank_waiting *rank,
+static bool may_be_chance(const struct job_waiting *job, const struct rank_waiting *rank,
 			  const struct late_cause *why)
 {
 	unsigned int spent = why->cause < IDLE_CAUSE_COUNT ? why->cause : SPENT_COMPUTING;
@@ -333,15 +163,14 @@ static bool may_be_chance(const struct job *job, const struct rank_waiting *rank
 	double others = 0, usual_ns, times;
 	struct tally sum = { 0 };
 
-	for (const struct rank_waiting *other = job->members; other < job->members + job->count;
-	     other++) {
+	each_member(other, job) {
 		if (other == rank || other->is_late)
 			continue;
 		tally_add(&sum, &other->late_by[spent]);
 		others++;
 	}
 	if (!job->has_loop || !sum.count || own_ns <= 0 ||
-	    why->line_excess_ns > line_ns - line_ns / OTHERS_RARITY)
+	    why->line_excess_ns > line_ns - line_ns / LATE_OTHERS_RARITY)
 		return false;
 	usual_ns = (double)sum.amounts[COLLECTIVE_LATE_NS] / others;
 	times = (double)rank->late_by[spent].count + (double)sum.count / others;
@@ -360,7 +189,7 @@ static void name_as_also_late(struct lateness *lateness, const struct assessment
 	array_push(&lateness->also_why, cause);
 }
 
-static bool find_always_late(struct job *job)
+static bool find_always_late(struct advice *advice, struct job_waiting *job)
 {
 	struct lateness *lateness = job->lateness;
 	const struct rank_waiting *late = NULL;
@@ -377,8 +206,6 @@ static bool find_always_late(struct job *job)
 	if (!late)
 		return false;
 	why = cause_of(job, late);
-	job->late_site = why.site;
-	find_late_at_times(job);
 	gain = gain_of(job, late);
 	if (lateness->by_collectives ?
 		    /* Its transfer may be waiting for a rank that is later still. */
@@ -387,9 +214,9 @@ static bool find_always_late(struct job *job)
 		    why.cause == IDLE_UNKNOWN)
 		return false;
 	if (late->pairwise > 0)
-		replayed = most_from_mending(job, late, why.cause);
+		replayed = most_from_mending(advice, job, late, why.cause);
 	gain = MIN(gain, replayed);
-	if (late->pairwise > 0 && gain * 100 < GAIN_PERCENT)
+	if (late->pairwise > 0 && gain * 100 < LATE_GAIN_PERCENT)
 		return false;
 	lateness->kind = LATENESS_ALWAYS;
 	lateness->late = late->assessment;
@@ -400,17 +227,18 @@ static bool find_always_late(struct job *job)
 	lateness->occasions = rank_times_last(late) ?: MAX(late->assessment->steady.steps, 1);
 	for (const struct rank_waiting *other = late + 1; other < job->members + job->count;
 	     other++) {
-		if (other->is_late || (other->is_late_at_times && lateness->stands_alone))
+		if (other->is_late ||
+		    (lateness->stands_alone && late_findings_show_delays(other, why.site)))
 			name_as_also_late(lateness, other->assessment, cause_of(job, other).cause);
 	}
 	if (lateness->stands_alone)
-		job->advice->collector.summary->processes.items[late->assessment->process->id]
+		advice->collector.summary->processes.items[late->assessment->process->id]
 			->is_waited_for = true;
-	add_finding(job, lateness, late->assessment,
-		    job->lacks_ranks || (is_pipeline && replayed >= 1) ?
-			    bound_of(job, late) :
-			    (struct gain){ GAIN_ESTIMATE, rank_share_ns(late, gain) });
-	silence_those_that_wait(job, late);
+	late_findings_add(job, lateness, late->assessment,
+			  job->lacks_ranks || (is_pipeline && replayed >= 1) ?
+				  bound_of(job, late) :
+				  (struct gain){ GAIN_ESTIMATE, rank_share_ns(late, gain) });
+	late_findings_silence_others(job, late, advice->savings);
 	return true;
 }
 
@@ -422,7 +250,7 @@ static bool is_worth_a_finding(unsigned int spent)
 }
 
 /* A rank that came last because it had waited elsewhere only passes the delay on. */
-static unsigned int usual_reason(const struct job *job, struct tally *of_it)
+static unsigned int usual_reason(const struct job_waiting *job, struct tally *of_it)
 {
 	struct tally sums[SPENT_UNTOLD + 1] = { 0 };
 	unsigned int most = SPENT_UNTOLD;
@@ -442,7 +270,7 @@ static unsigned int usual_reason(const struct job *job, struct tally *of_it)
 	return most;
 }
 
-static void find_wandering(struct job *job)
+static void find_wandering(struct job_waiting *job)
 {
 	struct lateness *lateness = job->lateness;
 	const struct rank_waiting *late = job->members;
@@ -451,8 +279,7 @@ static void find_wandering(struct job *job)
 	double waiting = 1, most = 1;
 
 	/* What even the rank that waits least spends on waiting. */
-	for (const struct rank_waiting *member = job->members; member < job->members + job->count;
-	     member++) {
+	each_member(member, job) {
 		waiting = MIN(waiting, member->waiting - member->pairwise);
 		most = MIN(most, most_to_spare(job, member));
 		if (member->late_by[spent].amounts[COLLECTIVE_LATE_NS] >
@@ -468,15 +295,16 @@ static void find_wandering(struct job *job)
 	if (spent != SPENT_UNTOLD)
 		lateness->why = late_cause_largest(late->assessment, spent);
 	if (is_worth_a_finding(spent) && reason.count >= STEPS_LEAST)
-		add_finding(job, lateness, late->assessment,
-			    job->lacks_ranks ?
-				    (struct gain){ GAIN_AT_MOST, rank_share_ns(late, most) } :
-				    (struct gain){ GAIN_ESTIMATE, lateness->waiting_ns });
+		late_findings_add(job, lateness, late->assessment,
+				  job->lacks_ranks ?
+					  (struct gain){ GAIN_AT_MOST, rank_share_ns(late, most) } :
+					  (struct gain){ GAIN_ESTIMATE, lateness->waiting_ns });
 }
 
 /* A slower GPU beside another rank's long pauses, say. No replay gives it a finding. */
-static void add_finding_at_times(const struct job *job, const struct rank_waiting *rank,
-				 struct late_cause why, uint64_t gain_ns)
+static void add_finding_at_times(struct advice *advice, const struct job_waiting *job,
+				 const struct rank_waiting *rank, struct late_cause why,
+				 uint64_t gain_ns)
 {
 	struct lateness *lateness = alloc_new(struct lateness);
 
@@ -488,13 +316,15 @@ static void add_finding_at_times(const struct job *job, const struct rank_waitin
 				       .waiting_ns = gain_ns,
 				       .occasions = rank_times_last(rank),
 				       .why = why };
-	array_push(&job->advice->jobs, lateness);
-	add_finding(job, lateness, rank->assessment, (struct gain){ GAIN_ESTIMATE, gain_ns });
+	array_push(&advice->jobs, lateness);
+	late_findings_add(job, lateness, rank->assessment, (struct gain){ GAIN_ESTIMATE, gain_ns });
 }
 
-static void judge_turns(const struct job *job, const struct rank_waiting *rank)
+static void judge_late_at_times(struct advice *advice, const struct job_waiting *job,
+				const struct rank_waiting *rank)
 {
-	const struct rank_waiting *other = typical_of(job) == rank ? job->members : typical_of(job);
+	const struct rank_waiting *other =
+		typical_member(job) == rank ? job->members : typical_member(job);
 	double gain = gain_of_coming_sooner(job, rank);
 	uint64_t gain_ns = rank_share_ns(rank, gain);
 	struct late_cause why;
@@ -506,28 +336,28 @@ static void judge_turns(const struct job *job, const struct rank_waiting *rank)
 	    may_be_chance(job, rank, &why))
 		return;
 	if (why.cause >= IDLE_CAUSE_COUNT)
-		add_finding_at_times(job, rank, why, gain_ns);
+		add_finding_at_times(advice, job, rank, why, gain_ns);
 	else if (!job->lateness->late)
 		return;
 	job->lateness->stands_alone = true;
 	name_as_also_late(job->lateness, rank->assessment, why.cause);
 }
 
-static void judge_job(struct job *job)
+static void judge_job(struct advice *advice, struct job_waiting *job)
 {
-	bool has_late = find_always_late(job);
+	bool has_late = find_always_late(advice, job);
 
-	if (takes_turns(job) && (!has_late || job->lateness->stands_alone)) {
-		for (size_t i = 0; i < job->count; i++)
-			judge_turns(job, &job->members[i]);
+	if (may_alternate(job) && (!has_late || job->lateness->stands_alone)) {
+		each_member(member, job)
+			judge_late_at_times(advice, job, member);
 	}
 	if (!has_late && !job->lateness->also_late.count)
 		find_wandering(job);
 }
 
-static struct job job_new(struct advice *advice, struct rank_waiting *members, size_t count)
+static struct job_waiting job_new(struct advice *advice, struct rank_waiting *members, size_t count)
 {
-	struct job job = { advice, members, count, .lateness = alloc_new(struct lateness) };
+	struct job_waiting job = { members, count, .lateness = alloc_new(struct lateness) };
 	uint64_t longest_ns = 0;
 
 	job.lacks_ranks =
@@ -570,7 +400,7 @@ static void judge_by_collectives(struct advice *advice)
 	}
 	array_sort(&all, by_job);
 	for (size_t first = 0, after; first < all.count; first = after) {
-		struct job job;
+		struct job_waiting job;
 
 		after = array_bisect(member, &all, member->job <= all.items[first].job);
 		job = job_new(advice, &all.items[first], after - first);
@@ -579,7 +409,7 @@ static void judge_by_collectives(struct advice *advice)
 			rank_waiting_add_up(&job.members[i], advice->collector.collectives,
 					    job.has_loop, job.lacks_ranks);
 		if (job.count > 1)
-			judge_job(&job);
+			judge_job(advice, &job);
 	}
 	array_free(&all);
 }
@@ -614,7 +444,7 @@ static void judge_by_idle_causes(struct advice *advice, const struct rank_group 
 {
 	static const enum idle_cause ways_to_wait[] = { IDLE_LOCK, IDLE_IO };
 	ARRAY(struct rank_waiting) all = { 0 };
-	struct job job;
+	struct job_waiting job;
 
 	array_each(total, &group->members) {
 		struct assessment *rank = &advice->assessments.items[(*total)->id];
@@ -629,7 +459,7 @@ static void judge_by_idle_causes(struct advice *advice, const struct rank_group 
 				member->waiting =
 					(double)member->assessment->idle.cause_ns[ways_to_wait[i]] /
 					member->period_ns;
-			find_always_late(&job);
+			find_always_late(advice, &job);
 		}
 	}
 	array_free(&all);

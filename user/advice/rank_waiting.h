@@ -14,10 +14,25 @@ struct rank_waiting {
 	double last_by;	  /* it came so long after all the others */
 	double unmatched; /* if ranks are missing, it may all be waiting for them */
 	struct tally late_by[SPENT_UNTOLD + 1]; /* when it came last */
-	/* For whoever judges the job. */
-	bool is_late;
-	bool is_late_at_times; /* though it mostly waits */
+	bool is_late;				/* for whoever judges the job */
 };
+
+struct job_waiting {
+	struct rank_waiting *members; /* the least waiting first */
+	size_t count;
+	bool has_loop, lacks_ranks;
+	struct lateness *lateness;
+};
+
+#define each_member(member, job)                              \
+	for (struct rank_waiting * (member) = (job)->members; \
+	     (member) < (job)->members + (job)->count; (member)++)
+
+/* One that waits as most do, even where half of the ranks are late. */
+static inline const struct rank_waiting *typical_member(const struct job_waiting *job)
+{
+	return &job->members[job->count * 3 / 4];
+}
 
 /* Follows the setting of period_ns. It also sets the assessment's times in collectives. */
 void rank_waiting_add_up(struct rank_waiting *rank, const struct collectives *collectives,
