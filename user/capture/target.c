@@ -34,8 +34,6 @@ struct program {
 	struct interpreter interpreter;
 	struct cost_meter cost;
 	struct checked_calls checked_calls;
-	struct probe_stack last_stack;
-	uint32_t last_stack_frame;
 
 	bool newborn;	/* it began during the trace */
 	bool idle_fork; /* it is left alone until it initialises CUDA */
@@ -427,7 +425,7 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 	program_identity_free(&program->identity);
 	interpreter_forget(&program->interpreter);
 	stacks_free(program->stacks);
-	array_free(&program->checked_calls.list);
+	checked_calls_clear(&program->checked_calls);
 	spans_end_process(program->spans, time_ns);
 	join_end_process(program->joined, time_ns);
 }
@@ -534,8 +532,7 @@ static void take_stack(struct target *target, const struct probe_stack *event)
 		target_check(target, clock_now_ns());
 	}
 	stack = stacks_resolve(program->stacks, event);
-	program->last_stack = *event;
-	program->last_stack_frame = stack.frame;
+	checked_calls_note_stack(&program->checked_calls, event, stack.frame);
 	note_stack(program, event, stack);
 }
 
@@ -551,18 +548,10 @@ static void take_call(struct program *program, const struct probe_call *event)
 	join_probe_event(program->joined, &event->header);
 }
 
-static void take_checked_call(struct program *program, const struct probe_call *event)
+static void take_checked_call(struct program *program, const struct probe_header *event)
 {
-	const struct probe_stack *last = &program->last_stack;
-	struct checked_call call = { event->header, event->stream, event->object };
-
-	program->called = true;
-	if (event->stack_key)
-		call.stack = stacks_recall(program->stacks, event->stack_key).frame;
-	else if (last->header.tid == event->header.tid && !last->header.flags &&
-		 last->serial == event->stack)
-		call.stack = program->last_stack_frame;
-	array_push(&program->checked_calls.list, call);
+	program->called |= event->type == PROBE_CHECKED_CALL;
+	checked_calls_take(&program->checked_calls, program->stacks, event);
 }
 
 static void take_host_stub(struct program *program, const struct probe_host_stub *event)
@@ -585,10 +574,8 @@ void target_take_event(struct target *target, const struct probe_header *event)
 		take_scheduler_event(target, (const void *)event);
 	else if (event->type == PROBE_HOST_STUB)
 		take_host_stub(program, (const void *)event);
-	else if (event->type == PROBE_CHECKED_CALL)
-		take_checked_call(program, (const void *)event);
-	else if (event->type == PROBE_CHECKED_RETURN)
-		array_push(&program->checked_calls.list, (struct checked_call){ *event });
+	else if (event->type == PROBE_CHECKED_CALL || event->type == PROBE_CHECKED_RETURN)
+		take_checked_call(program, event);
 	else if (event->type == PROBE_AGENT)
 		target_note_agent(target, event->time_ns);
 	else if (event->type == PROBE_DRIVER_THREAD)

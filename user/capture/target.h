@@ -8,6 +8,7 @@
 #pragma once
 
 #include "capture/agent_session.h"
+#include "capture/checked_calls.h"
 #include "capture/identity.h"
 #include "capture/probes/attachment.h"
 #include "capture/source/source_lines.h"
@@ -32,17 +33,6 @@ enum target_origin {
 	TARGET_NAMED, /* by the user, or known to use CUDA */
 	TARGET_FOUND, /* in /proc; it may be an idle fork */
 	TARGET_CHILD, /* just forked, by us or by a traced process */
-};
-
-/* What a probe with COOKIE_CHECKS saw. A return has only its header. */
-struct checked_call {
-	struct probe_header header;
-	uint64_t stream, object;
-	uint32_t stack;
-};
-
-struct checked_calls {
-	ARRAY(struct checked_call) list;
 };
 
 struct target;

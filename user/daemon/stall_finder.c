@@ -51,7 +51,7 @@ static void search(const struct stall_pace *pace, struct searched *process, stru
 	stuck_polls_take(&process->polls, &process->checks, target_identity(target)->proc_fd,
 			 checked);
 	stuck_calls_take(&process->calls, checked);
-	array_free(&checked->list);
+	checked_calls_clear(checked);
 	if (now_ns >= process->looked_ns + period_ns) {
 		process->looked_ns = now_ns;
 		checks_begin_period(&process->checks, stuck_polls_end_period(&process->polls));

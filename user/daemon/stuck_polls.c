@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon/stuck_polls.h"
 
+#include "base/clock.h"
 #include "base/procfs.h"
 #include "model/cuda_call.h"
 #include "model/open_waits.h"

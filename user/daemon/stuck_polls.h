@@ -9,7 +9,8 @@
  */
 #pragma once
 
-#include "capture/target.h"
+#include "capture/checked_calls.h"
+#include "capture/join/found_waits.h"
 #include "daemon/checks.h"
 
 struct poll_loop;
