@@ -5,10 +5,10 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "model/helpers.h"
 #include "output/shares.h"
 #include "output/text/ranks.h"
 #include "output/text/savings.h"
+#include "output/text/work_groups.h"
 #include "output/text_site.h"
 #include "output/wording.h"
 
@@ -40,17 +40,6 @@ struct table {
 	uint32_t last_caller; /* the site that was last shown as a caller */
 };
 
-/* The kernels launched from one site; or one kernel, where sites are not known. */
-struct work_group {
-	struct group_key {
-		struct work_key work; /* with a plain site */
-		uint32_t forward, fused, caller, padding;
-	} key;
-	uint64_t ns;
-	const struct work_total *largest;
-	size_t kernels;
-};
-
 /* What follows a name: new strings. */
 struct suffixes {
 	char *full, *brief;
@@ -62,28 +51,6 @@ static const char *const part_meanings[PART_COUNT] = {
 	[PART_QUEUED] = "queued: launched, and not yet started by the GPU",
 	[PART_DRIVER] = "driver: returning, once no awaited work was left",
 };
-
-static int by_work(const struct work_total *left, const struct work_total *right)
-{
-	return ORDER_OF(right->ns, left->ns)			 ?:
-		       ORDER_OF(right->count, left->count)	 ?:
-		       strcmp(left->key.label, right->key.label) ?:
-		       ORDER_OF(left->key.site, right->key.site) ?:
-		       ORDER_OF(left->key.before_trace, right->key.before_trace);
-}
-
-static int by_work_pointer(const void *a, const void *b)
-{
-	return by_work(*(const struct work_total *const *)a, *(const struct work_total *const *)b);
-}
-
-static int by_group(const void *a, const void *b)
-{
-	const struct work_group *left = *(const struct work_group *const *)a;
-	const struct work_group *right = *(const struct work_group *const *)b;
-
-	return ORDER_OF(right->ns, left->ns) ?: by_work(left->largest, right->largest);
-}
 
 /* Cuts the name, never the figures after it. */
 static void add_name(struct page *page, enum ink ink, const char *name, const char *suffix)
@@ -158,7 +125,7 @@ static struct unit_text times_of(uint64_t count)
 
 static void print_group(struct table *table, const struct work_group *group)
 {
-	const struct work_total *largest = group->largest;
+	const struct work_total *largest = &group->largest;
 	const char *when = group->key.work.before_trace ? ", launched before the trace" : "";
 	size_t more = group->kernels - 1;
 	struct unit_text times = times_of(largest->count);
@@ -180,68 +147,21 @@ static void print_group(struct table *table, const struct work_group *group)
 	text_site_print_origins(table->page, table->catalog, largest->key.site, SITE_INDENT + 2);
 }
 
-struct kernel_total {
-	struct group_key key;
-	struct work_total total;
-};
-
-/* One for each kernel and line, whose callers are told apart only if the line is a helper's. */
-static struct map kernels_of(const struct catalog *catalog, const struct work_totals *totals)
-{
-	struct helpers helpers = { 0 };
-	const struct work_total *work;
-	struct map kernels = { 0 };
-
-	map_each(work, &totals->by_key)
-		helpers_note(&helpers, catalog, work->key.site);
-	map_each(work, &totals->by_key) {
-		struct group_key key = { work->key, .caller = helpers_caller_of(&helpers, catalog,
-										work->key.site) };
-		struct work_total *total;
-
-		if (work->key.site && catalog_site(catalog, work->key.site)->plain) {
-			key.work.site = catalog_site(catalog, work->key.site)->plain;
-			key.forward = catalog_site(catalog, work->key.site)->forward;
-			key.fused = catalog_site(catalog, work->key.site)->fused;
-		}
-		total = &map_obtain(&kernels, &key, struct kernel_total)->total;
-		if (!total->key.label || work->key.site < total->key.site)
-			total->key = work->key;
-		total->ns += work->ns;
-		total->count += work->count;
-	}
-	helpers_free(&helpers);
-	return kernels;
-}
-
 static void print_absorbed(struct table *table, const struct origin_total *origin)
 {
-	const struct work_group **sorted;
-	const struct kernel_total *kernel;
-	struct map kernels = kernels_of(table->catalog, &origin->absorbed), groups = { 0 };
+	struct work_groups groups =
+		work_groups_of(table->catalog, &origin->absorbed, table->is_short ? 0 : table->top);
 	uint64_t least_ns = table->is_short ? origin->blocked_ns / DETAILED_SHARE : 0, other_ns = 0;
 	size_t other_kernels = 0;
 
-	map_each(kernel, &kernels) {
-		const struct work_total *work = &kernel->total;
-		struct group_key key = kernel->key;
-		struct work_group *group;
+	for (size_t i = 0; i < groups.all.count; i++) {
+		const struct work_group *group = &groups.all.items[i];
 
-		/* Where there is room, every kernel gets its own row. */
-		if (key.work.site && (table->is_short || map_count(&kernels) > table->top))
-			key.work.label = NULL;
-		group = map_obtain(&groups, &key, struct work_group);
-		group->ns += work->ns;
-		if (!group->kernels++ || by_work(work, group->largest) < 0)
-			group->largest = work;
-	}
-	sorted = summary_sorted(&groups, by_group);
-	for (size_t i = 0; i < map_count(&groups); i++) {
-		if (i < table->top && sorted[i]->ns >= least_ns) {
-			print_group(table, sorted[i]);
+		if (i < table->top && group->ns >= least_ns) {
+			print_group(table, group);
 		} else {
-			other_ns += sorted[i]->ns;
-			other_kernels += sorted[i]->kernels;
+			other_ns += group->ns;
+			other_kernels += group->kernels;
 		}
 	}
 	if (other_kernels && other_ns >= least_ns) {
@@ -250,9 +170,7 @@ static void print_absorbed(struct table *table, const struct origin_total *origi
 			 plural(other_kernels));
 		page_end_line(table->page);
 	}
-	free(sorted);
-	map_free(&groups);
-	map_free(&kernels);
+	array_free(&groups.all);
 }
 
 static void print_other_parts(struct table *table, const struct origin_total *origin)
@@ -325,8 +243,7 @@ static void print_notable_parts(struct table *table, const struct origin_total *
 
 static void print_outstanding(struct table *table, const struct origin_total *origin)
 {
-	const struct work_total **sorted =
-		summary_sorted(&origin->outstanding.by_key, by_work_pointer);
+	const struct work_total **sorted = work_totals_sorted(&origin->outstanding);
 	size_t count = map_count(&origin->outstanding.by_key);
 	uint64_t others = 0;
 
