@@ -104,21 +104,30 @@ static void print_slow_steps(struct page *page, const struct output_context *con
 	array_free(&found.rows);
 }
 
+/*
+ * Every run has a beginning and an end, and the title says where its steps start. But those of a
+ * selection may be the very pause that it was made for.
+ */
+static bool edges_matter(const struct output_context *context)
+{
+	return selection_cuts_time(&context->view->selection);
+}
+
 /* The line that has most of a phase's time, or else its verdict, after a comma; or "". */
-static char *describe_cause(const struct catalog *catalog, const struct phase *phase, bool is_cut)
+static char *describe_cause(const struct output_context *context, const struct phase *phase)
 {
 	const struct idle_rows *idle = &phase->assessment->idle;
 	const struct idle_row *row = idle->rows.items;
 	enum bound verdict = phase->assessment->verdict;
 	char *place, *text;
 
-	if (phase->kind >= PHASE_WARM_UP ? !is_cut : verdict >= BOUND_TIMES_MISSING)
+	if (phase->kind >= PHASE_WARM_UP ? !edges_matter(context) : verdict >= BOUND_TIMES_MISSING)
 		return alloc_string("");
 	if (!idle->rows.count || !row->site || row->cause == IDLE_UNKNOWN ||
 	    row->ns * 2 <= steady_ns(&phase->assessment->steady))
 		return phase->kind >= PHASE_WARM_UP ? alloc_string("") :
 						      alloc_printf(", %s", phrase_bound(verdict));
-	place = phrase_place(catalog, row->site);
+	place = phrase_place(context->catalog, row->site);
 	text = alloc_printf(", mostly %s at %s", idle_cause_phrases[row->cause], place);
 	free(place);
 	return text;
@@ -128,8 +137,7 @@ static void print_phase(struct page *page, const struct output_context *context,
 			const struct phase *phase, uint64_t run_ns, bool is_main)
 {
 	const struct catalog *catalog = context->catalog;
-	bool is_cut = selection_cuts_time(&context->view->selection);
-	char *cause = is_main ? alloc_string("") : describe_cause(catalog, phase, is_cut);
+	char *cause = is_main ? alloc_string("") : describe_cause(context, phase);
 	char *steps = phrase_phase_steps(phase);
 	char *text = alloc_printf("%s from %s%s%s%s", phase->name,
 				  phrase_instant(catalog, phase->start_ns, phase->duration_ns).text,
@@ -151,28 +159,28 @@ static int standing_of(const struct phase_list *list, const struct phase *phase)
 	return (phase == list->main) + (phase == list->main || phase->kind < PHASE_WARM_UP);
 }
 
-static bool is_listed(const struct phase_list *list, const struct phase *phase, uint64_t least_ns,
-		      unsigned int most, bool is_cut)
+static bool is_listed(const struct output_context *context, const struct phase_list *list,
+		      const struct phase *phase, unsigned int most)
 {
 	size_t longer = 0;
 
 	array_each(other, &list->phases)
 		longer += (ORDER_OF(standing_of(list, other), standing_of(list, phase)) ?:
 				   ORDER_OF(other->duration_ns, phase->duration_ns)) > 0;
-	return phase == list->main || ((is_cut || phase->kind != PHASE_END) &&
-				       phase->duration_ns >= least_ns && longer < most);
+	return phase == list->main ||
+	       ((edges_matter(context) || phase->kind != PHASE_END) &&
+		phase->duration_ns >= list->main->duration_ns / NOTABLE_SHARE && longer < most);
 }
 
-/* Every run has a beginning and an end, and the title says where its steps start. Those of a
- * selection may be the very pause that it was made for. */
-static uint64_t unusual_ns(const struct phase_list *list, bool is_cut)
+static uint64_t unusual_ns(const struct output_context *context, const struct phase_list *list)
 {
 	uint64_t ns = 0;
 
 	array_each(phase, &list->phases) {
 		if (phase != list->main &&
-		    (is_cut || (phase->kind != PHASE_START_UP && phase->kind != PHASE_WARM_UP &&
-				phase->kind != PHASE_END)))
+		    (edges_matter(context) ||
+		     (phase->kind != PHASE_START_UP && phase->kind != PHASE_WARM_UP &&
+		      phase->kind != PHASE_END)))
 			ns += phase->duration_ns;
 	}
 	return ns;
@@ -183,22 +191,19 @@ static void print_phases(struct page *page, const struct output_context *context
 {
 	const struct phase_list *list = &assessment->phases;
 	uint64_t run_ns = assessment->run_ns, rest_ns = 0;
-	bool is_cut = selection_cuts_time(&context->view->selection);
 
 	if (list->phases.count < 2 || most < 2 ||
-	    (!context->full && unusual_ns(list, is_cut) < list->main->duration_ns / OTHERS_SHARE))
+	    (!context->full && unusual_ns(context, list) < list->main->duration_ns / OTHERS_SHARE))
 		return;
 	page_end_line(page);
 	page_paragraph(page, INK_BOLD, 0,
 		       "The phases of the run (the rest of this report is about \"%s\")",
 		       list->main->name);
 	array_each(phase, &list->phases) {
-		if (context->full ||
-		    is_listed(list, phase, list->main->duration_ns / NOTABLE_SHARE, most, is_cut)) {
+		if (context->full || is_listed(context, list, phase, most))
 			print_phase(page, context, phase, run_ns, phase == list->main);
-		} else {
+		else
 			rest_ns += phase->duration_ns;
-		}
 	}
 	if (rest_ns >= run_ns / NOTABLE_SHARE)
 		page_paragraph(page, INK_FAINT, TIME_COLUMNS - strlen(units_duration(rest_ns).text),
