@@ -199,14 +199,28 @@ bool procfs_has_thread(int dir_fd, uint32_t tid)
 	return !faccessat(dir_fd, path, F_OK, 0);
 }
 
+/* A number of the stat file, counting from 1 as proc(5) does; 0 if it cannot be read. */
+static bool stat_field(int dir_fd, int wanted, uint64_t *value)
+{
+	char *text = procfs_read(dir_fd, "stat", NULL);
+	const char *field = text ? strrchr(text, ')') : NULL; /* the end of the second */
+	bool found;
+
+	for (int number = 2; field && number < wanted; number++)
+		field = strchr(field + 1, ' ');
+	found = field;
+	*value = found ? strtoull(field, NULL, 10) : 0;
+	free(text);
+	return found;
+}
+
 /* When a whole process exits, each of its other threads is sent SIGKILL. */
 static bool thread_goes_on(uint32_t tid)
 {
 	int fd = procfs_open(tid);
 	uint64_t pending, flags;
-	bool goes_on = procfs_stat_field(fd, PENDING_SIGNALS_FIELD, &pending) &&
-		       !(pending & 1 << (SIGKILL - 1)) &&
-		       procfs_stat_field(fd, FLAGS_FIELD, &flags) &&
+	bool goes_on = stat_field(fd, PENDING_SIGNALS_FIELD, &pending) &&
+		       !(pending & 1 << (SIGKILL - 1)) && stat_field(fd, FLAGS_FIELD, &flags) &&
 		       !(flags & (PF_EXITING | PF_SIGNALED));
 
 	if (fd >= 0)
@@ -273,39 +287,25 @@ void procfs_groups(const char *status, struct group_list *groups)
 		array_push(&groups->ids, strtoul(list, &end, 10));
 }
 
-bool procfs_stat_field(int dir_fd, int wanted, uint64_t *value)
-{
-	char *text = procfs_read(dir_fd, "stat", NULL);
-	const char *field = text ? strrchr(text, ')') : NULL; /* the end of the second */
-	bool found;
-
-	for (int number = 2; field && number < wanted; number++)
-		field = strchr(field + 1, ' ');
-	found = field;
-	*value = found ? strtoull(field, NULL, 10) : 0;
-	free(text);
-	return found;
-}
-
 bool procfs_is_fork(int dir_fd)
 {
 	uint64_t flags;
 
-	return procfs_stat_field(dir_fd, FLAGS_FIELD, &flags) && (flags & PF_FORKNOEXEC);
+	return stat_field(dir_fd, FLAGS_FIELD, &flags) && (flags & PF_FORKNOEXEC);
 }
 
 bool procfs_is_exiting(int dir_fd)
 {
 	uint64_t flags;
 
-	return !procfs_stat_field(dir_fd, FLAGS_FIELD, &flags) || (flags & PF_EXITING);
+	return !stat_field(dir_fd, FLAGS_FIELD, &flags) || (flags & PF_EXITING);
 }
 
 uint64_t procfs_start_ticks(int dir_fd)
 {
 	uint64_t ticks;
 
-	procfs_stat_field(dir_fd, START_TIME_FIELD, &ticks);
+	stat_field(dir_fd, START_TIME_FIELD, &ticks);
 	return ticks;
 }
 

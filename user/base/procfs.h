@@ -62,9 +62,6 @@ bool procfs_has_thread(int dir_fd, uint32_t tid);
  */
 uint32_t procfs_living_thread(uint32_t pid);
 
-/* A number of the stat file, counting from 1 as proc(5) does; 0 if it cannot be read. */
-bool procfs_stat_field(int dir_fd, int wanted, uint64_t *value);
-
 /* Whether it has not run exec since it was forked. */
 bool procfs_is_fork(int dir_fd);
 /* Whether its first thread has begun to exit, or has done so. */
