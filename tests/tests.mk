@@ -137,6 +137,8 @@ RIG_TESTS := $(BUILD)/tests/unit/test_property $(BUILD)/tests/unit/test_memory_c
 $(RIG_TESTS): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/property/*.c))
 $(RIG_TESTS): TEST_LDFLAGS := -Wl,--wrap=clock_gettime
 
+$(BUILD)/tests/unit/test_savings: $(BUILD)/tests/unit/savings/machine.o
+
 C_FILES = $(shell find bpf examples include packaging tests user vmlinux -name '*.[ch]')
 SHELL_FILES = $(shell find .ci packaging scripts tests -type f -exec \
 	sed -snE '1{\,^#!/(usr/)?bin/(env )?(ba)?sh,F}' {} +) packaging/completion.bash

@@ -2,49 +2,10 @@
 /* Savings of made-up programs: by hand, and against running each again without the wait. */
 #include "analysis/engine.h"
 #include "analysis/replay/savings.h"
+#include "savings/machine.h"
 #include "unit.h"
 
-#define US 1000ULL
-#define MS 1000000ULL
-#define START_NS (1000 * MS)
-/* The made-up device. */
-#define CALL_NS (5 * US)
-#define LATENCY_NS (4 * US)
-#define GAP_NS 1500
-#define WAKE_NS (6 * US)
-#define DEPTH 1024
 #define SITES 200
-#define EVENTS 3
-
-enum {
-	LEGACY = 1,
-	BLOCKING,
-	FREE_1,
-	FREE_2,
-	STREAMS
-};
-enum verb {
-	LAUNCH,
-	HOST,
-	RECORD,
-	FOLLOW,
-	HOLD_CONTEXT,
-	SYNC,
-	SYNC_EVENT,
-	SYNC_DEVICE,
-	READ,
-	RELEASE
-};
-
-struct line {
-	enum verb verb;
-	uint32_t stream, event, site;
-	uint64_t ns;
-};
-
-struct program {
-	ARRAY(struct line) lines;
-};
 
 struct run {
 	struct catalog catalog;
@@ -52,132 +13,8 @@ struct run {
 	struct summary summary;
 	struct savings *savings;
 	struct engine *engine;
-	uint64_t now_ns, done_ns[STREAMS], event_ns[EVENTS], launches[STREAMS];
-	uint64_t queue_ns[STREAMS][DEPTH];
-	bool created[STREAMS];
+	struct machine machine;
 };
-
-#define add(program, ...) array_push(&(program)->lines, (struct line){ __VA_ARGS__ })
-
-/* As late as can be, so that some streams are made after their context was held. */
-static void create_stream(struct run *run, uint32_t id)
-{
-	static const uint32_t kinds[] = { 0, STREAM_LEGACY, STREAM_BLOCKING, STREAM_NON_BLOCKING,
-					  STREAM_NON_BLOCKING };
-
-	if (id && run->engine && !run->created[id])
-		sink_put(engine_sink(run->engine), STREAM, .stream = { id, 1, 1, kinds[id], true });
-	run->created[id] = true;
-}
-
-static void put_call(struct run *run, struct call call, uint64_t end_ns)
-{
-	create_stream(run, call.stream);
-	call.start_ns = run->now_ns;
-	call.end_ns = run->now_ns = end_ns;
-	call.process = call.api = call.context = call.count = call.tid = 1;
-	if (run->engine)
-		sink_put(engine_sink(run->engine), CALL, .call = call);
-}
-
-static uint64_t device_done_ns(const struct run *run)
-{
-	uint64_t done_ns = 0;
-
-	for (int stream = LEGACY; stream < STREAMS; stream++)
-		done_ns = MAX(done_ns, run->done_ns[stream]);
-	return done_ns;
-}
-
-static uint64_t *enter(struct run *run, uint32_t stream)
-{
-	if (stream == LEGACY || stream == BLOCKING)
-		run->done_ns[stream] = MAX(run->done_ns[LEGACY], run->done_ns[BLOCKING]);
-	return &run->done_ns[stream];
-}
-
-static void launch(struct run *run, const struct line *line, bool blocks)
-{
-	uint64_t *slot_ns = &run->queue_ns[line->stream][run->launches[line->stream]++ % DEPTH];
-	uint64_t return_ns = MAX(run->now_ns, *slot_ns) + CALL_NS;
-	uint64_t *done_ns = enter(run, line->stream);
-	bool is_copy = line->verb == READ;
-	struct op op = { .start_ns = MAX(return_ns + LATENCY_NS, *done_ns + GAP_NS),
-			 .gpu = 1,
-			 .name = !is_copy,
-			 .kind = is_copy ? OP_COPY : OP_KERNEL,
-			 .flags = blocks ? OP_PAGEABLE : 0,
-			 .direction = is_copy ? COPY_TO_HOST : 0 };
-
-	*slot_ns = *done_ns = op.end_ns = op.start_ns + line->ns;
-	put_call(run,
-		 (struct call){ .kind = is_copy ? CALL_COPY : CALL_LAUNCH,
-				.flags = CALL_ASYNC,
-				.stack = line->site,
-				.stream = line->stream,
-				.op_count = 1,
-				.ops = &op },
-		 blocks ? op.end_ns + WAKE_NS : return_ns);
-}
-
-static void wait_until(struct run *run, struct call call, enum call_kind kind, uint64_t done_ns)
-{
-	call.kind = kind;
-	put_call(run, call, MAX(run->now_ns, done_ns) + WAKE_NS);
-}
-
-static void execute(struct run *run, const struct line *line, bool removed)
-{
-	struct call call = { .stack = line->site,
-			     .stream = line->stream,
-			     .object = line->event + 1 };
-	uint64_t *event_ns = &run->event_ns[line->event];
-
-	if (line->verb == LAUNCH || line->verb == READ) {
-		launch(run, line, line->verb == READ && !removed);
-	} else if (line->verb == HOST) {
-		run->now_ns += line->ns;
-	} else if (line->verb == RECORD) {
-		*event_ns = *enter(run, line->stream);
-		wait_until(run, call, CALL_EVENT_RECORD, 0);
-	} else if (line->verb == FOLLOW) {
-		uint64_t *done_ns = enter(run, line->stream);
-
-		*done_ns = MAX(*done_ns, *event_ns);
-		wait_until(run, call, CALL_STREAM_WAIT, 0);
-	} else if (line->verb == HOLD_CONTEXT) {
-		for (int stream = LEGACY; stream < STREAMS; stream++)
-			run->done_ns[stream] = MAX(run->done_ns[stream], *event_ns);
-		wait_until(run, call, CALL_CONTEXT_WAIT, 0);
-	} else if (removed) {
-		return;
-	} else if (line->verb == SYNC) {
-		wait_until(run, call, CALL_STREAM_SYNC,
-			   MAX(run->done_ns[line->stream],
-			       line->stream == LEGACY ? run->done_ns[BLOCKING] : 0));
-	} else if (line->verb == SYNC_EVENT) {
-		wait_until(run, call, CALL_EVENT_SYNC, *event_ns);
-	} else {
-		wait_until(run, call, line->verb == RELEASE ? CALL_FREE : CALL_CONTEXT_SYNC,
-			   device_done_ns(run));
-	}
-}
-
-/* Returns by when its last call and all its work are done. */
-static uint64_t run_program(struct run *run, const struct program *program, uint32_t removed_site)
-{
-	run->now_ns = START_NS;
-	array_each(line, &program->lines)
-		execute(run, line, line->site && line->site == removed_site);
-	return MAX(run->now_ns, device_done_ns(run));
-}
-
-static uint64_t measure(const struct program *program, uint32_t site)
-{
-	struct run with = { 0 }, without = { 0 };
-
-	return run_program(&with, program, 0) - run_program(&without, program, site);
-}
 
 static struct run *begin(struct selection selection)
 {
@@ -190,7 +27,7 @@ static struct run *begin(struct selection selection)
 	view_add_output(&run->view, &run->summary.observer);
 	view_add_output(&run->view, savings_observer(run->savings));
 	run->engine = engine_new(&run->catalog, &run->view.observer);
-	sink = engine_sink(run->engine);
+	sink = run->machine.sink = engine_sink(run->engine);
 	sink_put(sink, TRACE, .trace = { START_NS });
 	sink_put(sink, STRING, .string = { 1, "name" });
 	for (uint32_t id = 1; id <= SITES; id++)
@@ -213,7 +50,7 @@ static struct run *analyse(const struct program *program)
 {
 	struct run *run = begin((struct selection){ .to_ns = TIME_NEVER });
 
-	return conclude(run, run_program(run, program, 0));
+	return conclude(run, machine_run(&run->machine, program, 0));
 }
 
 static void release(struct run *run, struct program *program)
@@ -370,7 +207,7 @@ static void start_up_and_what_is_not_selected_can_be_left_out(void **state)
 	release(run, &(struct program){ 0 });
 
 	run = begin((struct selection){ 2000 * MS, 3400 * MS });
-	conclude(run, run_program(run, &program, 0));
+	conclude(run, machine_run(&run->machine, &program, 0));
 	assert_near(saving_at(run, 1), 400 * MS, 8 * MS);
 	release(run, &program);
 }
@@ -381,19 +218,19 @@ static void waits_at_the_edges_of_a_short_selection_do_not_void_the_rest(void **
 	struct program program = { 0 };
 
 	add_steps(&program, 10, 10 * MS, 4 * MS);
-	conclude(run, run_program(run, &program, 0));
+	conclude(run, machine_run(&run->machine, &program, 0));
 	assert_near(saving_at(run, 1), 2 * 4 * MS, 50 * US);
 	release(run, &program);
 }
 
-static void a_trace_of_many_tapes_loses_little(void **state)
+static void a_trace_of_many_schedules_loses_little(void **state)
 {
 	struct program program = { 0 };
 	struct run *run;
 
 	add_steps(&program, 100000, MS, 400 * US);
 	run = analyse(&program);
-	assert_near(saving_at(run, 1), measure(&program, 1), 5 * 400 * US);
+	assert_near(saving_at(run, 1), program_gain_ns(&program, 1), 5 * 400 * US);
 	assert_int_equal(savings_check(run->savings, 1).replayed_ns,
 			 savings_check(run->savings, 1).recorded_ns);
 	release(run, &program);
@@ -414,7 +251,7 @@ static void add_second_rank(struct run *run)
 		};
 
 		sink_put(sink, STREAM, .stream = { id, id, id, STREAM_LEGACY, true });
-		run->created[id] = true;
+		run->machine.created[id] = true;
 		sink_put(sink, CALL,
 			 .call = { .start_ns = START_NS,
 				   .end_ns = START_NS,
@@ -452,14 +289,14 @@ static void a_line_from_before_what_a_long_job_replays_gets_no_figure(void **sta
 	}
 	add_steps(&program, 140000, MS, 400 * US);
 	add_second_rank(run);
-	end_ns = run_program(run, &program, 0);
+	end_ns = machine_run(&run->machine, &program, 0);
 	savings_join(conclude(run, end_ns)->savings, (uint32_t[]){ 1, 2 }, 2, false);
 	assert_int_equal(savings_ranks_joined(run->savings, 1), 2);
 	assert_true(replay_between(run, 2, (struct span){ START_NS, START_NS + 28 * MS },
 				   &gain_ns) == 0);
 	assert_true(replay_between(run, 1, (struct span){ START_NS, end_ns }, &gain_ns) > 0);
-	assert_in_range(gain_ns / MS, measure(&program, 1) / MS * 99 / 100,
-			measure(&program, 1) / MS * 101 / 100);
+	assert_in_range(gain_ns / MS, program_gain_ns(&program, 1) / MS * 99 / 100,
+			program_gain_ns(&program, 1) / MS * 101 / 100);
 	release(run, &program);
 }
 
@@ -475,7 +312,7 @@ static void origins_beyond_the_limit_get_no_figure(void **state)
 	}
 	run = analyse(&program);
 	for (uint32_t site = 1; site <= 128; site++)
-		assert_near(saving_at(run, site), measure(&program, site), 0);
+		assert_near(saving_at(run, site), program_gain_ns(&program, site), 0);
 	assert_false(saving_at(run, 129).known);
 	assert_true(savings_is_top(run->savings, origin_at(run, 3)));
 	assert_false(savings_is_top(run->savings, origin_at(run, 4)));
@@ -488,9 +325,9 @@ static void a_delay_that_nothing_explains_fails_the_check(void **state)
 	struct program program = { 0 };
 	struct replay_check check;
 
-	run->done_ns[LEGACY] = START_NS + 50 * MS;
+	run->machine.done_ns[LEGACY] = START_NS + 50 * MS;
 	add_steps(&program, 10, 10 * MS, 4 * MS);
-	check = savings_check(conclude(run, run_program(run, &program, 0))->savings, 1);
+	check = savings_check(conclude(run, machine_run(&run->machine, &program, 0))->savings, 1);
 	assert_in_range(check.recorded_ns - check.replayed_ns, 49 * MS, 50 * MS);
 	assert_non_null(check.obstacle);
 	assert_false(saving_at(run, 1).known);
@@ -503,10 +340,10 @@ static void another_streams_work_excuses_no_delay(void **state)
 	struct run *run = begin((struct selection){ .to_ns = TIME_NEVER });
 	struct program program = { 0 };
 
-	run->done_ns[LEGACY] = START_NS + 50 * MS;
+	run->machine.done_ns[LEGACY] = START_NS + 50 * MS;
 	add(&program, LAUNCH, FREE_1, .ns = 50 * MS);
 	add_steps(&program, 10, 10 * MS, 4 * MS);
-	conclude(run, run_program(run, &program, 0));
+	conclude(run, machine_run(&run->machine, &program, 0));
 	assert_non_null(savings_check(run->savings, 1).obstacle);
 	assert_false(saving_at(run, 1).known);
 	release(run, &program);
@@ -519,7 +356,7 @@ static void lost_calls_leave_no_figure(void **state)
 	uint64_t end_ns;
 
 	add_steps(&program, 10, 10 * MS, 4 * MS);
-	end_ns = run_program(run, &program, 0);
+	end_ns = machine_run(&run->machine, &program, 0);
 	sink_put(engine_sink(run->engine), LOSS, .loss = { end_ns, 1, LOSS_PROBE_RING_FULL });
 	assert_false(saving_at(conclude(run, end_ns), 1).known);
 	release(run, &program);
@@ -534,7 +371,7 @@ static void a_sampled_process_gets_no_figure(void **state)
 	sampled.flags |= PROCESS_SAMPLED;
 	sink_put(engine_sink(run->engine), PROCESS, .process = sampled);
 	add_steps(&program, 10, 10 * MS, 4 * MS);
-	assert_false(saving_at(conclude(run, run_program(run, &program, 0)), 1).known);
+	assert_false(saving_at(conclude(run, machine_run(&run->machine, &program, 0)), 1).known);
 	release(run, &program);
 }
 
@@ -585,7 +422,7 @@ static void random_loops_gain_what_is_predicted(void **state)
 				savings_check(run->savings, 1).recorded_ns - US,
 				savings_check(run->savings, 1).recorded_ns + US);
 		for (uint32_t site = 1; site <= BODY; site++) {
-			uint64_t measured_ns = measure(&program, site);
+			uint64_t measured_ns = program_gain_ns(&program, site);
 
 			if (!body[site - 1].site)
 				continue;
@@ -609,7 +446,7 @@ int main(void)
 		cmocka_unit_test(a_held_context_holds_the_streams_that_it_makes_later),
 		cmocka_unit_test(start_up_and_what_is_not_selected_can_be_left_out),
 		cmocka_unit_test(waits_at_the_edges_of_a_short_selection_do_not_void_the_rest),
-		cmocka_unit_test(a_trace_of_many_tapes_loses_little),
+		cmocka_unit_test(a_trace_of_many_schedules_loses_little),
 		cmocka_unit_test(a_line_from_before_what_a_long_job_replays_gets_no_figure),
 		cmocka_unit_test(origins_beyond_the_limit_get_no_figure),
 		cmocka_unit_test(a_delay_that_nothing_explains_fails_the_check),
