@@ -23,6 +23,15 @@ struct collectives {
 	uint64_t first_serial, end_serial;
 };
 
+/* A rank with its work, which is taken in the order of its starts. */
+struct rank_work {
+	struct rank rank;
+	struct heap running; /* its kernels, by their ends on its own clock */
+	struct spent spent;
+	uint64_t busy_until_ns, computing_until_ns, communicating_until_ns;
+	uint64_t communicating_ns, busy_ns;
+};
+
 struct launched_kernel {
 	uint64_t serial;
 	struct kernel *kernel;
@@ -33,14 +42,20 @@ static struct collectives *collectives_from(struct observer *observer)
 	return container_of(observer, struct collectives, observer);
 }
 
+static inline struct rank_work *work_of(struct rank *rank)
+{
+	return container_of(rank, struct rank_work, rank);
+}
+
 static inline struct rank *rank_of(struct collectives *collectives, uint32_t process)
 {
 	struct rank **slot = array_at(&collectives->splitting.ranks, process), *rank = *slot;
 
 	if (unlikely(!rank)) {
-		rank = *slot = alloc_new(struct rank);
+		rank = *slot = &alloc_new(struct rank_work)->rank;
 		rank->process = rank->totals.job = process;
-		rank->corrected_at_ns = catalog_process(collectives->catalog, process)->start_ns;
+		rank->clock.corrected_at_ns =
+			catalog_process(collectives->catalog, process)->start_ns;
 	}
 	return rank;
 }
@@ -76,13 +91,6 @@ static size_t find_announced(const struct collectives *collectives, uint64_t ser
 	if (after > first)
 		*found = &all[first];
 	return after - first;
-}
-
-static struct span placed_span(const struct rank *rank, struct span span)
-{
-	uint64_t start_ns = MAX((int64_t)span.start_ns + rank->correction_ns, 0);
-
-	return (struct span){ start_ns, start_ns + span_length_ns(span) };
 }
 
 static __attribute__((noinline)) struct kernel *
@@ -128,42 +136,42 @@ static void take_op(struct observer *observer, const struct activity *activity,
 			operation);
 }
 
-/* Work that was taken counts whole in rank->spent, though it may run on after this time. */
-static struct spent spent_by(const struct rank *rank, uint64_t time_ns)
+/* Work that was taken counts whole in work->spent, though it may run on after this time. */
+static struct spent spent_by(const struct rank_work *work, uint64_t time_ns)
 {
-	struct spent spent = rank->spent;
+	struct spent spent = work->spent;
 	uint64_t *ns = spent.ns;
-	uint64_t busy_ns = time_since(rank->busy_ns, time_since(rank->busy_until_ns, time_ns));
+	uint64_t busy_ns = time_since(work->busy_ns, time_since(work->busy_until_ns, time_ns));
 
 	ns[SPENT_COMPUTING] =
-		time_since(ns[SPENT_COMPUTING], time_since(rank->computing_until_ns, time_ns));
+		time_since(ns[SPENT_COMPUTING], time_since(work->computing_until_ns, time_ns));
 	ns[SPENT_COMMUNICATING] = time_since(busy_ns, ns[SPENT_COMPUTING]);
 	return spent;
 }
 
-static void note_ends_until(struct rank *rank, uint64_t time_ns)
+static void note_ends_until(struct rank_work *work, uint64_t time_ns)
 {
 	struct kernel *kernel;
 
-	while ((kernel = heap_pop_until(&rank->running, time_ns)))
-		kernel->at_end = spent_by(rank, kernel->split.span.end_ns);
+	while ((kernel = heap_pop_until(&work->running, time_ns)))
+		kernel->at_end = spent_by(work, kernel->split.span.end_ns);
 }
 
 static void take_idle(struct observer *observer, const struct idle_piece *piece)
 {
 	struct collectives *collectives = collectives_from(observer);
-	struct rank *rank;
+	struct rank_work *work;
 
 	/* One process alone is late for nobody. */
 	if (collectives->catalog->processes.count <= 1)
 		return;
-	rank = rank_of(collectives, piece->process);
-	note_ends_until(rank, piece->start_ns);
-	rank->spent.ns[piece->cause] += piece->end_ns - piece->start_ns;
+	work = work_of(rank_of(collectives, piece->process));
+	note_ends_until(work, piece->start_ns);
+	work->spent.ns[piece->cause] += piece->end_ns - piece->start_ns;
 }
 
-static __attribute__((noinline)) void start_kernel(struct collectives *collectives,
-						   struct rank *rank, const struct timeline_op *op)
+static __attribute__((noinline)) void
+start_kernel(struct collectives *collectives, struct rank_work *work, const struct timeline_op *op)
 {
 	struct launched_kernel *launched = map_find(&collectives->launched, &op->serial);
 	struct kernel *kernel;
@@ -172,26 +180,27 @@ static __attribute__((noinline)) void start_kernel(struct collectives *collectiv
 		return;
 	kernel = launched->kernel;
 	map_delete(&collectives->launched, launched);
-	rank->communicating_ns += span_extend_union(&rank->communicating_until_ns, op->span);
-	kernel->at_start = spent_by(rank, op->span.start_ns);
-	heap_push(&rank->running, op->span.end_ns, kernel);
-	heap_push(&collectives->running, MAX(placed_span(rank, op->span).end_ns, op->span.start_ns),
+	work->communicating_ns += span_extend_union(&work->communicating_until_ns, op->span);
+	kernel->at_start = spent_by(work, op->span.start_ns);
+	heap_push(&work->running, op->span.end_ns, kernel);
+	heap_push(&collectives->running,
+		  MAX(rank_clock_to_shared(&work->rank.clock, op->span).end_ns, op->span.start_ns),
 		  kernel);
 }
 
 static void take_started(struct observer *observer, const struct timeline_op *op)
 {
 	struct collectives *collectives = collectives_from(observer);
-	struct rank *rank = rank_of(collectives, op->process);
+	struct rank_work *work = work_of(rank_of(collectives, op->process));
 
-	if (unlikely(rank->running.entries.count))
-		note_ends_until(rank, time_since(op->span.start_ns, 1));
-	rank->busy_ns += span_extend_union(&rank->busy_until_ns, op->span);
+	if (unlikely(work->running.entries.count))
+		note_ends_until(work, time_since(op->span.start_ns, 1));
+	work->busy_ns += span_extend_union(&work->busy_until_ns, op->span);
 	if (op->communicates)
-		start_kernel(collectives, rank, op);
+		start_kernel(collectives, work, op);
 	else
-		rank->spent.ns[SPENT_COMPUTING] +=
-			span_extend_union(&rank->computing_until_ns, op->span);
+		work->spent.ns[SPENT_COMPUTING] +=
+			span_extend_union(&work->computing_until_ns, op->span);
 }
 
 static void end_kernel(struct collectives *collectives, struct kernel *kernel)
@@ -199,11 +208,11 @@ static void end_kernel(struct collectives *collectives, struct kernel *kernel)
 	struct splitting *splitting = &collectives->splitting;
 	struct collective_split *split = &kernel->split;
 
-	note_ends_until(kernel->rank, split->span.end_ns);
+	note_ends_until(work_of(kernel->rank), split->span.end_ns);
 	split->hidden_ns = MIN(time_since(kernel->at_end.ns[SPENT_COMPUTING],
 					  kernel->at_start.ns[SPENT_COMPUTING]),
 			       span_length_ns(split->span));
-	kernel->placed = placed_span(kernel->rank, split->span);
+	kernel->placed = rank_clock_to_shared(&kernel->rank->clock, split->span);
 	if (catalog_process(collectives->catalog, split->process)->flags & PROCESS_CLOCK_IN_DOUBT) {
 		kernel_release(splitting, kernel);
 		return;
@@ -269,16 +278,19 @@ void collectives_add_listener(struct collectives *collectives, struct split_list
 
 struct collective_totals collectives_of(const struct collectives *collectives, uint32_t process)
 {
-	const struct rank *rank = array_get(&collectives->splitting.ranks, process);
+	struct rank *rank = array_get(&collectives->splitting.ranks, process);
 	struct collective_totals totals = { .job = process };
+	const struct rank_work *work;
 
 	if (!rank)
 		return totals;
+	work = work_of(rank);
 	totals = rank->totals;
 	totals.job = rank_job(&collectives->splitting, process);
 	totals.hidden_ns =
-		time_since(rank->communicating_ns + rank->spent.ns[SPENT_COMPUTING], rank->busy_ns);
-	totals.end_error_ns = rank->end_errors_ns / MAX(totals.ends_compared, 1);
+		time_since(work->communicating_ns + work->spent.ns[SPENT_COMPUTING], work->busy_ns);
+	totals.ends_compared = rank->clock.ends_compared;
+	totals.end_error_ns = rank->clock.end_errors_ns / MAX(totals.ends_compared, 1);
 	return totals;
 }
 
@@ -311,8 +323,8 @@ void collectives_free(struct collectives *collectives)
 	array_each(rank, &collectives->splitting.ranks) {
 		if (!*rank)
 			continue;
-		heap_free(&(*rank)->running);
-		free(*rank);
+		heap_free(&work_of(*rank)->running);
+		free(work_of(*rank));
 	}
 	array_free(&collectives->splitting.ranks);
 	array_free(&collectives->splitting.listeners);

@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "ranks/kernel.h"
 
-/* The ends of one collective differ by this much within a host. */
-#define END_ERROR_NS (30 * NS_PER_US)
-/* One part in so many: two quartz clocks that nothing corrects. */
-#define DRIFT_MAX 5000
-
 uint32_t rank_job(const struct splitting *splitting, uint32_t process)
 {
 	struct rank *const *ranks = splitting->ranks.items;
@@ -16,29 +11,6 @@ uint32_t rank_job(const struct splitting *splitting, uint32_t process)
 		process = *next = ranks[*next]->totals.job;
 	}
 	return process;
-}
-
-static uint64_t drift_allowed_ns(const struct rank *rank, uint64_t time_ns)
-{
-	return time_since(time_ns, rank->corrected_at_ns) / DRIFT_MAX;
-}
-
-uint64_t rank_clock_slack_ns(const struct rank *rank, uint64_t time_ns)
-{
-	return END_ERROR_NS + drift_allowed_ns(rank, time_ns);
-}
-
-void rank_follow_drift(struct rank *rank, uint64_t time_ns, int64_t error_ns)
-{
-	int64_t step_ns = (int64_t)MIN((uint64_t)llabs(error_ns), drift_allowed_ns(rank, time_ns));
-
-	rank->totals.ends_compared++;
-	rank->end_errors_ns += llabs(error_ns);
-	/* More than that is no drift, but a rank that had more to receive. */
-	if ((uint64_t)llabs(error_ns) > rank_clock_slack_ns(rank, time_ns))
-		return;
-	rank->correction_ns -= error_ns < 0 ? -step_ns : step_ns;
-	rank->corrected_at_ns = MAX(rank->corrected_at_ns, time_ns);
 }
 
 bool rank_was_recorded(const struct splitting *splitting, const struct rank *rank, uint64_t time_ns)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ranks/collectives.h"
+#include "ranks/rank_clock.h"
 
 struct spent {
 	uint64_t ns[SPENT_COUNT];
@@ -11,14 +12,7 @@ struct spent {
 struct rank {
 	uint32_t process;
 	struct collective_totals totals;
-	/* Its work, taken in the order of its starts: collectives.c. */
-	struct heap running; /* its kernels, by their ends on its own clock */
-	struct spent spent;
-	uint64_t busy_until_ns, computing_until_ns, communicating_until_ns;
-	uint64_t communicating_ns, busy_ns;
-	/* Its clock, which drifts from the others': matching.c. */
-	int64_t correction_ns;
-	uint64_t corrected_at_ns, end_errors_ns;
+	struct rank_clock clock;
 };
 
 struct kernel {
@@ -48,10 +42,6 @@ void kernel_release(struct splitting *splitting, struct kernel *kernel);
 
 /* The process that stands for all that collectives have tied to this one. */
 uint32_t rank_job(const struct splitting *splitting, uint32_t process);
-/* By how much its times may be off, compared with another rank's. */
-uint64_t rank_clock_slack_ns(const struct rank *rank, uint64_t time_ns);
-/* One of its kernels ended so long after the same one did on most ranks. */
-void rank_follow_drift(struct rank *rank, uint64_t time_ns, int64_t error_ns);
 /* Whether a kernel that it ran then would be in the trace. */
 bool rank_was_recorded(const struct splitting *splitting, const struct rank *rank,
 		       uint64_t time_ns);

@@ -52,8 +52,8 @@ static bool belongs(const struct splitting *splitting, const struct instance *in
 	const struct kernel *first = instance->kernels.items[0];
 	const struct collective *a = first->what, *b = kernel->what;
 	uint64_t end_ns = first->placed.end_ns;
-	uint64_t slack_ns = MAX(rank_clock_slack_ns(kernel->rank, end_ns),
-				rank_clock_slack_ns(first->rank, end_ns));
+	uint64_t slack_ns = MAX(rank_clock_slack_ns(&kernel->rank->clock, end_ns),
+				rank_clock_slack_ns(&first->rank->clock, end_ns));
 
 	if (a->operation != b->operation ||
 	    (a->sequence && b->sequence && a->sequence != b->sequence))
@@ -110,8 +110,9 @@ static void split_together(struct splitting *splitting, struct instance *instanc
 		kernels[i]->split.late_ns =
 			time_since(kernels[i]->placed.start_ns, usual->placed.start_ns);
 		if (collective_ends_together(last->what->operation))
-			rank_follow_drift(kernels[i]->rank, usual_end_ns,
-					  (int64_t)(kernels[i]->placed.end_ns - usual_end_ns));
+			rank_clock_follow_drift(
+				&kernels[i]->rank->clock, usual_end_ns,
+				(int64_t)(kernels[i]->placed.end_ns - usual_end_ns));
 	}
 	last->split.last_by_ns =
 		count > 1 ? last->placed.start_ns - kernels[count - 2]->placed.start_ns : 0;
@@ -183,7 +184,7 @@ static uint64_t patience_ns(const struct kernel *first)
 		return ROOT_AHEAD_NS;
 	if (first->what->communicator && first->what->operation)
 		return STRAGGLING_NS;
-	return together_ns(first) + rank_clock_slack_ns(first->rank, first->placed.end_ns);
+	return together_ns(first) + rank_clock_slack_ns(&first->rank->clock, first->placed.end_ns);
 }
 
 static struct instance *begin_instance(struct matching *matching, struct splitting *splitting,

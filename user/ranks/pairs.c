@@ -41,7 +41,8 @@ static bool can_be_pair(const struct splitting *splitting, const struct kernel *
 {
 	uint64_t end_ns = receive->placed.end_ns;
 
-	return send->placed.start_ns <= end_ns + rank_clock_slack_ns(receive->rank, end_ns) &&
+	return send->placed.start_ns <=
+		       end_ns + rank_clock_slack_ns(&receive->rank->clock, end_ns) &&
 	       rank_was_recorded(splitting, receive->rank, send->placed.end_ns);
 }
 
