@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* What holds a process up in one phase. docs/reference/findings.md gives the rules. */
 #pragma once
 
 #include "advice/advice.h"

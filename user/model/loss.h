@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* What each cause of loss is called, and what it means for the analysis. */
 #pragma once
 
 #include "model/record.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Turns a recording back into records. The file is untrusted, so each one is validated first. */
 #pragma once
 
 #include <stddef.h>

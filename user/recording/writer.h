@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* A sink that writes a recording, in chunks that can be read even if no more follow (format.h). */
 #pragma once
 
 #include "base/outfile.h"
