@@ -66,12 +66,21 @@ static void note_copy(struct process_facts *process, const struct call *call, ui
 				       [COPY_DEVICE_NS] = op ? op->end_ns - op->start_ns : 0 } });
 }
 
+/* A copy and the sync that follows it are one topic, as they are one row of the report. */
+static struct topic_key key_of_origin(const struct wait_origin *origin, uint32_t site)
+{
+	return (struct topic_key){
+		site,	    origin->sync_api ?: origin->api,   origin->copy_api,
+		TOPIC_WAIT, wait_origin_merged(*origin).cause, origin->direction
+	};
+}
+
 /* In C a copy and its sync have a line each. They count at the copy's, if that is pageable. */
 static void join_copy_and_sync(struct collector *collector, struct process_facts *process,
 			       const struct resolved_call *sync)
 {
 	const struct recent_copy *copy = sync->copy;
-	struct topic_key key = collector_key_of_origin(
+	struct topic_key key = key_of_origin(
 		&sync->origin, catalog_site_of(collector->catalog, sync->call->stack));
 	struct topic *at_sync, *at_copy;
 
@@ -358,18 +367,10 @@ static void collect_settled(struct observer *observer, uint64_t time_ns)
 	release_ended(collector, time_ns);
 }
 
-struct topic_key collector_key_of_origin(const struct wait_origin *origin, uint32_t site)
-{
-	return (struct topic_key){
-		site,	    origin->sync_api ?: origin->api,   origin->copy_api,
-		TOPIC_WAIT, wait_origin_merged(*origin).cause, origin->direction
-	};
-}
-
 static struct topic *topic_of_origin(struct collector *collector, const struct wait_origin *origin)
 {
 	struct topic_key key =
-		collector_key_of_origin(origin, catalog_site_of(collector->catalog, origin->stack));
+		key_of_origin(origin, catalog_site_of(collector->catalog, origin->stack));
 	struct topic *topic =
 		journal_topic(&collector_facts(collector, origin->process)->journal, &key);
 

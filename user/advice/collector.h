@@ -53,7 +53,5 @@ static inline struct process_facts *collector_facts(struct collector *collector,
 	return array_get(&collector->processes, id) ?: collector_add_process(collector, id);
 }
 
-/* A copy and the sync that follows it are one topic, as they are one row of the report. */
-struct topic_key collector_key_of_origin(const struct wait_origin *origin, uint32_t site);
 /* What catalog_op_label says of a topic's work; for launches with no record, what is known. */
 const char *collector_label(struct catalog *catalog, const struct topic *topic);

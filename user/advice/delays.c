@@ -459,10 +459,19 @@ static unsigned int least_percent_if_rare(const struct candidates *candidates)
 	return HABIT_PERCENT;
 }
 
+static bool serves_requests(const struct assessment *assessment)
+{
+	array_each(phase, &assessment->phases.phases) {
+		if (phase->kind == PHASE_NO_REQUESTS)
+			return true;
+	}
+	return false;
+}
+
 /* Requests come when they did, so a replay gains nothing by a pause that holds an answer up. */
 static bool delays_answers(const struct assessment *assessment, const struct finding *finding)
 {
-	return advice_serves_requests(assessment) && is_pause(assessment, finding) &&
+	return serves_requests(assessment) && is_pause(assessment, finding) &&
 	       is_share(assessment, finding->delay.idle_ns, HABIT_PERCENT) &&
 	       finding->gain.ns * 2 < finding->delay.idle_ns;
 }
@@ -612,15 +621,6 @@ uint32_t advice_telling_caller(const struct finding *finding)
 			return caller != finding->site ? caller : 0;
 	}
 	return 0;
-}
-
-bool advice_serves_requests(const struct assessment *assessment)
-{
-	array_each(phase, &assessment->phases.phases) {
-		if (phase->kind == PHASE_NO_REQUESTS)
-			return true;
-	}
-	return false;
 }
 
 unsigned int advice_loader_workers(const struct finding *finding)

@@ -23,4 +23,3 @@ uint32_t advice_telling_caller(const struct finding *finding);
 unsigned int advice_loader_workers(const struct finding *finding);
 /* The idle time in which the host was ready to run, and had no CPU. */
 uint64_t advice_without_cpu_ns(const struct assessment *assessment);
-bool advice_serves_requests(const struct assessment *assessment);
