@@ -3,6 +3,7 @@
 
 #include "advice/findings.h"
 #include "advice/jobs.h"
+#include "advice/suppliers.h"
 #include "advice/verdict.h"
 
 #define MANY_GAPS 24
@@ -102,6 +103,7 @@ static void assess_phase(struct advice *advice, struct assessment *assessment, u
 	journal_add_up(&process->journal, &spans);
 	settle_middling_gaps(assessment);
 	add_up(assessment);
+	suppliers_assess(assessment);
 	/* What lies between a daemon's windows would pass for host work. */
 	if (flags & PROCESS_SAMPLED) {
 		assessment->verdict = BOUND_SAMPLED;
@@ -231,6 +233,7 @@ void assessment_add_up_topics(const struct assessment *assessment)
 static void free_figures(struct assessment *assessment)
 {
 	array_free(&assessment->findings);
+	array_free(&assessment->suppliers);
 	idle_rows_free(&assessment->idle);
 	free(assessment->steady.skipped);
 }

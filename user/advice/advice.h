@@ -123,6 +123,15 @@ struct delay_facts {
 	bool delays_answers;	      /* of a server, whose run it does not lengthen */
 };
 
+/* The work that each supplier of one kind does in the steady state. */
+struct supplier_load {
+	struct delay_origin origin;
+	uint64_t ns;
+	uint32_t line; /* the site with the largest part, line_ns */
+	uint64_t line_ns;
+	bool is_loader;
+};
+
 struct finding {
 	enum finding_kind kind;
 	const struct assessment *of;
@@ -141,6 +150,7 @@ struct finding {
 	struct gain narrowed;		 /* of a device sync: if it awaited one stream */
 	const struct lateness *lateness; /* of a slow rank */
 	struct delay_facts delay;
+	const struct supplier_load *unless; /* its saving is less if the loop must keep that pace */
 	struct framework_advice framework;
 	bool covers_slow_steps; /* of a wait: it gains little in a usual step */
 };
@@ -172,6 +182,7 @@ struct assessment {
 	struct culprit copier;	/* of the copies that no kernel ran beside */
 	struct rank_time rank_time;
 	struct gpu_work gpu_work;
+	ARRAY(struct supplier_load) suppliers;
 	enum bound verdict;
 	ARRAY(struct finding) findings; /* in the order of the plan */
 };

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "advice/delays.h"
 
+#include "advice/delay_topics.h"
 #include "advice/gain.h"
 #include "advice/purpose.h"
 
@@ -16,18 +17,6 @@
 #define YOUNG_COLLECTION_MAX_NS (5 * NS_PER_MS)
 /* A line polls if it sleeps again, with no CUDA call between, once in so many times. */
 #define POLLING_RARITY 4
-
-/* The amounts of a delay's topic, after its length. */
-enum {
-	DELAY_STALLED = 1,
-	DELAY_BEFORE_REPLAY,
-	DELAY_YOUNG,
-	DELAY_LONG,
-	DELAY_LONG_COUNT,
-	DELAY_FURTHER_SLEEPS, /* a count of those that follow another at their line */
-	DELAY_RECEIVING,
-	DELAY_SUPPLYING,
-};
 
 /* All the topics of one origin. */
 struct delay_total {
@@ -76,11 +65,6 @@ struct delay_listener advice_delay_listener(struct collector *collector)
 	return (struct delay_listener){ note_delay, collector };
 }
 
-static struct delay_origin origin_of(const struct topic *topic)
-{
-	return (struct delay_origin){ topic->key.direction, topic->key.copy_api };
-}
-
 /* A supplier that keeps up takes none of the loop's time, so its own counts. */
 static uint64_t weight_ns(const struct tally *tally)
 {
@@ -101,7 +85,7 @@ static uint32_t main_line(const struct journal *journal, struct delay_origin ori
 	journal_each(topic, journal, TOPIC_DELAY) {
 		uint32_t site = of_holder ? topic->key.name : topic->key.site;
 
-		if (!site || !delay_origins_equal(origin_of(topic), origin))
+		if (!site || !delay_origins_equal(delay_topic_origin(topic), origin))
 			continue;
 		total = map_obtain(&lines, &site, struct line_total);
 		total->ns += weight_ns(&topic->sum);
@@ -144,7 +128,7 @@ static bool has_row(const struct journal *journal, struct delay_origin origin,
 
 	journal_each(topic, journal, TOPIC_DELAY) {
 		if (topic->key.site == row->site && topic->key.detail == row->cause &&
-		    delay_origins_equal(origin_of(topic), origin))
+		    delay_origins_equal(delay_topic_origin(topic), origin))
 			return true;
 	}
 	return false;
@@ -179,7 +163,9 @@ static void gather_facts(const struct assessment *assessment, const struct catal
 	facts->long_ns = finding->tally.amounts[DELAY_LONG];
 	facts->long_count = finding->tally.amounts[DELAY_LONG_COUNT];
 	facts->further_sleeps = finding->tally.amounts[DELAY_FURTHER_SLEEPS];
-	facts->supplying_ns = finding->tally.amounts[DELAY_SUPPLYING];
+	array_each(load, &assessment->suppliers)
+		facts->supplying_ns +=
+			delay_origins_equal(load->origin, total->origin) ? load->ns : 0;
 	facts->count_is_known = count_is_known(assessment, catalog, finding);
 	array_each(row, &assessment->idle.rows) {
 		if (!has_row(&assessment->process->journal, total->origin, row))
@@ -415,7 +401,7 @@ static bool workers_keep_up(const struct assessment *assessment, const struct fi
 	const struct topic *topic;
 
 	journal_each(topic, &assessment->process->journal, TOPIC_DELAY) {
-		if (delay_is_loaders(origin_of(topic).kind))
+		if (delay_is_loaders(delay_topic_origin(topic).kind))
 			own_ns = time_since(own_ns, topic->sum.amounts[AMOUNT_NS]);
 	}
 	return assessment->steady.steps &&
@@ -430,6 +416,8 @@ static bool is_candidate(const struct assessment *assessment, const struct delay
 	enum delay_kind kind = total->origin.kind;
 	uint64_t ns = tally->amounts[AMOUNT_NS];
 
+	if (kind == DELAY_POSSIBLE_SUPPLY)
+		return false;
 	if (kind == DELAY_SUPPLY)
 		return is_share(assessment, weight_ns(tally), HABIT_PERCENT);
 	/* Any run has a first epoch. */
@@ -468,10 +456,10 @@ static bool serves_requests(const struct assessment *assessment)
 	return false;
 }
 
-/* Requests come when they did, so a replay gains nothing by a pause that holds an answer up. */
+/* Requests come when they did, so a replay gains nothing by a delay that holds an answer up. */
 static bool delays_answers(const struct assessment *assessment, const struct finding *finding)
 {
-	return serves_requests(assessment) && is_pause(assessment, finding) &&
+	return serves_requests(assessment) &&
 	       is_share(assessment, finding->delay.idle_ns, HABIT_PERCENT) &&
 	       finding->gain.ns * 2 < finding->delay.idle_ns;
 }
@@ -491,6 +479,39 @@ static bool includes_first_batch(const struct catalog *catalog, const struct del
 	       total->loader_ns[LOADER_IN_WORKERS];
 }
 
+/* Those that the loop waits for at times also keep up at others. One remedy serves for both. */
+static struct wait_origin supplier_relieved_by(const struct assessment *assessment,
+					       enum remedy remedy)
+{
+	bool of_loader = remedy == REMEDY_ADD_WORKERS || remedy == REMEDY_CHEAPER_SAMPLES;
+	const struct supplier_load *busiest = NULL;
+
+	array_each(load, &assessment->suppliers) {
+		if (load->origin.kind == DELAY_SUPPLY &&
+		    (load->is_loader ? of_loader : remedy == REMEDY_SPEED_UP_PRODUCER) &&
+		    (!busiest || load->ns > busiest->ns))
+			busiest = load;
+	}
+	return busiest ? savings_origin_of_delay(assessment->process->id, busiest->origin) :
+			 (struct wait_origin){ 0 };
+}
+
+static void drop_relieved_suppliers(struct candidates *candidates)
+{
+	for (size_t i = candidates->all.count; i--;) {
+		struct delay_origin own =
+			savings_delay_of_origin(&candidates->all.items[i].change.origin);
+		bool is_relieved = false;
+
+		array_each(other, &candidates->all)
+			is_relieved |= own.kind == DELAY_SUPPLY &&
+				       delay_origins_equal(
+					       own, savings_delay_of_origin(&other->change.also));
+		if (is_relieved)
+			array_remove(&candidates->all, i, 1);
+	}
+}
+
 static struct candidate candidate_of(const struct assessment *assessment,
 				     const struct catalog *catalog, const struct savings *savings,
 				     const struct delay_total *total, unsigned int rare_percent)
@@ -506,6 +527,7 @@ static struct candidate candidate_of(const struct assessment *assessment,
 	if (!recurs(assessment, &finding->tally))
 		candidate.least_percent =
 			finding->remedy == REMEDY_FREE_CORES ? HABIT_PERCENT : rare_percent;
+	candidate.change.also = supplier_relieved_by(assessment, finding->remedy);
 	finding->gain = gain_of_delay(assessment, savings, &candidate.change, candidate.spared_ns);
 	candidate.replayed = finding->gain.basis != GAIN_UNKNOWN;
 	if (!candidate.replayed) {
@@ -553,7 +575,7 @@ void advice_find_delays(const struct assessment *assessment, const struct catalo
 	unsigned int rare_percent = least_percent_if_rare(candidates);
 
 	journal_each(topic, journal, TOPIC_DELAY) {
-		struct delay_origin origin = origin_of(topic);
+		struct delay_origin origin = delay_topic_origin(topic);
 
 		total = map_obtain(&totals, &origin, struct delay_total);
 		finding_include(&total->finding, topic, AMOUNT_NS);
@@ -574,6 +596,7 @@ void advice_find_delays(const struct assessment *assessment, const struct catalo
 			   candidate_of(assessment, catalog, savings, total, rare_percent));
 	}
 	map_free(&totals);
+	drop_relieved_suppliers(candidates);
 	put_loader_before_cores(candidates);
 }
 
@@ -592,7 +615,7 @@ bool advice_gain_without_cause(const struct assessment *assessment, const struct
 		delays_ns += topic->sum.amounts[AMOUNT_NS];
 		all |= (change_set)1 << count;
 		changes[count++] = (struct saving_change){ savings_origin_of_delay(
-			assessment->process->id, origin_of(topic)) };
+			assessment->process->id, delay_topic_origin(topic)) };
 	}
 	/* The replay knows only the delays, which may be little of that cause's idle time. */
 	return count && count < CHANGES_MAX && cause < IDLE_CAUSE_COUNT &&
@@ -602,7 +625,7 @@ bool advice_gain_without_cause(const struct assessment *assessment, const struct
 
 uint32_t advice_enclosing_call(const struct finding *finding)
 {
-	struct delay_origin origin = origin_of(finding->topic);
+	struct delay_origin origin = delay_topic_origin(finding->topic);
 	uint64_t all_ns = finding->tally.amounts[AMOUNT_NS], line_ns;
 
 	if (delay_is_loaders(origin.kind) || origin.kind == DELAY_SUPPLY)
@@ -613,11 +636,12 @@ uint32_t advice_enclosing_call(const struct finding *finding)
 
 uint32_t advice_telling_caller(const struct finding *finding)
 {
-	uint32_t caller = origin_of(finding->topic).site;
+	uint32_t caller = delay_topic_origin(finding->topic).site;
 
 	array_each(other, &finding->of->findings) {
 		if (other->site == finding->site && other->remedy == finding->remedy &&
-		    other->topic->key.kind == TOPIC_DELAY && origin_of(other->topic).site != caller)
+		    other->topic->key.kind == TOPIC_DELAY &&
+		    delay_topic_origin(other->topic).site != caller)
 			return caller != finding->site ? caller : 0;
 	}
 	return 0;

@@ -3,6 +3,7 @@
 
 #include "advice/delays.h"
 #include "advice/gain.h"
+#include "advice/suppliers.h"
 #include "advice/verdict.h"
 
 #define SCALAR_BYTES 64
@@ -424,6 +425,7 @@ void findings_make(struct assessment *assessment, const struct catalog *catalog,
 	find_exposed_copies(&search);
 	advice_find_delays(assessment, catalog, savings, &search.candidates);
 	plan_make(assessment, savings, &search.candidates);
+	suppliers_qualify_findings(assessment);
 	array_each(finding, &assessment->findings)
 		finding->framework = framework_advice_of(catalog, finding);
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "advice/gain.h"
 
+#include "advice/suppliers.h"
+
 /* The median of fewer steps does not tell the usual ones from the slow. */
 #define USUAL_STEPS_MIN 8
 
@@ -45,6 +47,7 @@ struct question {
 	struct saving (*of_origin)(const struct savings *, const struct wait_origin *, uint64_t);
 	struct wait_origin origin;
 	enum what_if what_if;
+	struct wait_origin also;
 };
 
 static struct saving gained_after(const struct question *question, uint64_t time_ns)
@@ -86,6 +89,7 @@ static bool replay_lesser_phase(const struct assessment *assessment,
 
 static struct gain within_steady(const struct assessment *assessment, struct question question)
 {
+	struct saving_change change = { question.origin, .also = question.also };
 	const struct steady *steady = &assessment->steady;
 	uint64_t ns = gained_in(&question, (struct span){ steady->from_ns, steady->to_ns });
 	struct saving saving = gained_after(&question, steady->from_ns);
@@ -96,6 +100,7 @@ static struct gain within_steady(const struct assessment *assessment, struct que
 		ns = time_since(ns, gained_in(&question, steady->skipped[i]));
 	if (steady->is_lesser && !replay_lesser_phase(assessment, &question, &ns))
 		return (struct gain){ GAIN_UNKNOWN };
+	ns = MIN(ns, suppliers_most_gain_ns(assessment, &change, 1, 1));
 	return (struct gain){ saving.is_estimate ? GAIN_ESTIMATE : GAIN_PREDICTED,
 			      MIN(most_from_replay_ns(assessment), ns) };
 }
@@ -136,8 +141,12 @@ double gain_of_sets(const struct assessment *assessment, const struct savings *s
 					 steady.spans.items, steady.spans.count };
 	double share = savings_of_sets(savings, &question, sets, count, gains_ns);
 
-	for (size_t i = 0; i < count; i++)
-		gains_ns[i] = MIN(gains_ns[i], most_from_replay_ns(assessment));
+	for (size_t i = 0; i < count; i++) {
+		uint64_t most_ns =
+			suppliers_most_gain_ns(assessment, changes, change_count, sets[i]);
+
+		gains_ns[i] = MIN(gains_ns[i], MIN(most_ns, most_from_replay_ns(assessment)));
+	}
 	array_free(&steady.spans);
 	return share;
 }
@@ -145,8 +154,9 @@ double gain_of_sets(const struct assessment *assessment, const struct savings *s
 struct gain gain_of_delay(const struct assessment *assessment, const struct savings *savings,
 			  const struct saving_change *change, uint64_t ns)
 {
-	struct gain gain = within_steady(
-		assessment, (struct question){ savings, savings_of_origin, change->origin });
+	struct gain gain = within_steady(assessment,
+					 (struct question){ savings, savings_of_origin,
+							    change->origin, .also = change->also });
 	uint64_t exact_ns;
 
 	/*

@@ -411,17 +411,20 @@ struct thread_span {
 	uint32_t holder_peers; /* living processes forked together with the holder's; or 0 */
 };
 
-/*
- * A thread that had been waiting at a queue for a process's loop was woken again. It may be of
- * another process. Its first record has no work.
- */
+enum supply_flag {
+	SUPPLY_WOKEN = 1 << 0,	    /* it was waiting at a queue, and the loop has just woken it */
+	SUPPLY_NEEDED = 1 << 1,	    /* the loop takes what it makes */
+	SUPPLY_QUEUE_FULL = 1 << 2, /* it was waiting to put that into the queue */
+};
+
+/* What a thread, of this or another process, has done for a process's loop. */
 struct supply {
 	uint64_t time_ns;
-	uint64_t work_ns; /* since its last record */
+	uint64_t work_ns; /* since its last record; 0 in its first */
 	uint32_t process;
 	uint32_t supplier; /* that thread */
-	uint32_t waits_at; /* stack */
-	uint32_t works_at; /* the stack of its longest stretch of that work; or 0 */
+	uint32_t stack;	   /* of its longest stretch of work */
+	uint32_t flags;
 };
 
 /* The program that followed "--", or a process that -p named, did not succeed. */

@@ -407,9 +407,26 @@ static void describe_supplier(FILE *out, const struct finding *finding)
 {
 	fprintf(out,
 		"%s works %s, chiefly at this line. It keeps up now, but no step can get shorter than that.",
-		finding->kind == FINDING_DATA_LOADER ? "Each worker" :
+		finding->kind == FINDING_DATA_LOADER ? "On average, each worker" :
 						       "A helper that shares a queue with the loop",
 		time_of(finding->of, finding->delay.supplying_ns).text);
+}
+
+static void describe_condition(FILE *out, const struct catalog *catalog,
+			       const struct finding *finding)
+{
+	const struct supplier_load *load = finding->unless;
+	char *line = load->line ? own_place(catalog, load->line) : alloc_string("an unknown line");
+
+	if (load->origin.kind == DELAY_SUPPLY)
+		fprintf(out,
+			" The loop takes what is made at %s, where work never paused, so whether that could keep up is unknown.",
+			line);
+	else
+		fprintf(out,
+			" A helper works %s for the loop, at %s. If the loop would have to wait for it, as at a full queue, it can get no faster than that.",
+			time_of(finding->of, load->ns).text, line);
+	free(line);
 }
 
 static void describe_call_chain(FILE *out, const struct catalog *catalog, const uint32_t *chain)
@@ -453,6 +470,8 @@ char *phrase_evidence(const struct catalog *catalog, const struct finding *findi
 		calls = catalog_calls(catalog, key->copy_api, key->name);
 		describe(out, calls, finding);
 	}
+	if (finding->unless)
+		describe_condition(out, catalog, finding);
 	describe_call_chain(out, catalog, finding->framework.chain);
 	if (finding == finding->of->findings.items && may_only_wait_longer(finding))
 		fputs(" Who waits for whom is unknown: if this rank waits for a later one, the job gains nothing.",

@@ -3,27 +3,50 @@
 
 #include <math.h>
 
-#define LINES_MAX 32
+#define LINES_MAX 16
 /* Lengths that differ by less say nothing, as the clocks are read about this far from the sleep. */
 #define TELLING_NS 2000.0
-#define TELLING_MIN 12
-/* A period that differs from the last by more has a pause in it, which a change may remove. */
-#define UNEVEN_SHARE 0.25
+#define TELLING_MIN 8
+/* With few of them, a bare majority could be chance. */
+#define SURPLUS_MIN 4
+#define RECENT_PERIODS 15
+/* A loop that keeps to a clock is this close to it, in most of at least so many steps. */
+#define ON_TIME_NS 250000.0
+#define ON_TIME_SHARE 0.02
+#define ON_TIME_MIN 48
+
+/* Whether a line's ends stay at whole periods from one of them, however many go by. */
+struct grid {
+	double first_ns, period_ns;
+	uint64_t ends, on_time;
+};
+
+/* One time that a line waited. */
+struct turn {
+	double end_ns, length_ns; /* both 0 in a step in which it did not */
+};
 
 struct timed_line {
 	struct delay_origin origin;
-	uint32_t fence;
-	bool is_anchored;		     /* that fence was set in this schedule */
-	double end_ns, period_ns, length_ns; /* of the last time */
+	uint32_t stack; /* of the call that follows it */
+	uint32_t fence; /* the last arrival there */
+	bool in_that_call;
+	double arrival_ns;
+	struct turn turn, turn_before;
+	/* Periods run from end to end, in two steps running. */
+	double period_ns, length_ns; /* of the last one */
+	double recent_ns[RECENT_PERIODS];
+	uint64_t periods;
+	double unevenness_ns; /* by which they differed from each other, each counted up to a limit
+			       */
 	/* Times that its length changed; and those in which its period changed by under half that.
 	 */
 	uint64_t telling, steadier;
-	double even_ns;
-	uint64_t even_periods;
-	ARRAY(struct period {
+	struct grid grids[2];
+	ARRAY(struct arrival {
 		size_t task;
-		double ns;
-	}) periods; /* in this schedule */
+		bool was_early; /* in this step and the one before */
+	}) arrivals;		/* in this schedule */
 };
 
 static struct timed_line *find_line(const struct deadlines *deadlines, struct delay_origin origin)
@@ -35,59 +58,164 @@ static struct timed_line *find_line(const struct deadlines *deadlines, struct de
 	return NULL;
 }
 
-/* Whatever else varies, a line of a fixed length is steadier at most one time in six. */
-static bool has_deadlines(const struct timed_line *line)
+static int by_value(const void *a, const void *b)
 {
-	return line->telling >= TELLING_MIN && line->steadier * 2 > line->telling;
+	return ORDER_OF(*(const double *)a, *(const double *)b);
 }
 
-void deadlines_add(struct deadlines *deadlines, struct schedule *schedule,
-		   struct delay_origin origin, double length_ns)
+static double usual_period_ns(const struct timed_line *line)
+{
+	size_t count = MIN(line->periods, RECENT_PERIODS);
+	double ns[RECENT_PERIODS];
+
+	memcpy(ns, line->recent_ns, sizeof(ns));
+	qsort(ns, count, sizeof(*ns), by_value);
+	return ns[count / 2];
+}
+
+/* A line of a fixed length is steadier at most one time in six, whatever else varies. */
+static bool makes_up_for_the_rest(const struct timed_line *line)
+{
+	return line->telling >= TELLING_MIN && line->steadier * 2 > line->telling + SURPLUS_MIN;
+}
+
+static double grid_period_ns(const struct timed_line *line)
+{
+	for (size_t i = 0; line->telling >= TELLING_MIN && i < LENGTH_OF(line->grids); i++) {
+		const struct grid *grid = &line->grids[i];
+
+		if (grid->on_time >= ON_TIME_MIN && grid->on_time * 4 > grid->ends * 3)
+			return grid->period_ns;
+	}
+	return 0;
+}
+
+/* 0 if it has none. All lines of a loop that keeps to a clock do so, but only one sets the pace. */
+static double deadline_period_ns(const struct deadlines *deadlines, const struct timed_line *line)
+{
+	if (makes_up_for_the_rest(line))
+		return usual_period_ns(line);
+	array_each(other, &deadlines->lines) {
+		if (makes_up_for_the_rest(other) ||
+		    (grid_period_ns(other) > 0 &&
+		     other->unevenness_ns * (double)line->periods <
+			     line->unevenness_ns * (double)other->periods))
+			return 0;
+	}
+	return grid_period_ns(line);
+}
+
+void deadlines_note_delay(struct deadlines *deadlines, struct schedule *schedule,
+			  struct delay_origin origin, uint32_t stack, double length_ns)
 {
 	struct timed_line *line = find_line(deadlines, origin);
-	uint32_t thread = array_last(&schedule->tasks)->thread;
-	double end_ns = schedule_time(schedule, thread), period_ns, period_change_ns, change_ns;
-	size_t task = schedule->tasks.count - 1;
 
 	if (!line && deadlines->lines.count == LINES_MAX)
 		return;
 	if (!line) {
 		array_push(&deadlines->lines,
-			   (struct timed_line){ origin, schedule_new_fence(schedule),
-						.end_ns = end_ns });
+			   (struct timed_line){ origin, stack, schedule_new_fence(schedule) });
 		line = array_last(&deadlines->lines);
 	}
-	period_ns = end_ns - line->end_ns;
-	period_change_ns = fabs(period_ns - line->period_ns);
-	change_ns = fabs(length_ns - line->length_ns);
-	if (line->period_ns > 0 && change_ns >= TELLING_NS) {
+	/* The first step is often followed by another call than the rest are. */
+	if (line->stack != stack && line->periods < RECENT_PERIODS) {
+		line->stack = stack;
+		line->arrival_ns = 0;
+	}
+	if (line->stack == stack) {
+		line->turn = (struct turn){
+			schedule_time(schedule, array_last(&schedule->tasks)->thread), length_ns
+		};
+		line->in_that_call = false;
+	}
+}
+
+/* Programs ask for whole milliseconds, or for a whole number of steps in a second. */
+static void follow_grids(struct timed_line *line)
+{
+	double end_ns = line->turn.end_ns;
+
+	if (line->periods == RECENT_PERIODS) {
+		double ns = fmax(usual_period_ns(line), NS_PER_MS);
+
+		line->grids[0] = (struct grid){ end_ns, round(ns / NS_PER_MS) * NS_PER_MS };
+		line->grids[1] = (struct grid){ end_ns, NS_PER_S / fmax(round(NS_PER_S / ns), 1) };
+	}
+	for (size_t i = 0; line->periods >= RECENT_PERIODS && i < LENGTH_OF(line->grids); i++) {
+		struct grid *grid = &line->grids[i];
+
+		grid->ends++;
+		grid->on_time += fabs(remainder(end_ns - grid->first_ns, grid->period_ns)) <
+				 fmin(ON_TIME_NS, grid->period_ns * ON_TIME_SHARE);
+	}
+}
+
+static void note_period(struct timed_line *line)
+{
+	double period_ns = line->turn.end_ns - line->turn_before.end_ns;
+	double period_change_ns = fabs(period_ns - line->period_ns);
+	double change_ns = fabs(line->turn.length_ns - line->length_ns);
+
+	if (line->periods && change_ns >= TELLING_NS) {
 		line->telling++;
 		line->steadier += period_change_ns * 2 < change_ns;
 	}
-	if (line->is_anchored && period_change_ns < line->period_ns * UNEVEN_SHARE) {
-		array_push(&line->periods, (struct period){ task, period_ns });
-		line->even_ns += period_ns;
-		line->even_periods++;
-	} else {
-		schedule_assign(schedule, line->fence, thread);
+	line->unevenness_ns += fmin(period_change_ns, ON_TIME_NS);
+	line->recent_ns[line->periods++ % RECENT_PERIODS] = line->period_ns = period_ns;
+	line->length_ns = line->turn.length_ns;
+	follow_grids(line);
+}
+
+static void add_arrival(struct timed_line *line, struct schedule *schedule,
+			const struct deadline_arrival *arrival)
+{
+	bool was_early = line->turn.length_ns > 0 && line->turn_before.length_ns > 0;
+	struct task *task = host_thread_add_task(arrival->thread, schedule, arrival->after,
+						 arrival->start_ns, arrival->start_ns);
+
+	task->kind = TASK_DELAY;
+	task->length_ns = arrival->start_ns - line->arrival_ns;
+	if (line->arrival_ns > 0 && task->length_ns > 0) {
+		array_push(&line->arrivals,
+			   (struct arrival){ schedule->tasks.count - 1, was_early });
+		if (was_early)
+			note_period(line);
 	}
-	line->is_anchored = true;
-	line->end_ns = end_ns;
-	line->period_ns = period_ns;
-	line->length_ns = length_ns;
+	schedule_assign(schedule, line->fence, arrival->thread->fence);
+	line->arrival_ns = arrival->start_ns;
+	line->turn_before = line->turn;
+	line->turn = (struct turn){ 0 };
+}
+
+const struct delay_origin *deadlines_arrive(struct deadlines *deadlines, struct schedule *schedule,
+					    const struct deadline_arrival *arrival)
+{
+	array_each(line, &deadlines->lines) {
+		bool arrives = line->stack == arrival->stack && !line->in_that_call;
+
+		line->in_that_call = line->stack == arrival->stack;
+		if (arrives) {
+			add_arrival(line, schedule, arrival);
+			return &line->origin;
+		}
+	}
+	return NULL;
 }
 
 void deadlines_settle(struct deadlines *deadlines, struct schedule *schedule)
 {
 	array_each(line, &deadlines->lines) {
-		for (size_t i = 0; has_deadlines(line) && i < line->periods.count; i++) {
-			struct task *task = &schedule->tasks.items[line->periods.items[i].task];
+		double period_ns = deadline_period_ns(deadlines, line);
+
+		for (size_t i = 0; period_ns > 0 && i < line->arrivals.count; i++) {
+			struct arrival arrival = line->arrivals.items[i];
+			struct task *task = &schedule->tasks.items[arrival.task];
 
 			task->fence = line->fence;
-			task->length_ns = line->periods.items[i].ns;
+			if (!arrival.was_early)
+				task->length_ns = MIN(task->length_ns, period_ns);
 		}
-		array_free(&line->periods);
-		line->is_anchored = false;
+		array_free(&line->arrivals);
 	}
 }
 
@@ -95,14 +223,12 @@ uint64_t deadlines_period_ns(const struct deadlines *deadlines, struct delay_ori
 {
 	const struct timed_line *line = find_line(deadlines, origin);
 
-	return line && has_deadlines(line) && line->even_periods ?
-		       (uint64_t)(line->even_ns / (double)line->even_periods) :
-		       0;
+	return line ? (uint64_t)deadline_period_ns(deadlines, line) : 0;
 }
 
 void deadlines_free(struct deadlines *deadlines)
 {
 	array_each(line, &deadlines->lines)
-		array_free(&line->periods);
+		array_free(&line->arrivals);
 	array_free(&deadlines->lines);
 }

@@ -19,8 +19,9 @@ enum delay_kind {
 	DELAY_GIL,
 	DELAY_CPU,
 	DELAY_COMPILE,
-	DELAY_SUPPLY,	  /* it takes no time now: see supply_limits.h */
-	DELAY_NO_REQUEST, /* no change takes it away */
+	DELAY_SUPPLY,	       /* it takes no time now: see supply_limits.h */
+	DELAY_POSSIBLE_SUPPLY, /* the same, if the loop needs it, which is not known */
+	DELAY_NO_REQUEST,      /* no change takes it away */
 };
 
 /* What one change takes away. It has no padding, to be a key. */

@@ -77,6 +77,8 @@ static void observe(struct host_threads *threads, const struct schedule *schedul
 		thread->minor |= runs_beside(thread, i) &&
 				 other->launches > thread->launches * MINOR_FACTOR &&
 				 other->device_ns > thread->device_ns * MINOR_FACTOR;
+		thread->minor |= thread->fills_queue && other->launches > thread->launches &&
+				 other->device_ns > thread->device_ns;
 	}
 }
 

@@ -19,6 +19,7 @@ struct host_thread {
 	uint32_t last_stream; /* that it queued an operation on */
 	uint32_t last_point;  /* of that stream */
 	bool minor;	      /* it does little, beside a thread that does much */
+	bool fills_queue;     /* it has waited for another to take from it */
 	bool found_busy;      /* since its last launch, its last poll found work unfinished */
 	uint64_t polled;      /* the event or the stream of that poll */
 	uint32_t spinning_at; /* the stack of those polls, plus one, if they made a tight loop */

@@ -196,15 +196,27 @@ static void tie_interruptions(struct host_time *host)
 }
 
 static void note_possible_deadline(struct host_time *host, const struct delay *delay,
-				   double between_ns)
+				   double between_ns, uint32_t stack)
 {
-	if (delay->ns < WAIT_MIN_NS)
-		return;
-	if (delay->asleep_ns * 2 > delay->ns)
-		deadlines_add(&host->deadlines, host->schedule, delay->origin,
-			      (double)delay->asleep_ns);
-	else if ((double)delay->ns >= between_ns * SPINNING_MIN_SHARE)
-		deadlines_add(&host->deadlines, host->schedule, delay->origin, between_ns);
+	bool sleeps = delay->asleep_ns * 2 > delay->ns;
+
+	if (delay->ns >= WAIT_MIN_NS &&
+	    (sleeps || (double)delay->ns >= between_ns * SPINNING_MIN_SHARE))
+		deadlines_note_delay(&host->deadlines, host->schedule, delay->origin, stack,
+				     sleeps ? (double)delay->asleep_ns : between_ns);
+}
+
+/* Returns the fence that the call then comes after. */
+static uint32_t keep_deadlines(struct host_time *host, struct deadline_arrival arrival)
+{
+	const struct delay_origin *origin;
+
+	while ((origin = deadlines_arrive(&host->deadlines, host->schedule, &arrival))) {
+		array_push(&host->scheduled,
+			   (struct scheduled_delay){ *origin, host->schedule->tasks.count - 2 });
+		arrival.after = arrival.thread->fence;
+	}
+	return arrival.after;
 }
 
 static uint64_t awaited_ns(const struct delay *delay)
@@ -222,12 +234,16 @@ static void apply_supply_limits(struct host_time *host, const struct host_thread
 
 	host_thread_add_task(thread, host->schedule, after, start_ns, start_ns)->kind = TASK_DELAY;
 	array_each(supply, &host->supply_limits.pending) {
-		if (!supply_limits_apply(&host->supply_limits, supply, point, &part))
+		struct scheduled_delay scheduled;
+
+		if (!supply_limits_apply(&host->supply_limits, supply, point, &part,
+					 &scheduled.task))
 			continue;
 		array_push(&host->delays.parts, part);
-		array_push(&host->scheduled,
-			   (struct scheduled_delay){ part.origin, host->schedule->tasks.count - 2,
-						     (double)part.supplying_ns });
+		scheduled.origin = part.origin;
+		scheduled.ns = (double)part.supplying_ns;
+		if (part.origin.kind == DELAY_SUPPLY)
+			array_push(&host->scheduled, scheduled);
 	}
 	host->supply_limits.pending.count = 0;
 }
@@ -271,11 +287,14 @@ uint32_t host_time_add(struct host_time *host, struct host_thread *thread, uint3
 		else if (delay->outside_ns)
 			note_arrival(host, sender, delay, stack);
 		else if (delay->origin.kind == DELAY_WORK)
-			note_possible_deadline(host, delay, start_ns - from_ns);
+			note_possible_deadline(host, delay, start_ns - from_ns, stack);
 		host->supply_limits.awaited_ns += (double)awaited_ns(delay);
 	}
 	tie_interruptions(host);
 	count_taken(host, stack);
+	if (host->deadlines.lines.count)
+		after = keep_deadlines(host,
+				       (struct deadline_arrival){ thread, after, stack, start_ns });
 	if (likely(!host->supply_limits.pending.count))
 		return after;
 	apply_supply_limits(host, thread, after, start_ns);

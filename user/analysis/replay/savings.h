@@ -75,6 +75,12 @@ struct saving savings_of_what_if(const struct savings *savings, uint32_t process
 
 /* Under this origin the questions above know a delay, which is then taken away. */
 struct wait_origin savings_origin_of_delay(uint32_t process, struct delay_origin delay);
+/* The reverse. For any other origin, the kind is no delay's. */
+static inline struct delay_origin savings_delay_of_origin(const struct wait_origin *origin)
+{
+	return (struct delay_origin){ (uint32_t)origin->cause - WAIT_CAUSE_COUNT, origin->stack };
+}
+
 /* Of a delay that lasts until a deadline: the time from one to the next. Otherwise 0. */
 uint64_t savings_deadline_period_ns(const struct savings *savings, uint32_t process,
 				    struct delay_origin delay);
@@ -87,6 +93,7 @@ typedef unsigned __int128 change_set;
 struct saving_change {
 	struct wait_origin origin;
 	enum what_if what_if;
+	struct wait_origin also; /* which goes with it, if it has a process */
 };
 
 /* Sets of changes that are made together, and the spans, in order, in which their gains count. */

@@ -116,6 +116,8 @@ void scenarios_remove_set(const struct scenarios *scenarios, const struct set_qu
 		if (change->origin.process &&
 		    (row = scenarios_find_row(scenarios, &change->origin)))
 			changes[row->index].removed |= 1 << variant;
+		if (change->also.process && (row = scenarios_find_row(scenarios, &change->also)))
+			changes[row->index].removed |= 1 << variant;
 		for (size_t at = 1; !change->origin.process && at < scenarios->by_index.count; at++)
 			changes[at].removed |=
 				is_changed_by(scenarios->by_index.items[at], change->what_if)

@@ -204,7 +204,7 @@ static void source_lines_put(struct sink *sink, const struct record *record)
 	else if (record->type == RECORD_THREAD_SPAN)
 		add_span(lines, &record->thread_span);
 	else if (record->type == RECORD_SUPPLY)
-		add_sampled_stack(lines, record->supply.process, record->supply.works_at);
+		add_sampled_stack(lines, record->supply.process, record->supply.stack);
 	else if (record->type == RECORD_PROGRESS)
 		forget_ended(lines, record->time_ns);
 	lines->next->put(lines->next, record);

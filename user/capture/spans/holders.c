@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/spans/holders.h"
 
+#include "capture/spans/suppliers.h"
+
 #define CHAIN_MAX 12
 #define REQUEST_SEARCH_MAX 32
 /* A shorter part of a wait goes to the holder beside it. */
@@ -210,6 +212,8 @@ static void follow_interval(struct chain *chain, struct link link, const struct 
 		link.thread = waker;
 		follow(chain, link);
 	} else {
+		if (!link.for_gil && !chain->requests_only)
+			suppliers_note_awaited(link.thread, interval, chain->waiter, chain->wait);
 		add_holder(chain, &link, flags_of_holder(chain, link.thread, interval));
 	}
 }

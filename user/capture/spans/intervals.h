@@ -41,12 +41,19 @@ struct stretch {
 	bool after_wait; /* and it has queued no work since */
 };
 
-/* Since a thread's last SUPPLY record: see suppliers.h. */
+/* See suppliers.h. */
 struct supplier {
-	uint32_t consumer; /* the launching thread whose pace it keeps; 0 if it has no record */
-	uint32_t longest_stack;
-	uint64_t start_ns, counted_ns;
-	uint64_t work_ns, longest_ns;
+	uint32_t consumer; /* the launching thread that it works for; 0 if it has no record */
+	bool is_needed;
+	uint64_t recorded_ns, woken_ns; /* of its last record, and the last with SUPPLY_WOKEN */
+	/* Its work since that record, as far as it is counted. */
+	uint64_t counted_ns, work_ns, longest_ns;
+	uint32_t stack;
+	struct awaited {
+		uint32_t waiter, stack;
+		uint64_t start_ns;
+		bool at_pipe;
+	} awaited; /* a wait for it that is yet to be judged */
 };
 
 struct span_process {

@@ -322,7 +322,7 @@ void spans_flush(struct spans *spans, uint64_t horizon_ns)
 	join_hold_from(spans->join, settled_ns);
 	settled_ns = time_since(MIN(settled_ns, horizon_ns), 2 * SETTLE_DELAY_NS);
 	map_each(thread, &spans->threads) {
-		suppliers_count_work(thread, settled_ns);
+		suppliers_flush(&spans->threads, join_definer(spans->join), thread, horizon_ns);
 		intervals_forget_before(thread, settled_ns);
 		if (is_spent(thread, settled_ns))
 			forget(spans, thread);

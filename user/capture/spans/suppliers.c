@@ -3,32 +3,57 @@
 
 #include "base/text.h"
 
-/* A record holds whole turns, and at least this much time. */
-#define PERIOD_MIN_NS (50 * NS_PER_MS)
+#define WOKEN_RECORD_GAP_NS (50 * NS_PER_MS)
+#define RECORD_GAP_NS (100 * NS_PER_MS)
 /* One that works for under one part in so many of the time limits nothing, and needs fewer. */
 #define IDLE_RARITY 20
-#define IDLE_PERIOD_MIN_NS NS_PER_S
-/* From select() out to the connection that it watches. */
-#define QUEUE_FRAMES_MAX 3
+#define IDLE_RECORD_GAP_NS NS_PER_S
+/* A shorter stretch of work may only be the handing over. */
+#define AWAITED_MIN_NS NS_PER_MS
 
-/* A mutex is no queue: a thread with a pace of its own may wait for one that the loop holds. */
-static bool is_in_queue(const struct definer *definer, uint32_t stack)
+/* What a blocked thread is doing. A plain lock is none of these, since any two may share one. */
+enum queue_use {
+	QUEUE_NONE,
+	QUEUE_SIGNAL, /* it waits for a condition, an event or a semaphore */
+	QUEUE_TAKE,
+	QUEUE_PUT,
+};
+
+/* A later row overrules an earlier. No function stands for any. */
+static const struct {
+	const char *file, *function;
+	int depth_max; /* from the innermost frame */
+	enum queue_use use;
+} queue_frames[] = {
+	{ "/threading.py", "wait", 0, QUEUE_SIGNAL },
+	{ "/queue.py", "get", 1, QUEUE_TAKE },
+	{ "concurrent/futures/thread.py", "_worker", 0, QUEUE_TAKE },
+	{ "concurrent/futures/_base.py", NULL, 2, QUEUE_TAKE },
+	{ "multiprocessing/pool.py", NULL, 2, QUEUE_TAKE },
+	{ "multiprocessing/connection.py", NULL, 2, QUEUE_TAKE },
+	{ "multiprocessing/queues.py", "get", 1, QUEUE_TAKE },
+	{ "/queue.py", "put", 1, QUEUE_PUT },
+	{ "multiprocessing/queues.py", "put", 0, QUEUE_PUT },
+};
+
+static enum queue_use queue_use_of(const struct definer *definer, uint32_t stack)
 {
-	for (int depth = 0; stack && depth < QUEUE_FRAMES_MAX; depth++) {
+	enum queue_use use = QUEUE_NONE;
+
+	for (int depth = 0; stack && depth <= 2; depth++) {
 		struct frame frame = definer_frame_at(definer, stack);
 		const char *file = string_pool_text(&definer->strings, frame.file);
 		const char *function = string_pool_text(&definer->strings, frame.function);
 
-		if (text_ends_with(file, "multiprocessing/queues.py") ||
-		    text_ends_with(file, "multiprocessing/connection.py"))
-			return true;
-		if (!depth && text_ends_with(file, "concurrent/futures/thread.py"))
-			return !strcmp(function, "_worker");
-		if (!depth && text_ends_with(file, "/threading.py"))
-			return !strcmp(function, "wait");
+		for (size_t i = 0; i < LENGTH_OF(queue_frames); i++) {
+			if (depth <= queue_frames[i].depth_max &&
+			    text_ends_with(file, queue_frames[i].file) &&
+			    !strcmp(function, queue_frames[i].function ?: function))
+				use = MAX(use, queue_frames[i].use);
+		}
 		stack = frame.caller;
 	}
-	return false;
+	return use;
 }
 
 /* Waiting for a CPU, the GIL or the job's other threads may shrink once the loop is changed. */
@@ -44,18 +69,16 @@ static bool is_work(const struct interval *interval)
 	       interval->reason == BLOCK_PROCESS;
 }
 
-void suppliers_count_work(struct span_thread *thread, uint64_t until_ns)
+static void count_work(struct span_thread *thread)
 {
 	struct supplier *own = &thread->supplier;
 
-	if (!own->consumer)
-		return;
 	for (size_t i = intervals_from(thread, own->counted_ns); i < fifo_length(&thread->history);
 	     i++) {
 		const struct interval *interval = fifo_at(&thread->history, i);
 		uint64_t ns = interval->end_ns - MAX(interval->start_ns, own->counted_ns);
 
-		if (interval->end_ns > until_ns)
+		if (interval->end_ns == TIME_NEVER)
 			break;
 		own->counted_ns = interval->end_ns;
 		if (!is_work(interval))
@@ -63,9 +86,43 @@ void suppliers_count_work(struct span_thread *thread, uint64_t until_ns)
 		own->work_ns += ns;
 		if (interval->stack && ns > own->longest_ns) {
 			own->longest_ns = ns;
-			own->longest_stack = interval->stack;
+			own->stack = interval->stack;
 		}
 	}
+}
+
+/* Another rank is a peer, and has a replay of its own. */
+static bool can_supply(const struct span_thread *thread, const struct span_thread *consumer)
+{
+	return consumer && consumer != thread && consumer->process->joined &&
+	       (!thread->process->calls_cuda || thread->process == consumer->process);
+}
+
+static void add_record(struct span_thread *thread, const struct span_thread *consumer,
+		       uint64_t now_ns, uint32_t flags)
+{
+	struct supplier *own = &thread->supplier;
+
+	join_add_supply(consumer->process->joined,
+			&(struct supply){ now_ns, own->work_ns, .supplier = thread->tid,
+					  .stack = own->stack,
+					  .flags = flags | (own->is_needed ? SUPPLY_NEEDED : 0) });
+	own->consumer = consumer->tid;
+	own->recorded_ns = now_ns;
+	own->work_ns = own->longest_ns = 0;
+}
+
+static bool is_mostly_idle(const struct supplier *own, uint64_t now_ns)
+{
+	return own->work_ns * IDLE_RARITY < time_since(now_ns, own->recorded_ns);
+}
+
+static bool wake_is_due_a_record(const struct supplier *own, uint64_t now_ns)
+{
+	bool has_little_work = own->recorded_ns == own->woken_ns && is_mostly_idle(own, now_ns);
+
+	return !own->woken_ns || now_ns >= own->woken_ns + (has_little_work ? IDLE_RECORD_GAP_NS :
+									      WOKEN_RECORD_GAP_NS);
 }
 
 /* The launching thread whose pace a waker keeps; or NULL. */
@@ -78,13 +135,6 @@ static const struct span_thread *consumer_of(const struct map *threads,
 					  NULL;
 }
 
-static bool period_is_over(const struct supplier *own, uint64_t now_ns)
-{
-	uint64_t ns = time_since(now_ns, own->start_ns);
-
-	return ns >= (own->work_ns * IDLE_RARITY < ns ? IDLE_PERIOD_MIN_NS : PERIOD_MIN_NS);
-}
-
 void suppliers_take_wake(const struct map *threads, const struct definer *definer,
 			 struct span_thread *thread, const struct probe_scheduler *wake)
 {
@@ -93,18 +143,71 @@ void suppliers_take_wake(const struct map *threads, const struct definer *define
 	const struct interval *wait = intervals_open(thread);
 	struct supplier *own = &thread->supplier;
 	uint64_t now_ns = wake->header.time_ns;
+	enum queue_use use;
 
-	if (!consumer || consumer == thread || !consumer->process->joined || !wait ||
-	    wait->reason == BLOCK_GIL || !interval_awaits_others(wait) ||
-	    (thread->process->calls_cuda && thread->process != consumer->process) ||
-	    !is_in_queue(definer, wait->stack))
+	if (!can_supply(thread, consumer) || !wait || wait->reason == BLOCK_GIL ||
+	    !interval_awaits_others(wait) || !(use = queue_use_of(definer, wait->stack)))
 		return;
-	suppliers_count_work(thread, now_ns);
-	if (own->consumer && !period_is_over(own, now_ns))
+	own->is_needed |= use == QUEUE_PUT;
+	own->stack = own->stack ?: wait->stack;
+	if (!own->consumer)
+		own->counted_ns = now_ns;
+	count_work(thread);
+	if (!wake_is_due_a_record(own, now_ns))
 		return;
-	join_add_supply(consumer->process->joined,
-			&(struct supply){ now_ns, own->work_ns, .supplier = thread->tid,
-					  .waits_at = wait->stack,
-					  .works_at = own->longest_stack });
-	*own = (struct supplier){ consumer->tid, .start_ns = now_ns, .counted_ns = now_ns };
+	own->woken_ns = now_ns;
+	add_record(thread, consumer, now_ns,
+		   SUPPLY_WOKEN | (use == QUEUE_PUT ? SUPPLY_QUEUE_FULL : 0));
+}
+
+void suppliers_note_awaited(struct span_thread *holder, const struct interval *interval,
+			    const struct span_thread *waiter, const struct interval *wait)
+{
+	struct supplier *own = &holder->supplier;
+
+	if (own->is_needed || !waiter->launched_ns || !is_work(interval) ||
+	    interval->end_ns - interval->start_ns < AWAITED_MIN_NS)
+		return;
+	own->awaited = (struct awaited){ waiter->tid, wait->stack, wait->start_ns,
+					 wait->reason == BLOCK_READ && wait->files == FILE_PIPE };
+	own->stack = own->stack ?: interval->stack;
+}
+
+/* The loop takes what this thread makes, if it has once had to wait for that. */
+static void judge_awaited(const struct map *threads, const struct definer *definer,
+			  struct span_thread *thread, uint64_t now_ns)
+{
+	struct supplier *own = &thread->supplier;
+	struct awaited awaited = own->awaited;
+	const struct span_thread *consumer = span_thread_find(threads, awaited.waiter);
+
+	own->awaited.waiter = 0;
+	if (!can_supply(thread, consumer) ||
+	    (!awaited.at_pipe && queue_use_of(definer, awaited.stack) != QUEUE_TAKE))
+		return;
+	own->is_needed = true;
+	if (own->consumer)
+		return;
+	own->counted_ns = awaited.start_ns;
+	add_record(thread, consumer, now_ns, 0);
+}
+
+/* One that is not known to be needed may have been woken once, and gone its own way since. */
+void suppliers_flush(const struct map *threads, const struct definer *definer,
+		     struct span_thread *thread, uint64_t now_ns)
+{
+	struct supplier *own = &thread->supplier;
+	const struct span_thread *consumer;
+
+	if (own->awaited.waiter)
+		judge_awaited(threads, definer, thread, now_ns);
+	if (!own->consumer)
+		return;
+	count_work(thread);
+	if (!own->is_needed || now_ns < own->recorded_ns + RECORD_GAP_NS ||
+	    is_mostly_idle(own, now_ns))
+		return;
+	consumer = span_thread_find(threads, own->consumer);
+	if (can_supply(thread, consumer))
+		add_record(thread, consumer, now_ns, 0);
 }

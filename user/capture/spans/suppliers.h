@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A supplier is a thread that waits at a queue until a launching thread, or another supplier, wakes
- * it: a loader's worker, or a producer whose queue is full. The loop may never wait for it, and yet
- * cannot go faster than it works. So its work between two such wakes is recorded as a SUPPLY.
+ * A supplier is a thread that works for a launching thread's loop, through a queue: a loader's
+ * worker, a producer, a writer. The loop may never wait for it, and yet be unable to go faster than
+ * it works. So its work goes into SUPPLY records: see docs/internals/idle-capture.md.
  */
 #pragma once
 
@@ -11,5 +11,9 @@
 /* Comes before the wake is put into the thread's history. */
 void suppliers_take_wake(const struct map *threads, const struct definer *definer,
 			 struct span_thread *thread, const struct probe_scheduler *wake);
-/* Comes before the intervals that end by this time are forgotten. */
-void suppliers_count_work(struct span_thread *thread, uint64_t until_ns);
+/* The waiter spent a part of its wait on that interval of the holder's. */
+void suppliers_note_awaited(struct span_thread *holder, const struct interval *interval,
+			    const struct span_thread *waiter, const struct interval *wait);
+/* Comes before any of its intervals are forgotten. */
+void suppliers_flush(const struct map *threads, const struct definer *definer,
+		     struct span_thread *thread, uint64_t now_ns);
