@@ -15,6 +15,7 @@ enum {
 	DELAY_FURTHER_SLEEPS, /* a count of those that follow another at their line */
 	DELAY_RECEIVING,
 	DELAY_SUPPLYING,
+	DELAY_AFTER_REQUEST = DELAY_RECEIVING, /* which only a loader has */
 };
 
 static inline struct delay_origin delay_topic_origin(const struct topic *topic)

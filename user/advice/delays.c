@@ -57,7 +57,8 @@ static void note_delay(void *context, uint32_t process, const struct delay_part 
 					   part->before_replay ? part->ns : 0,
 					   is_young ? part->ns : 0, is_long ? part->ns : 0,
 					   is_long && part->is_first, time_since(part->sleeps, 1),
-					   part->receiving_ns, part->supplying_ns } });
+					   part->receiving_ns + part->after_request_ns,
+					   part->supplying_ns } });
 }
 
 struct delay_listener advice_delay_listener(struct collector *collector)
@@ -459,7 +460,11 @@ static bool serves_requests(const struct assessment *assessment)
 /* Requests come when they did, so a replay gains nothing by a delay that holds an answer up. */
 static bool delays_answers(const struct assessment *assessment, const struct finding *finding)
 {
+	const uint64_t *amounts = finding->tally.amounts;
+
 	return serves_requests(assessment) &&
+	       (is_pause(assessment, finding) ||
+		amounts[DELAY_AFTER_REQUEST] * 2 > amounts[AMOUNT_NS]) &&
 	       is_share(assessment, finding->delay.idle_ns, HABIT_PERCENT) &&
 	       finding->gain.ns * 2 < finding->delay.idle_ns;
 }
@@ -552,6 +557,20 @@ static struct candidate candidate_of(const struct assessment *assessment,
 	return candidate;
 }
 
+/* What is polled for comes when it does, so the polls may take up what any other change saves. */
+static void bound_gains_beside_polling(struct candidates *candidates)
+{
+	bool polls = false;
+
+	array_each(candidate, &candidates->all)
+		polls |= candidate->worthwhile &&
+			 candidate->finding.remedy == REMEDY_SPEED_UP_POLLED;
+	array_each(candidate, &candidates->all) {
+		if (polls && candidate->finding.gain.basis == GAIN_PREDICTED)
+			candidate->finding.gain.basis = GAIN_AT_MOST;
+	}
+}
+
 /* Workers that take all the cores are the root of that shortage. */
 static void put_loader_before_cores(struct candidates *candidates)
 {
@@ -597,6 +616,7 @@ void advice_find_delays(const struct assessment *assessment, const struct catalo
 	}
 	map_free(&totals);
 	drop_relieved_suppliers(candidates);
+	bound_gains_beside_polling(candidates);
 	put_loader_before_cores(candidates);
 }
 

@@ -357,6 +357,12 @@ void plan_make(struct assessment *assessment, const struct savings *savings,
 		if (!(plan.made & bit(i)) && plan.candidates[i].always_named)
 			make(&plan, &(struct order){ 1, { i } });
 	}
+	/* It may be what held an alternative's gain down. */
+	for (size_t i = 0; i < plan.count; i++) {
+		if (!(plan.made & bit(i)) && plan.candidates[i].finding.delay.supplying_ns &&
+		    is_worth(&plan, i, measure_one(&plan, bit(i))))
+			make(&plan, &(struct order){ 1, { i } });
+	}
 	add_alternative_set(&plan);
 	array_free(&candidates->all);
 }

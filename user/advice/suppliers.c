@@ -60,6 +60,19 @@ static bool relieves(const struct saving_change *change, const struct supplier_l
 	       may_hold_its_work(savings_delay_of_origin(&change->also), load);
 }
 
+/* While one epoch's workers stop and the next one's are made, none of them works. */
+static uint64_t restarting_ns(const struct assessment *assessment)
+{
+	const struct topic *topic;
+	uint64_t ns = 0;
+
+	journal_each(topic, &assessment->process->journal, TOPIC_DELAY) {
+		if (delay_topic_origin(topic).kind == DELAY_RESPAWN && !topic->key.name)
+			ns += topic->sum.amounts[AMOUNT_NS];
+	}
+	return ns;
+}
+
 uint64_t suppliers_most_gain_ns(const struct assessment *assessment,
 				const struct saving_change *changes, size_t count, change_set set)
 {
@@ -71,7 +84,11 @@ uint64_t suppliers_most_gain_ns(const struct assessment *assessment,
 		for (size_t i = 0; holds && i < count; i++)
 			holds = !(set >> i & 1) || !relieves(&changes[i], load);
 		if (holds)
-			most_ns = MIN(most_ns, steady_ns(&assessment->steady) - load->ns);
+			most_ns = MIN(
+				most_ns,
+				time_since(steady_ns(&assessment->steady),
+					   load->ns + (load->is_loader ? restarting_ns(assessment) :
+									 0)));
 	}
 	return most_ns;
 }

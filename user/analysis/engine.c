@@ -355,6 +355,9 @@ static void engine_put(struct sink *sink, const struct record *record)
 			engine->observer->migration(engine->observer, &record->migration);
 		break;
 	case RECORD_SUPPLY:
+		process = process_of(engine, record->supply.process);
+		if (process && (record->supply.flags & SUPPLY_QUEUE_FULL))
+			process->idle.prefetcher = record->supply.supplier;
 		if (engine->observer->supply)
 			engine->observer->supply(engine->observer, &record->supply);
 		break;

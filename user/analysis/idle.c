@@ -51,6 +51,16 @@ static inline bool may_have_been_busy(const struct idle_analysis *idle,
 	       !(definition->flags & PROCESS_DEVICE_TIMES);
 }
 
+/* A prefetcher that is ahead of the loop holds nothing up, although its copy may end a gap. */
+static inline uint32_t thread_behind(const struct idle_process *process,
+				     const struct timeline_op *next)
+{
+	return unlikely(next->launch.tid == process->prefetcher) && next->launch.tid &&
+			       next->kind == OP_COPY && process->last_launcher ?
+		       process->last_launcher :
+		       next->launch.tid;
+}
+
 /* Once the next operation has been launched, its thread no longer matters. */
 void idle_tell_gap(struct idle_analysis *idle, struct idle_process *process,
 		   const struct timeline_op *next, uint64_t unsure_until_ns)
@@ -61,9 +71,10 @@ void idle_tell_gap(struct idle_analysis *idle, struct idle_process *process,
 	uint64_t launched_ns = MIN(MAX(next->launch.end_ns, gap.start_ns), gap.end_ns);
 	struct idle_piece open = { gap.start_ns, gap.start_ns, gap, process->id,
 				   .cause = IDLE_UNKNOWN };
+	uint32_t tid = thread_behind(process, next);
 
 	process->told_until_ns = MAX(process->told_until_ns, next->span.end_ns);
-	process->last_launcher = next->launch.tid ?: process->last_launcher;
+	process->last_launcher = tid ?: process->last_launcher;
 	if (gap.start_ns >= gap.end_ns ||
 	    catalog_unrecorded_ns(idle->catalog, process->id, gap.start_ns, gap.end_ns))
 		return;
@@ -72,8 +83,7 @@ void idle_tell_gap(struct idle_analysis *idle, struct idle_process *process,
 		open.flags = IDLE_TIMES_MISSING;
 	}
 	while (open.end_ns < launched_ns) {
-		struct idle_piece piece = { open.end_ns, launched_ns, gap, process->id,
-					    next->launch.tid };
+		struct idle_piece piece = { open.end_ns, launched_ns, gap, process->id, tid };
 
 		thread_histories_explain(&process->threads, idle->catalog, &piece);
 		append(idle, &open, &piece);

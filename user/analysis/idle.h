@@ -21,6 +21,7 @@ struct idle_analysis {
 struct idle_process {
 	uint32_t id;
 	uint32_t last_launcher;
+	uint32_t prefetcher; /* the thread that last waited for room in the loop's queue */
 	struct thread_histories threads;
 	uint64_t told_until_ns;
 	size_t kept; /* the histories' length when they were last cut back */

@@ -10,6 +10,8 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/read.h"
+#include "diff/own_change.h"
+#include "output/diff_outcome.h"
 #include "output/diff_output.h"
 #include "output/warnings.h"
 
@@ -147,6 +149,11 @@ static bool has_grown(const struct comparison *phase, const char *subject, doubl
 		log_warning(
 			"%s passes although it takes %.2f%% more time, since its steps vary enough to explain %.2f%%; trace more steps, or on a quieter machine",
 			subject, comparison_percent(phase), phase->noise.of_mean);
+	if (growth >= GROWTH_OF_MEAN &&
+	    2 * own_change_without_cpu_ns(phase) > phase->sides[AFTER].totals[TOTAL_TIME] -
+							   phase->sides[BEFORE].totals[TOTAL_TIME])
+		log_warning(
+			"most of that is waiting for a CPU; unless the job itself now runs more threads, trace it again on a quieter machine");
 	return growth >= GROWTH_OF_MEAN;
 }
 
@@ -211,8 +218,14 @@ static bool is_over(const struct diff_options *options, const struct diff *diff)
 			continue;
 		judged |= !diff_program_main(program)->obstacle;
 		unlike |= diff_program_main(program)->obstacle > OBSTACLE_NOT_TIMED;
-		array_each(phase, &program->phases)
+		array_each(phase, &program->phases) {
+			char *frequency = diff_frequency(program, phase);
+
 			over |= fails(options, phase);
+			if (frequency)
+				log_warning("%s", frequency);
+			free(frequency);
+		}
 	}
 	array_each(name, &options->gated) {
 		if (has_phase(diff, *name))

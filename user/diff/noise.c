@@ -148,7 +148,7 @@ static double noise_step_by_step(const struct step_times *before, const struct s
 struct noise noise_between(const struct step_times *before, const struct step_times *after)
 {
 	struct errors a, b;
-	double t, means, medians, apart, in_step;
+	double t, means, medians, edge, apart, in_step;
 
 	if (MIN(before->sample.count, after->sample.count) < 2 || !before->median_ns)
 		return (struct noise){ 0 };
@@ -157,10 +157,12 @@ struct noise noise_between(const struct step_times *before, const struct step_ti
 	t = t_for(a.batches + b.batches - 2);
 	means = mean_ns(after) / mean_ns(before);
 	medians = (double)after->median_ns / (double)before->median_ns;
-	apart = t * hypot(a.of_mean, b.of_mean * means) + MAX(a.of_edge, b.of_edge * means);
+	edge = MAX(a.of_edge, b.of_edge * means);
+	apart = t * hypot(a.of_mean, b.of_mean * means) + edge;
 	in_step = noise_step_by_step(before, after);
 	/* One that is only a little lower may be so by chance. */
 	return (struct noise){ true, 100 * (in_step < apart / 2 ? in_step : apart),
 			       100 * t * hypot(a.of_median, b.of_median * medians),
-			       100 * t * hypot(a.of_neighbours, b.of_neighbours * means) };
+			       100 * (t * hypot(a.of_neighbours, b.of_neighbours * means) +
+				      (before->count == after->count ? 0 : edge)) };
 }

@@ -9,6 +9,11 @@
 #define NEW_CHANCE 0.15
 /* A busy host makes code run longer, but hardly so many times. */
 #define BUSY_HOST_FACTOR 2
+/* The same for a busy disk, and each of the times that it is waited for. */
+#define BUSY_DISK_FACTOR 4
+/* Waiting for the job's own helpers is the machine's doing if waiting for a CPU grew by this share.
+ */
+#define CROWDED_SHARE 0.25
 /* Kernels with this share of the step tell how fast the GPU ran. */
 #define TELLING_SHARE 0.05
 
@@ -66,17 +71,79 @@ static double beyond_machine_ns(const struct diff_row *row, double slowdown)
 	return 0;
 }
 
+struct pauses {
+	size_t count;
+	double shortest_ns, longest_ns;
+};
+
+/* The times that a row was most of what made a step one of the slowest. */
+static struct pauses pauses_of(const struct comparison *comparison, const struct diff_row *row,
+			       enum side side)
+{
+	struct pauses pauses = { .shortest_ns = INFINITY };
+
+	array_each(step, &comparison->sides[side].phase->slowest) {
+		const struct step_cost *most = step->costs.items;
+
+		if (!row->of[side] || !step->costs.count || most->cause != row->of[side]->cause ||
+		    most->site != row->of[side]->site ||
+		    most->ns < comparison->sides[side].phase->steps.median_ns / 2)
+			continue;
+		pauses.count++;
+		pauses.shortest_ns = fmin(pauses.shortest_ns, (double)most->ns);
+		pauses.longest_ns = fmax(pauses.longest_ns, (double)most->ns);
+	}
+	return pauses;
+}
+
+/* Chance may strike one checkpoint, but hardly each of them and nothing else. */
+static bool has_changed_each_pause(const struct comparison *comparison, const struct diff_row *row)
+{
+	struct pauses before = pauses_of(comparison, row, BEFORE),
+		      after = pauses_of(comparison, row, AFTER);
+	double factor = is_own(row) ? BUSY_HOST_FACTOR : BUSY_DISK_FACTOR;
+
+	return (is_own(row) || row->latest->cause == IDLE_IO) &&
+	       MIN(before.count, after.count) >= 2 &&
+	       (after.shortest_ns > before.longest_ns * factor ||
+		before.shortest_ns > after.longest_ns * factor);
+}
+
+double own_change_without_cpu_ns(const struct comparison *comparison)
+{
+	double ns = 0;
+
+	array_each(row, &comparison->tables[TABLE_TIME].rows) {
+		if (row->latest->cause == IDLE_CPU_STARVED || row->latest->cause == IDLE_THROTTLED)
+			ns += diff_row_figures(row, AFTER).ns - diff_row_figures(row, BEFORE).ns;
+	}
+	return ns;
+}
+
+static bool awaits_own_helper(const struct diff_row *row)
+{
+	return row->latest->cause == IDLE_DATA_LOADER || row->latest->cause == IDLE_LOCK;
+}
+
 double own_change_ns(const struct comparison *comparison, double change_percent)
 {
 	bool lasts = fabs(change_percent) > comparison->noise.of_neighbours;
 	double others = (double)comparison->sides[AFTER].members.count - 1;
 	double slowdown = gpu_slowdown(comparison), ns = 0, communicating_ns = 0;
+	double without_cpu_ns = own_change_without_cpu_ns(comparison);
 
 	array_each(row, &comparison->tables[TABLE_TIME].rows) {
 		double change_ns =
 			diff_row_figures(row, AFTER).ns - diff_row_figures(row, BEFORE).ns;
 
-		if (!is_own(row))
+		if (has_changed_each_pause(comparison, row))
+			ns += change_ns;
+		else if (awaits_own_helper(row))
+			ns += lasts && without_cpu_ns * change_ns <
+						      change_ns * change_ns * CROWDED_SHARE ?
+				      beyond_machine_ns(row, slowdown) :
+				      0;
+		else if (!is_own(row))
 			communicating_ns += row->latest->cause == STEP_COST_GPU ? change_ns : 0;
 		else if (is_only_in(comparison, row, BEFORE) || is_only_in(comparison, row, AFTER))
 			ns += change_ns;

@@ -12,3 +12,5 @@ bool own_change_has_cause(enum idle_cause cause);
 
 /* The part of a step's change that neither the machine nor chance explains. Follows the noise. */
 double own_change_ns(const struct comparison *comparison, double change_percent);
+/* The part of it that is waiting for a CPU. */
+double own_change_without_cpu_ns(const struct comparison *comparison);

@@ -33,6 +33,9 @@ void stack_roles_free(struct stack_roles *roles);
 /* Stack 0 has no role. */
 struct stack_role catalog_role_of(const struct catalog *catalog, uint32_t stack);
 
+/* What each worker process of PyTorch's DataLoader runs. */
+#define LOADER_WORKER_FUNCTION "_worker_loop"
+
 static inline bool role_is_loader(enum frame_role role)
 {
 	return role == ROLE_LOADING || role == ROLE_RESTARTING;

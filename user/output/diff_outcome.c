@@ -9,6 +9,8 @@
 
 /* Another loop's number of steps is told if it moves the time for a main step by this share. */
 #define FREQUENCY_SHARE 0.1
+/* So large a change is shown with its rows, even if it may be noise. */
+#define STRIKING_PERCENT 20
 #define UNLIKE "Their %s are not the same thing, so their speeds are not compared: "
 
 static char *tell_obstacle(const struct comparison *comparison, const char *steps)
@@ -107,8 +109,7 @@ static double steps_for_each_main_step(const struct diff_program *program,
 	       (double)MAX(diff_program_main(program)->sides[side].steps, 1);
 }
 
-/* Its steps may each be as before, and the run still much longer. */
-static char *tell_frequency(const struct diff_program *program, const struct comparison *phase)
+char *diff_frequency(const struct diff_program *program, const struct comparison *phase)
 {
 	const struct comparison *main_phase = diff_program_main(program);
 	double before = steps_for_each_main_step(program, phase, BEFORE);
@@ -127,7 +128,8 @@ static char *tell_frequency(const struct diff_program *program, const struct com
 static bool is_news(const struct comparison *phase)
 {
 	return (phase->is_main || comparison_repeats(phase)) &&
-	       (phase->obstacle || comparison_has_changed(phase));
+	       (phase->obstacle || comparison_has_changed(phase) ||
+		fabs(comparison_percent(phase)) >= STRIKING_PERCENT);
 }
 
 bool diff_phase_leads(const struct diff_program *program, const struct comparison *phase)
@@ -145,10 +147,10 @@ char *diff_outcome(const struct diff_program *program, const struct comparison *
 {
 	bool named = diff_program_has_other_loops(program);
 	const char *name = comparison_name(phase);
-	char *subject, *text;
+	char *subject, *text, *frequency = diff_frequency(program, phase);
 
 	if (!phase->is_main && !is_news(phase))
-		return tell_frequency(program, phase);
+		return frequency;
 	if (phase->obstacle)
 		subject = named ? alloc_printf("steps of the phase \"%s\"", name) :
 				  alloc_string("steps");
@@ -158,6 +160,9 @@ char *diff_outcome(const struct diff_program *program, const struct comparison *
 	else
 		subject = alloc_string(phase->scale == SCALE_WORK ? "The same work" : "The run");
 	text = phase->obstacle ? tell_obstacle(phase, subject) : tell_change(phase, subject);
+	if (frequency)
+		alloc_append(&text, " %s", frequency);
+	free(frequency);
 	free(subject);
 	return text;
 }

@@ -19,3 +19,6 @@ bool diff_phase_leads(const struct diff_program *program, const struct compariso
  * has them. Any other has NULL, unless it leads or comes more or less often.
  */
 char *diff_outcome(const struct diff_program *program, const struct comparison *phase);
+/* Of another loop that comes much more or less often, though its steps may be as before; or NULL.
+ */
+char *diff_frequency(const struct diff_program *program, const struct comparison *phase);

@@ -190,7 +190,16 @@ static bool has_type(const struct step_window *window, struct extent extent, uin
 	return false;
 }
 
-/* The layers or tokens of a step that the trace cuts short are no further loop. */
+static bool has_kernels(const struct step_window *window, const struct round_list *list)
+{
+	array_each(round, &list->rounds) {
+		if (window_kernels_in(window, round->events))
+			return true;
+	}
+	return false;
+}
+
+/* A checkpoint's copies are no further loop, nor are the layers of a step that is cut short. */
 static bool is_too_small(const struct search *search, const struct anchor *anchor,
 			 const struct round_list *list)
 {
@@ -198,6 +207,8 @@ static bool is_too_small(const struct search *search, const struct anchor *ancho
 
 	if (list->rounds.count < MARKS_MIN || !search->found.loops.count)
 		return list->rounds.count < MARKS_MIN;
+	if (!has_kernels(search->window, list))
+		return true;
 	return events_of(list) < (first->usual.end - first->usual.first) * 2 &&
 	       (!anchor->is_whole_pass ||
 		(first->source == STEPS_FROM_OPTION &&

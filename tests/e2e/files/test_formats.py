@@ -76,7 +76,7 @@ def added_since_version_1(records):
         {"type": "MIGRATION", "process": process["id"], "start_ns": end_ns - 5, "direction": 1}
         | {"bytes": 2**33, "prefetched_bytes": 7, "busy_ns": 900},
         {"type": "SUPPLY", "process": process["id"], "time_ns": end_ns - 1, "supplier": 8}
-        | {"waits_at": 1, "works_at": 2, "work_ns": 900},
+        | {"stack": 2, "flags": 3, "work_ns": 900},
         {"type": "JOB_FAILURE", "pid": 7, "status": 0, "signal": 11},
         {"type": "COLLECTIVE", "process": process["id"], "start_ns": end_ns, "operation": 9}
         | {"op": 0, "communicator": 2**63, "size": 4, "place": 1, "peer": 2}

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Made-up loops whose host has other things to do, as recordings. Times are microseconds."""
 
-from .idle import START_US, Host
+from .idle import START_US, WOKEN, Host
 from .profiles import PID
 
 TORCH = "/env/site-packages/torch/utils/data"
@@ -75,7 +75,6 @@ class Loader:
         loop.spend("running", unpacking_us, stack)
         next_due = self.free[worker] + us * (self.ahead // self.workers - 1)
         if self.is_watched and next_due < loop.now:
-            waits_at = f"{WORKER} multiprocessing/queues.py:9:get"
-            loop.host.supply(loop.now, PID + 10 + worker, us, waits_at, f"{WORKER} {FETCH}")
+            loop.host.supply(loop.now, PID + 10 + worker, us, f"{WORKER} {FETCH}", WOKEN)
         self.asked.append(loop.now)
         self.taken += 1

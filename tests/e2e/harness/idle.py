@@ -14,6 +14,7 @@ STATUSES = [
     *("io", "sleep", "page_fault", "no_request"),
 ]
 HOLDER_COLLECTING = 1
+WOKEN, NEEDED, QUEUE_FULL = 1, 2, 4
 PYTHON, NATIVE = 0, 1
 
 
@@ -58,10 +59,9 @@ class Host:
             "THREAD_SPAN", start, end, status=STATUSES.index(status), tid=tid, **stacks, **fields
         )
 
-    def supply(self, time, supplier, work, waits_at, works_at):
-        stacks = {"waits_at": self.stack(waits_at), "works_at": self.stack(works_at)}
-        self.add("SUPPLY", time, time, time_ns=time * US, supplier=supplier, **stacks)
-        self.events[-1]["work_ns"] = work * US
+    def supply(self, time, supplier, work, stack, flags):
+        fields = {"supplier": supplier, "stack": self.stack(stack), "flags": flags}
+        self.add("SUPPLY", time, time, time_ns=time * US, work_ns=work * US, **fields)
 
     def call(self, api, start, end, stack="", tid=PID, gpu=0, ops=()):
         stream = self.define("STREAM", gpu, process=1, context=gpu + 1, kind=3, seen_created=1)

@@ -195,11 +195,69 @@ def test_a_slower_stretch_fails_unless_the_machine_explains_it(tmp_path, slowed,
     assert ("passes although" in gate(before, after, int(fails)).stderr) != fails
 
 
-def test_an_evaluation_that_comes_more_often_is_told(write):
+def write_pausing(path, pause, steps=200):
+    loop = Loop()
+    for step in range(steps):
+        loop.launch(7000)
+        loop.launch(3000, line=11)
+        loop.sync()
+        pause(loop, step)
+    loop.finish()
+    return loop.host.write(path)
+
+
+@pytest.mark.parametrize(("without_cpu_us", "fails"), [(0, True), (10_000, False)])
+def test_a_slower_producer_in_a_part_of_the_run_fails(tmp_path, without_cpu_us, fails):
+    def waiting(loop, step):
+        if step >= 140:
+            loop.spend("lock", 20_000, holder="data.py:3:read")
+            loop.spend("runnable", without_cpu_us)
+
+    before = write_pausing(tmp_path / "before.gtrace", lambda *_: None)
+    printed = gate(before, write_pausing(tmp_path / "after.gtrace", waiting), int(fails)).stdout
+    assert "job.py:30" in printed
+
+
+@pytest.mark.parametrize(
+    ("status", "lengths_ms", "fails"),
+    [
+        ("sleep", (400, 400), True),
+        ("sleep", (100, 700), False),
+        ("io", (300, 300), False),
+        ("io", (500, 500), True),
+    ],
+)
+def test_two_checkpoints_fail_if_each_is_much_slower(tmp_path, status, lengths_ms, fails):
+    def saving(first_ms, second_ms):
+        by_step = {66: first_ms, 133: second_ms}
+        return lambda loop, step: loop.spend(status, 1000 * by_step.get(step, 0))
+
+    before = write_pausing(tmp_path / "before.gtrace", saving(100, 100))
+    gate(before, write_pausing(tmp_path / "after.gtrace", saving(*lengths_ms)), int(fails))
+
+
+def test_more_epochs_of_the_same_code_pass(tmp_path):
+    def saving(loop, step):
+        loop.spend("sleep", 300_000 * (step % 50 == 49))
+
+    short, long = (write_pausing(tmp_path / f"{n}.gtrace", saving, n) for n in (200, 600))
+    gate(short, long, 0)
+
+
+def test_a_failure_for_want_of_a_cpu_says_so(tmp_path):
+    before = write_pausing(tmp_path / "before.gtrace", lambda *_: None)
+    after = write_pausing(tmp_path / "after.gtrace", lambda loop, _: loop.spend("runnable", 1000))
+    assert "most of that is waiting for a CPU" in gate(before, after, 1).stderr
+
+
+@pytest.mark.parametrize("host", [1000, 900], ids=["as before", "a little faster"])
+def test_an_evaluation_that_comes_more_often_is_told(write, host):
     before = write("before", times(100, train), times(50, evaluate, 1000))
-    after = write("after", times(100, train), times(200, evaluate, 1000))
-    words = " ".join(gate(before, after, 0).stdout.split())
-    assert re.search(r'has 2[.\d]* steps for each step of "training", against 0\.[45]', words)
+    after = write("after", times(100, train), times(200, evaluate, host))
+    done = gate(before, after, 0)
+    for output in done.stdout, done.stderr:
+        words = " ".join(output.split())
+        assert re.search(r'has 2[.\d]* steps for each step of "training", against 0\.[45]', words)
 
 
 @pytest.mark.parametrize("steps", [6, 60])

@@ -7,8 +7,10 @@ import sys
 import pytest
 from harness.advice import process_of
 from harness.host_loops import Loader, Loop, at
-from harness.idle import place
+from harness.idle import NEEDED, QUEUE_FULL, START_US, WOKEN, place, rows_of
+from harness.model.records import COPY
 from harness.paths import PROGRAMS, SIM_RUN
+from harness.profiles import PID
 from harness.run import trace
 
 STEPS = 200
@@ -71,8 +73,64 @@ def test_a_sync_saves_only_until_the_workers_fall_behind(tmp_path, workers, step
 def test_the_finding_gives_each_workers_line_and_its_work_for_a_step(tmp_path):
     finding = analyse(tmp_path, with_workers(4, 15_000))["findings"][1]
     assert (place(finding["site"]), finding["cause"]) == ("data.py:31", "data_loader")
-    assert float(finding["evidence"].split()[3]) == pytest.approx(15, abs=0.5)
+    assert float(finding["evidence"].split()[5]) == pytest.approx(15, abs=0.5)
     assert "num_workers" in finding["remedy"]
+
+
+def with_helper(flags, work_us):
+    def program(loop, fixes):
+        for _ in range(STEPS):
+            loop.host.supply(loop.now, PID + 1, work_us, "job.py:7:helper", flags)
+            loop.spend("running", 10_000)
+            launch_and_sync(loop, fixes)
+
+    return program
+
+
+@pytest.mark.parametrize(
+    ("flags", "work_us", "saved", "basis", "words"),
+    [
+        (WOKEN | NEEDED, 15_000, 0.25, "predicted", None),
+        (NEEDED, 15_000, 0.25, "predicted", None),
+        (NEEDED, 20_000, 0.5, "at_most", "whether that could keep up is unknown"),
+        (WOKEN, 15_000, 0.5, "at_most", "ms a step for the loop, at job.py:7"),
+        (WOKEN, 9000, 0.5, "predicted", None),
+    ],
+    ids=["at a full queue", "ahead", "flat out", "perhaps a logger", "fast enough"],
+)
+def test_a_helper_is_a_limit_or_a_condition(tmp_path, flags, work_us, saved, basis, words):
+    process = analyse(tmp_path, with_helper(flags, work_us))
+    (sync,) = [finding for finding in process["findings"] if finding["kind"] == "sync"]
+    assert share(process, sync["saving_ns"]) == pytest.approx(saved, abs=0.02)
+    assert sync["saving_is"] == basis
+    assert words in sync["evidence"] if words else "job.py:7" not in sync["evidence"]
+
+
+def test_a_prefetchers_copy_does_not_take_the_blame_for_the_loops_sleep(tmp_path):
+    def program(loop, _):
+        for _ in range(STEPS):
+            start = loop.now
+            loop.host.supply(start, PID + 1, 0, "job.py:7:fetch", WOKEN | NEEDED | QUEUE_FULL)
+            loop.host.span("sleep", start, start + 20_000, "job.py:7:fetch", tid=PID + 1)
+            loop.host.launch(start + 20_000, start + 20_010, start + 20_011, tid=PID + 1)
+            loop.host.events[-1]["ops"][0]["kind"] = COPY
+            launch_and_sync(loop, ())
+            loop.spend("sleep", 20_000)
+
+    rows = rows_of(analyse(tmp_path, program))
+    assert rows["sleep", "job.py:30"] > 0.99 * sum(rows.values())
+
+
+def test_only_what_comes_before_an_answer_is_a_servers_finding(tmp_path):
+    def program(loop, _):
+        for step in range(STEPS):
+            loop.wait_until("no_request", START_US + step * 30_000)
+            loop.spend("sleep", 5000, at(31))
+            launch_and_sync(loop, ())
+            loop.spend("sleep", 5000, at(32))
+
+    (finding,) = analyse(tmp_path, program)["findings"]
+    assert (place(finding["site"]), finding["saving_is"]) == ("job.py:31", "estimate")
 
 
 def paced(status, length_us, seed):
@@ -106,6 +164,26 @@ def test_only_a_deadline_takes_up_what_a_sync_saves(tmp_path, status, length, se
     assert [place(finding["site"]) for finding in told] == ["job.py:40"] * (length == "deadline")
 
 
+@pytest.mark.parametrize(
+    "work_us", [(12_000, 12_001), (15_000, 35_000)], ids=["even", "often late"]
+)
+def test_a_frame_rate_holds_whatever_the_frames_take(tmp_path, work_us):
+    def program(loop, fixes):
+        chance, deadline = random.Random(1), loop.now
+        for _ in range(2 * STEPS):
+            deadline = max(deadline + 33_333, loop.now + 33_000)
+            work = chance.randrange(*work_us) + chance.randrange(40)
+            loop.spend("sleep", 0 if fixes else work, at(39))
+            launch_and_sync(loop, ())
+            if loop.now < deadline:
+                loop.wait_until("sleep", deadline + chance.randrange(40), at(40))
+
+    process = analyse(tmp_path, program)
+    alone = [f for f in process["findings"] if f["saving_is"] == "predicted"]
+    gains = {place(finding["site"]): share(process, finding["saving_ns"]) for finding in alone}
+    assert gains.get("job.py:39", 0) == gain_of(program, "work")
+
+
 def live(directory, name):
     traced = trace(directory, [SIM_RUN, sys.executable, PROGRAM, name])
     return max(traced.report["processes"], key=lambda process: process["device_ops"])
@@ -120,15 +198,17 @@ def marks_of(process, words):
     ]
 
 
-@pytest.mark.parametrize("name", ["thread", "processes", "pool"])
+@pytest.mark.parametrize("name", ["thread", "processes", "pool", "all_at_once"])
 def test_a_live_helper_is_seen_though_nothing_waits_for_it(tmp_path, name):
     assert marks_of(live(tmp_path, name), "to keep up") == ["helper"]
 
 
-def test_a_thread_that_only_shares_a_lock_is_no_limit(tmp_path):
-    process = live(tmp_path, "own_pace")
+@pytest.mark.parametrize(("name", "is_a_condition"), [("own_pace", False), ("logger", True)])
+def test_a_thread_that_the_loop_takes_nothing_from_is_no_limit(tmp_path, name, is_a_condition):
+    process = live(tmp_path, name)
     assert marks_of(process, "to keep up") == []
-    assert sync_share(process) > 0.35
+    (sync,) = [finding for finding in process["findings"] if finding["kind"] == "sync"]
+    assert ("A helper works" in sync["evidence"]) == is_a_condition
 
 
 def test_a_live_deadline(tmp_path):

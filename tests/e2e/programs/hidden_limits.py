@@ -66,14 +66,38 @@ def processes():
 
 def pool():
     workers = concurrent.futures.ThreadPoolExecutor(1)
-    ahead = [concurrent.futures.Future()]
-    ahead[0].set_result(None)
+    ahead = []
 
     def begin_step():
-        ahead.pop().result()
+        (ahead.pop() if ahead else workers.submit(prepare)).result()
         ahead.append(workers.submit(prepare))
 
     loop(begin_step)
+
+
+def all_at_once():
+    """Its workers never wait for the loop."""
+    workers, results = FORKS.Pool(2), []
+
+    def begin_step():
+        if not results:
+            results.append(workers.imap(prepare, [2 * WORK_S] * STEPS))
+        next(results[0])
+
+    loop(begin_step)
+
+
+def logger():
+    """It does as much however many lines have come, so the loop never has to wait for it."""
+    written = threading.Event()
+
+    def send():
+        while written.wait():
+            written.clear()
+            prepare()
+
+    beside(send)
+    loop(written.set)
 
 
 def own_pace():

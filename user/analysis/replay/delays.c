@@ -232,6 +232,7 @@ static void add_part(struct delays *delays, size_t first, struct delay_part part
 		known->ns += part.ns;
 		known->sleeps += part.sleeps;
 		known->receiving_ns += part.receiving_ns;
+		known->after_request_ns += part.after_request_ns;
 		known->is_first |= part.is_first;
 	} else {
 		array_push(&delays->parts, part);
@@ -305,6 +306,7 @@ void delays_find(struct delays *delays, const struct catalog *catalog,
 	size_t first = delays->parts.count;
 	struct delay_origin last = { DELAY_CPU };
 	bool was_asleep = false; /* a long sleep comes in several pieces */
+	bool has_request = false;
 
 	delays->found.count = 0;
 	while (next_piece(delays, catalog, tid, &piece)) {
@@ -320,6 +322,9 @@ void delays_find(struct delays *delays, const struct catalog *catalog,
 		part.is_first = delay_is_epochs_start(part.origin.kind) &&
 				loader_delay_counts(&delays->epoch, part.origin.kind, &piece);
 		part.sleeps = falls_asleep;
+		part.after_request_ns =
+			has_request && !delay_is_loaders(part.origin.kind) ? part.ns : 0;
+		has_request |= part.origin.kind == DELAY_NO_REQUEST;
 		last = part.origin.kind == DELAY_CPU ? last : part.origin;
 		add_part(delays, first, part, last,
 			 waits_for_outside(delays, catalog, &piece, &part) ||

@@ -64,10 +64,11 @@ struct delay_part {
 	bool before_replay; /* it came before the process's first call */
 	uint32_t sleeps;    /* that began in it */
 	uint64_t start_ns, ns;
-	uint64_t origin_ns;    /* with its origin's other parts between those calls */
-	uint64_t receiving_ns; /* a batch that a worker has made already */
-	uint64_t stalled_ns;   /* more time, without a CPU, that interrupted its origin */
-	uint64_t supplying_ns; /* a supplier's work, divided among its peers */
+	uint64_t origin_ns;	   /* with its origin's other parts between those calls */
+	uint64_t receiving_ns;	   /* a batch that a worker has made already */
+	uint64_t after_request_ns; /* between a request's coming and the next call */
+	uint64_t stalled_ns;	   /* more time, without a CPU, that interrupted its origin */
+	uint64_t supplying_ns;	   /* the work of one supplier of its kind */
 };
 
 /* All of an origin's time between two calls. */

@@ -241,7 +241,7 @@ static void apply_supply_limits(struct host_time *host, const struct host_thread
 			continue;
 		array_push(&host->delays.parts, part);
 		scheduled.origin = part.origin;
-		scheduled.ns = (double)part.supplying_ns;
+		scheduled.ns = (double)supply->work_ns;
 		if (part.origin.kind == DELAY_SUPPLY)
 			array_push(&host->scheduled, scheduled);
 	}

@@ -22,7 +22,7 @@ static bool has_frame(const struct catalog *catalog, uint32_t stack, const char 
 
 bool loader_delay_is_worker(const struct catalog *catalog, uint32_t stack)
 {
-	return has_frame(catalog, stack, "_worker_loop");
+	return has_frame(catalog, stack, LOADER_WORKER_FUNCTION);
 }
 
 /* _reset() is a common name, so it counts only inside the loader. */

@@ -8,6 +8,9 @@
 #define KINDS_MAX 64
 #define PENDING_MAX 1024
 #define FRAMES_SEARCHED_MAX 256
+/* Another supplier takes the example's place once that has been silent for this long. */
+#define SILENT_GAPS 2
+#define SILENCE_MIN_NS (200 * NS_PER_MS)
 /* Where the loop waited for more of a period than this, the arrivals keep its pace already. */
 #define AWAITED_SHARE_MAX 0.05
 
@@ -16,10 +19,13 @@ struct supplier_kind {
 	uint32_t function, file;
 	uint32_t site; /* stands for them all */
 	bool is_needed;
+	/* The one whose work stands for that of each, and the time of its last record. */
+	uint32_t example;
+	uint64_t example_ns;
 };
 
 struct known_supplier {
-	uint32_t tid, site;
+	uint32_t tid;
 	uint64_t time_ns; /* of its last record */
 	/* As of the last time that the loop woke it. */
 	uint32_t fence, consumer; /* the thread that the fence was taken from; 0 if none yet */
@@ -93,20 +99,23 @@ static struct known_supplier *obtain_supplier(struct supply_limits *limits,
 	return oldest;
 }
 
-/* Those of its kind with a record in twice the time since its own last, itself included. */
-static uint32_t count_peers(const struct supply_limits *limits, const struct known_supplier *own,
-			    uint64_t now_ns)
+/* One that the loop has just waited for is known from its start, as in each new epoch. */
+static bool is_example(struct supplier_kind *kind, const struct known_supplier *own,
+		       const struct supply *supply)
 {
-	uint64_t since_ns = time_since(own->time_ns, time_since(now_ns, own->time_ns));
-	uint32_t peers = 0;
+	bool is_new = own->time_ns == supply->time_ns && !(supply->flags & SUPPLY_WOKEN);
+	uint64_t silence_ns = time_since(supply->time_ns, kind->example_ns);
 
-	array_each(other, &limits->suppliers)
-		peers += other->site == own->site && other->time_ns >= since_ns;
-	return MAX(peers, 1);
+	if (kind->example && kind->example != own->tid && !is_new &&
+	    silence_ns < SILENT_GAPS * time_since(supply->time_ns, own->time_ns) + SILENCE_MIN_NS)
+		return false;
+	kind->example = own->tid;
+	kind->example_ns = supply->time_ns;
+	return true;
 }
 
 static struct delay_part part_of(const struct catalog *catalog, const struct supply *supply,
-				 const struct supplier_kind *kind, uint32_t peers)
+				 const struct supplier_kind *kind, uint64_t work_ns)
 {
 	bool is_worker = loader_delay_is_worker(catalog, supply->stack);
 	struct idle_piece piece = { .cause = is_worker ? IDLE_DATA_LOADER : IDLE_LOCK,
@@ -118,7 +127,7 @@ static struct delay_part part_of(const struct catalog *catalog, const struct sup
 				    idle_sites_holder(catalog, &piece),
 				    .is_first = true,
 				    .start_ns = time_since(supply->time_ns, supply->work_ns / 2),
-				    .supplying_ns = supply->work_ns / peers };
+				    .supplying_ns = work_ns };
 }
 
 static void hold_until_done(const struct supply_limits *limits, const struct known_supplier *known,
@@ -151,8 +160,8 @@ bool supply_limits_apply(struct supply_limits *limits, const struct supply *supp
 		return false;
 	kind->is_needed |= supply->flags & SUPPLY_NEEDED;
 	known = obtain_supplier(limits, point.schedule, supply);
-	known->site = kind->site;
-	*part = part_of(point.catalog, supply, kind, count_peers(limits, known, supply->time_ns));
+	*part = part_of(point.catalog, supply, kind,
+			is_example(kind, known, supply) ? supply->work_ns : 0);
 	known->time_ns = supply->time_ns;
 	known->work_ns += (double)supply->work_ns;
 	*index = point.schedule->tasks.count;

@@ -49,6 +49,7 @@ struct supplier {
 	/* Its work since that record, as far as it is counted. */
 	uint64_t counted_ns, work_ns, longest_ns;
 	uint32_t stack;
+	uint32_t judged_stack; /* of a child process: the last that was not a loader's */
 	struct awaited {
 		uint32_t waiter, stack;
 		uint64_t start_ns;

@@ -2,6 +2,7 @@
 #include "capture/spans/suppliers.h"
 
 #include "base/text.h"
+#include "model/stack_role.h"
 
 #define WOKEN_RECORD_GAP_NS (50 * NS_PER_MS)
 #define RECORD_GAP_NS (100 * NS_PER_MS)
@@ -173,6 +174,16 @@ void suppliers_note_awaited(struct span_thread *holder, const struct interval *i
 	own->stack = own->stack ?: interval->stack;
 }
 
+static void begin_needed(struct span_thread *thread, const struct span_thread *consumer,
+			 uint64_t from_ns, uint64_t now_ns)
+{
+	thread->supplier.is_needed = true;
+	if (thread->supplier.consumer)
+		return;
+	thread->supplier.counted_ns = from_ns;
+	add_record(thread, consumer, now_ns, 0);
+}
+
 /* The loop takes what this thread makes, if it has once had to wait for that. */
 static void judge_awaited(const struct map *threads, const struct definer *definer,
 			  struct span_thread *thread, uint64_t now_ns)
@@ -185,11 +196,36 @@ static void judge_awaited(const struct map *threads, const struct definer *defin
 	if (!can_supply(thread, consumer) ||
 	    (!awaited.at_pipe && queue_use_of(definer, awaited.stack) != QUEUE_TAKE))
 		return;
-	own->is_needed = true;
-	if (own->consumer)
+	begin_needed(thread, consumer, awaited.start_ns, now_ns);
+}
+
+static bool is_loaders_worker(const struct definer *definer, uint32_t stack)
+{
+	for (struct frame frame; stack; stack = frame.caller) {
+		frame = definer_frame_at(definer, stack);
+		if (!strcmp(string_pool_text(&definer->strings, frame.function),
+			    LOADER_WORKER_FUNCTION))
+			return true;
+	}
+	return false;
+}
+
+/* Of a loader's workers, the loop mostly waits for the first alone. */
+static void judge_child(const struct map *threads, const struct definer *definer,
+			struct span_thread *thread, uint64_t now_ns)
+{
+	const struct span_thread *parent = span_thread_find(threads, thread->parent);
+	const struct interval *last = intervals_last(thread);
+	struct supplier *own = &thread->supplier;
+
+	if (!can_supply(thread, parent) || !parent->launched_ns || !last || !last->stack ||
+	    last->stack == own->judged_stack)
 		return;
-	own->counted_ns = awaited.start_ns;
-	add_record(thread, consumer, now_ns, 0);
+	own->judged_stack = last->stack;
+	if (!is_loaders_worker(definer, last->stack))
+		return;
+	own->stack = last->stack;
+	begin_needed(thread, parent, thread->born_ns, now_ns);
 }
 
 /* One that is not known to be needed may have been woken once, and gone its own way since. */
@@ -199,6 +235,8 @@ void suppliers_flush(const struct map *threads, const struct definer *definer,
 	struct supplier *own = &thread->supplier;
 	const struct span_thread *consumer;
 
+	if (!own->is_needed && thread->born_ns && thread->tid == thread->process->pid)
+		judge_child(threads, definer, thread, now_ns);
 	if (own->awaited.waiter)
 		judge_awaited(threads, definer, thread, now_ns);
 	if (!own->consumer)

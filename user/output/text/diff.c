@@ -380,7 +380,8 @@ static void print_pair(struct page *page, const struct diff_program *program, un
 			print_table(page, main_phase, TABLE_KERNELS, top, named);
 	}
 	array_each(phase, &program->phases) {
-		if (comparison_is_other_loop(phase) && comparison_has_changed(phase))
+		if (comparison_is_other_loop(phase) && !phase->obstacle &&
+		    diff_phase_leads(program, phase))
 			print_table(page, phase, phase->device_times ? TABLE_TIME : TABLE_WAITS,
 				    top, true);
 	}
