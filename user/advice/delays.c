@@ -334,7 +334,7 @@ static void classify(const struct assessment *assessment, const struct catalog *
 			finding->cause == IDLE_DATA_LOADER ? FINDING_DATA_LOADER : FINDING_IO;
 		finding->remedy = finding->cause == IDLE_DATA_LOADER ?
 					  REMEDY_WORKERS_FOR_FASTER_LOOP :
-					  REMEDY_HELPER_FOR_FASTER_LOOP;
+					  REMEDY_SUPPLIER_FOR_FASTER_LOOP;
 		candidate->urgency = URGENCY_USUAL;
 		break;
 	case DELAY_GC:

@@ -5,7 +5,7 @@
 
 /* One that is busier than this may be filling a queue that has no end. */
 #define FLAT_OUT_SHARE 0.97
-/* A saving may pass a helper's pace by one part in so many of the steady state. */
+/* A saving may pass a supplier's pace by one part in so many of the steady state. */
 #define PASSING_RARITY 50
 
 static struct supplier_load *obtain_load(struct assessment *assessment, uint32_t kind_site)

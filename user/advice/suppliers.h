@@ -12,5 +12,6 @@ void suppliers_assess(struct assessment *assessment);
 /* The most that those changes can gain, for the suppliers that they leave as they are. */
 uint64_t suppliers_most_gain_ns(const struct assessment *assessment,
 				const struct saving_change *changes, size_t count, change_set set);
-/* Follows the plan. Marks the saving that holds only if the loop need not keep a helper's pace. */
+/* Follows the plan. Marks the saving that holds only if the loop need not keep a supplier's pace.
+ */
 void suppliers_qualify_findings(struct assessment *assessment);

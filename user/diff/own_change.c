@@ -11,7 +11,7 @@
 #define BUSY_HOST_FACTOR 2
 /* The same for a busy disk, and each of the times that it is waited for. */
 #define BUSY_DISK_FACTOR 4
-/* Waiting for the job's own helpers is the machine's doing if waiting for a CPU grew by this share.
+/* Waiting for the job itself is the machine's doing if waiting for a CPU grew by this share.
  */
 #define CROWDED_SHARE 0.25
 /* Kernels with this share of the step tell how fast the GPU ran. */
@@ -120,7 +120,7 @@ double own_change_without_cpu_ns(const struct comparison *comparison)
 	return ns;
 }
 
-static bool awaits_own_helper(const struct diff_row *row)
+static bool awaits_own_job(const struct diff_row *row)
 {
 	return row->latest->cause == IDLE_DATA_LOADER || row->latest->cause == IDLE_LOCK;
 }
@@ -138,7 +138,7 @@ double own_change_ns(const struct comparison *comparison, double change_percent)
 
 		if (has_changed_each_pause(comparison, row))
 			ns += change_ns;
-		else if (awaits_own_helper(row))
+		else if (awaits_own_job(row))
 			ns += lasts && without_cpu_ns * change_ns <
 						      change_ns * change_ns * CROWDED_SHARE ?
 				      beyond_machine_ns(row, slowdown) :

@@ -408,7 +408,7 @@ static void describe_supplier(FILE *out, const struct finding *finding)
 	fprintf(out,
 		"%s works %s, chiefly at this line. It keeps up now, but no step can get shorter than that.",
 		finding->kind == FINDING_DATA_LOADER ? "On average, each worker" :
-						       "A helper that shares a queue with the loop",
+						       "A thread or process that feeds the loop",
 		time_of(finding->of, finding->delay.supplying_ns).text);
 }
 
@@ -424,7 +424,7 @@ static void describe_condition(FILE *out, const struct catalog *catalog,
 			line);
 	else
 		fprintf(out,
-			" A helper works %s for the loop, at %s. If the loop would have to wait for it, as at a full queue, it can get no faster than that.",
+			" Another thread or process works %s for the loop, at %s. If the loop would have to wait for it, as at a full queue, it can get no faster than that.",
 			time_of(finding->of, load->ns).text, line);
 	free(line);
 }

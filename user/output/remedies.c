@@ -206,8 +206,8 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 		"Let this queue's producer work further ahead",
 		"It keeps up except now and then, so make the queue longer.",
 	},
-	[REMEDY_HELPER_FOR_FASTER_LOOP] = {
-		"Speed up this helper, to keep up with the faster loop",
+	[REMEDY_SUPPLIER_FOR_FASTER_LOOP] = {
+		"Speed up this background work, to keep up with the faster loop",
 		"Make its work cheaper, or share it among several; as processes, if they compute in Python. A longer queue would not help.",
 	},
 	[REMEDY_SUBMIT_AHEAD] = {

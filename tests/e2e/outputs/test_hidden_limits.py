@@ -208,7 +208,7 @@ def test_a_thread_that_the_loop_takes_nothing_from_is_no_limit(tmp_path, name, i
     process = live(tmp_path, name)
     assert marks_of(process, "to keep up") == []
     (sync,) = [finding for finding in process["findings"] if finding["kind"] == "sync"]
-    assert ("A helper works" in sync["evidence"]) == is_a_condition
+    assert ("for the loop, at" in sync["evidence"]) == is_a_condition
 
 
 def test_a_live_deadline(tmp_path):
