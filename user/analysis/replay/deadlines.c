@@ -223,7 +223,7 @@ uint64_t deadlines_period_ns(const struct deadlines *deadlines, struct delay_ori
 {
 	const struct timed_line *line = find_line(deadlines, origin);
 
-	return line ? (uint64_t)deadline_period_ns(deadlines, line) : 0;
+	return line ? (uint64_t)fmax(deadline_period_ns(deadlines, line), 0) : 0;
 }
 
 void deadlines_free(struct deadlines *deadlines)
