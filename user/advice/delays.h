@@ -19,7 +19,3 @@ uint32_t advice_enclosing_call(const struct finding *finding);
 /* Of a finding with a cause: its line's caller, if the line has a like finding from another; or 0.
  */
 uint32_t advice_telling_caller(const struct finding *finding);
-/* Of a finding about a loader: how many workers it has; 0 if that is not known. */
-unsigned int advice_loader_workers(const struct finding *finding);
-/* The idle time in which the host was ready to run, and had no CPU. */
-uint64_t advice_without_cpu_ns(const struct assessment *assessment);

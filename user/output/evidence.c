@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "advice/delay_remedies.h"
 #include "advice/delays.h"
 #include "advice/gain.h"
 #include "base/units.h"

@@ -2,7 +2,7 @@
 /* What each finding asks for: its title and its remedy. */
 #include "output/phrases.h"
 
-#include "advice/delays.h"
+#include "advice/delay_remedies.h"
 #include "output/rank_phrases.h"
 
 struct advice_words {

@@ -165,13 +165,13 @@ def test_only_a_deadline_takes_up_what_a_sync_saves(tmp_path, status, length, se
 
 
 @pytest.mark.parametrize(
-    "work_us", [(12_000, 12_001), (15_000, 35_000)], ids=["even", "often late"]
+    "work_us", [(12_000, 12_001), (20_000, 42_000)], ids=["even", "often late"]
 )
 def test_a_frame_rate_holds_whatever_the_frames_take(tmp_path, work_us):
     def program(loop, fixes):
         chance, deadline = random.Random(1), loop.now
         for _ in range(2 * STEPS):
-            deadline = max(deadline + 33_333, loop.now + 33_000)
+            deadline = max(deadline + 40_000, loop.now + 39_700)
             work = chance.randrange(*work_us) + chance.randrange(40)
             loop.spend("sleep", 0 if fixes else work, at(39))
             launch_and_sync(loop, ())
@@ -182,6 +182,17 @@ def test_a_frame_rate_holds_whatever_the_frames_take(tmp_path, work_us):
     alone = [f for f in process["findings"] if f["saving_is"] == "predicted"]
     gains = {place(finding["site"]): share(process, finding["saving_ns"]) for finding in alone}
     assert gains.get("job.py:39", 0) == gain_of(program, "work")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_steps_that_happen_to_last_whole_milliseconds_have_no_deadline(tmp_path, seed):
+    def program(loop, fixes):
+        chance = random.Random(seed)
+        for _ in range(STEPS):
+            loop.spend("sleep", 9985 + chance.randint(-8, 8))
+            launch_and_sync(loop, fixes)
+
+    assert sync_share(analyse(tmp_path, program)) == gain_of(program, "sync")
 
 
 def live(directory, name):

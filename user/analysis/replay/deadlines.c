@@ -19,6 +19,7 @@
 struct grid {
 	double first_ns, period_ns;
 	uint64_t ends, on_time;
+	double off_ns; /* their distances from it, each counted up to ON_TIME_NS */
 };
 
 /* One time that a line waited. */
@@ -37,10 +38,8 @@ struct timed_line {
 	double period_ns, length_ns; /* of the last one */
 	double recent_ns[RECENT_PERIODS];
 	uint64_t periods;
-	double unevenness_ns; /* by which they differed from each other, each counted up to a limit
-			       */
-	/* Times that its length changed; and those in which its period changed by under half that.
-	 */
+	double unevenness_ns; /* from each to the next, counted up to ON_TIME_NS */
+	/* Times that its length changed; and that its period then changed under half as much. */
 	uint64_t telling, steadier;
 	struct grid grids[2];
 	ARRAY(struct arrival {
@@ -79,12 +78,14 @@ static bool makes_up_for_the_rest(const struct timed_line *line)
 	return line->telling >= TELLING_MIN && line->steadier * 2 > line->telling + SURPLUS_MIN;
 }
 
+/* Without a clock, a loop whose steps happen to be that long strays further than they vary. */
 static double grid_period_ns(const struct timed_line *line)
 {
 	for (size_t i = 0; line->telling >= TELLING_MIN && i < LENGTH_OF(line->grids); i++) {
 		const struct grid *grid = &line->grids[i];
 
-		if (grid->on_time >= ON_TIME_MIN && grid->on_time * 4 > grid->ends * 3)
+		if (grid->on_time >= ON_TIME_MIN && grid->on_time * 4 > grid->ends * 3 &&
+		    grid->off_ns * (double)line->periods < line->unevenness_ns * (double)grid->ends)
 			return grid->period_ns;
 	}
 	return 0;
@@ -143,10 +144,11 @@ static void follow_grids(struct timed_line *line)
 	}
 	for (size_t i = 0; line->periods >= RECENT_PERIODS && i < LENGTH_OF(line->grids); i++) {
 		struct grid *grid = &line->grids[i];
+		double off_ns = fabs(remainder(end_ns - grid->first_ns, grid->period_ns));
 
 		grid->ends++;
-		grid->on_time += fabs(remainder(end_ns - grid->first_ns, grid->period_ns)) <
-				 fmin(ON_TIME_NS, grid->period_ns * ON_TIME_SHARE);
+		grid->on_time += off_ns < fmin(ON_TIME_NS, grid->period_ns * ON_TIME_SHARE);
+		grid->off_ns += fmin(off_ns, ON_TIME_NS);
 	}
 }
 
