@@ -77,10 +77,10 @@ def test_the_finding_gives_each_workers_line_and_its_work_for_a_step(tmp_path):
     assert "num_workers" in finding["remedy"]
 
 
-def with_helper(flags, work_us):
+def with_helper(flags, work_us, stack="job.py:7:helper"):
     def program(loop, fixes):
         for _ in range(STEPS):
-            loop.host.supply(loop.now, PID + 1, work_us, "job.py:7:helper", flags)
+            loop.host.supply(loop.now, PID + 1, work_us, stack, flags)
             loop.spend("running", 10_000)
             launch_and_sync(loop, fixes)
 
@@ -104,6 +104,13 @@ def test_a_helper_is_a_limit_or_a_condition(tmp_path, flags, work_us, saved, bas
     assert share(process, sync["saving_ns"]) == pytest.approx(saved, abs=0.02)
     assert sync["saving_is"] == basis
     assert words in sync["evidence"] if words else "job.py:7" not in sync["evidence"]
+
+
+@pytest.mark.parametrize(("flags", "saved"), [(NEEDED, 0.25), (WOKEN, 0.5)])
+def test_a_helper_may_have_no_stack(tmp_path, flags, saved):
+    process = analyse(tmp_path, with_helper(flags, 15_000, stack=""))
+    (sync,) = [finding for finding in process["findings"] if finding["kind"] == "sync"]
+    assert share(process, sync["saving_ns"]) == pytest.approx(saved, abs=0.02)
 
 
 def test_a_prefetchers_copy_does_not_take_the_blame_for_the_loops_sleep(tmp_path):

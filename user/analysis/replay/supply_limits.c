@@ -61,8 +61,8 @@ static uint32_t entry_frame(const struct catalog *catalog, uint32_t stack)
 static struct supplier_kind *obtain_kind(struct supply_limits *limits,
 					 const struct catalog *catalog, uint32_t stack)
 {
-	uint32_t entry = entry_frame(catalog, stack);
-	const struct frame *frame = catalog_frame(catalog, entry);
+	uint32_t entry = stack ? entry_frame(catalog, stack) : 0;
+	const struct frame *frame = entry ? catalog_frame(catalog, entry) : &(struct frame){ 0 };
 
 	array_each(kind, &limits->kinds) {
 		if (kind->function == frame->function && kind->file == frame->file)
