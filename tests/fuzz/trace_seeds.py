@@ -9,6 +9,8 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.host_loops import FETCH, WORKER, Loop
+from harness.idle import START_US
 from harness.profiles import PID, US, Kineto, Nsight
 from harness.ranks import Job, Rank
 from harness.recording import SAMPLE, Columns, chunks, encode, read_records
@@ -195,12 +197,25 @@ def stuck() -> bytes:
     return laid_bare(encode([*records, sample[-1]]))
 
 
+def paced_and_supplied(path: Path) -> Path:
+    loop = Loop()
+    for step in range(14):
+        stack = f"{WORKER} {FETCH}" if step % 2 else ""
+        loop.host.supply(loop.now, PID + 1 + step % 2, 4000, stack, step % 8)
+        loop.launch(2000 + step * step * 37 % 900)
+        loop.sync()
+        loop.wait_until("sleep", START_US + (step + 1) * 5000)
+    loop.host.write(path)
+    return path
+
+
 def recording(scratch: Path) -> Iterator[bytes]:
     for source in (
         kineto_steps().write(scratch / "steps.json"),
         kineto_streams().write(scratch / "streams.json"),
         nsight_export(scratch / "seed.sqlite"),
         Job(2, collectives).write(scratch / "ranks"),
+        paced_and_supplied(scratch / "paced.gtrace"),
     ):
         gputrace("export", source, "-o", scratch / "seed.gtrace")
         yield from with_each_command(laid_bare(*chunks(scratch / "seed.gtrace")))
