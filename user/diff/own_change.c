@@ -136,19 +136,16 @@ double own_change_ns(const struct comparison *comparison, double change_percent)
 		double change_ns =
 			diff_row_figures(row, AFTER).ns - diff_row_figures(row, BEFORE).ns;
 
-		if (has_changed_each_pause(comparison, row))
+		if (has_changed_each_pause(comparison, row) ||
+		    (is_own(row) &&
+		     (is_only_in(comparison, row, BEFORE) || is_only_in(comparison, row, AFTER))))
 			ns += change_ns;
-		else if (awaits_own_job(row))
-			ns += lasts && without_cpu_ns * change_ns <
-						      change_ns * change_ns * CROWDED_SHARE ?
-				      beyond_machine_ns(row, slowdown) :
-				      0;
-		else if (!is_own(row))
-			communicating_ns += row->latest->cause == STEP_COST_GPU ? change_ns : 0;
-		else if (is_only_in(comparison, row, BEFORE) || is_only_in(comparison, row, AFTER))
-			ns += change_ns;
-		else if (lasts)
-			ns += beyond_machine_ns(row, slowdown);
+		else if (is_own(row) ||
+			 (awaits_own_job(row) &&
+			  without_cpu_ns * change_ns < change_ns * change_ns * CROWDED_SHARE))
+			ns += lasts ? beyond_machine_ns(row, slowdown) : 0;
+		else if (row->latest->cause == STEP_COST_GPU)
+			communicating_ns += change_ns;
 	}
 	/* Rows are means over the ranks, and the others wait for as long as one takes more. */
 	if (ns * communicating_ns > 0)
