@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Version 1 of both formats stays readable, and is as docs/reference/formats.md describes it.
+"""Each version of both formats stays readable, and is as docs/reference/formats.md describes it.
 
 version-1.gtrace is a trace on the simulated device, with its paths shortened. A container, a pod,
 an earlier kernel and a dump's evidence were then added to it, so that it holds every type of
-record. Never make it again: it stands for the files that people have kept.
+record. version-2.gtrace is another, to which the new types that it lacked were added. Never make
+them again: they stand for the files that people have kept.
 """
 
 import json
@@ -25,6 +26,7 @@ from harness.recording import (
 from harness.run import gputrace, report_of
 
 KEPT_REPORT = json.loads(SAMPLE.with_suffix(".json").read_text())
+SAMPLE_2 = SAMPLE.with_name("version-2.gtrace")
 SENTENCES = re.compile(r"\.(verdict\.text|findings\.\d+\.(title|evidence|remedy))$")
 
 
@@ -63,6 +65,14 @@ def test_the_kept_recording_gives_its_kept_report():
         older_columns = table["totals"].keys() - {"idle_ns"}
         table["rows"] = [row for row in table["rows"] if any(map(row.get, older_columns))]
     check_kept(KEPT_REPORT, report)
+
+
+def test_the_kept_recording_of_version_2_opens_whole(tmp_path):
+    check_kept(json.loads(SAMPLE_2.with_suffix(".json").read_text()), whole_report(SAMPLE_2))
+    *records, begins, _, ends, last = read_records(SAMPLE_2)
+    assert begins["type"] == ends["type"] == "PROVISIONAL"
+    gputrace("export", SAMPLE_2, "--source-strings", "-o", tmp_path / "today.gtrace")
+    assert read_records(tmp_path / "today.gtrace") == [*records, last]
 
 
 def added_since_version_1(records):
@@ -133,7 +143,7 @@ def test_every_field_of_the_report_is_in_the_manual():
     pages = {"formats", *re.findall(r"\]\(([\w./-]+)\.md", PAGE)}
     text = "".join((ROOT / f"docs/reference/{page}.md").read_text() for page in pages)
     named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", text))))
-    assert set(keys_in(whole_report(SAMPLE))) - named == set()
+    assert set(keys_in([whole_report(SAMPLE), whole_report(SAMPLE_2)])) - named == set()
 
 
 def test_optional_records_and_flags_of_a_later_release_are_passed_over(tmp_path):
