@@ -181,7 +181,7 @@ void capture_estimate_cost(struct capture *capture)
 {
 	capture->context.estimates_cost =
 		!capture->probes ||
-		!trap_cost_measure_bare(capture->probes, &capture->context.trap_ns);
+		!trap_cost_measure_bare(capture->probes, &capture->context.trap);
 }
 
 void capture_start(struct capture *capture, struct sink *sink)

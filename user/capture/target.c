@@ -416,7 +416,7 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 	if (program->announced_agent)
 		update_caveat(target);
 	join_set_cost(program->joined, context->estimates_cost ?
-					       cost_meter_ns(&program->cost, context->trap_ns) +
+					       cost_meter_ns(&program->cost, context->trap) +
 						       agent_session_cost_ns(program->agent) :
 					       0);
 	agent_session_free(program->agent);

@@ -11,6 +11,7 @@
 #include "capture/checked_calls.h"
 #include "capture/identity.h"
 #include "capture/probes/attachment.h"
+#include "capture/probes/trap_cost.h"
 #include "capture/source/source_lines.h"
 #include "capture/spans/spans.h"
 #include "symbols/stacks.h"
@@ -26,7 +27,7 @@ struct target_context {
 	struct binaries binaries;
 	struct agent_settings agents;
 	bool estimates_cost;
-	uint64_t trap_ns; /* the kernel's part of a probe's cost; 0 if it was not measured */
+	struct trap_cost trap; /* the kernel's part of a probe's cost; 0 if it was not measured */
 };
 
 enum target_origin {

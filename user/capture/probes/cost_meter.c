@@ -12,15 +12,21 @@
 static void take_call(struct cost_meter *meter, const struct probe_call *call)
 {
 	bool through_runtime = call->runtime_api != API_NONE;
+	uint64_t traps = 1 + !!(call->header.flags & PROBE_RETURN_FOLLOWS) + 2 * through_runtime;
+	uint64_t *called_ns = &meter->called_ns[API_ROW(call->header.api)];
 
-	meter->traps += 1 + !!(call->header.flags & PROBE_RETURN_FOLLOWS) + 2 * through_runtime;
+	if (time_since(call->header.time_ns, *called_ns) >= TRAP_COOLS_NS)
+		meter->cold_traps += traps;
+	else
+		meter->warm_traps += traps;
+	*called_ns = call->header.time_ns;
 }
 
 static void take_folded_polls(struct cost_meter *meter, const struct probe_return *run)
 {
 	uint64_t polls = (uint64_t)run->count - 1 + run->other_count;
 
-	meter->traps += 2 * polls;
+	meter->warm_traps += 2 * polls;
 }
 
 void cost_meter_take(struct cost_meter *meter, const struct probe_header *event)
@@ -33,7 +39,7 @@ void cost_meter_take(struct cost_meter *meter, const struct probe_header *event)
 		take_folded_polls(meter, (const void *)event);
 	} else if (event->type == PROBE_HOST_STUB || event->type == PROBE_LOOKUP ||
 		   event->type == PROBE_COLLECTIVE) {
-		meter->traps += event->type == PROBE_LOOKUP ? 2 : 1;
+		meter->warm_traps += event->type == PROBE_LOOKUP ? 2 : 1;
 	} else if (event->type == PROBE_SCHEDULER) {
 		meter->programs_ns += ((const struct probe_scheduler *)event)->took_ns;
 	} else if (event->type == PROBE_RUN_TIME && run->ns <= RUN_MAX_NS) {
@@ -41,7 +47,8 @@ void cost_meter_take(struct cost_meter *meter, const struct probe_header *event)
 	}
 }
 
-uint64_t cost_meter_ns(const struct cost_meter *meter, uint64_t trap_ns)
+uint64_t cost_meter_ns(const struct cost_meter *meter, struct trap_cost trap)
 {
-	return meter->traps * trap_ns + meter->programs_ns;
+	return meter->warm_traps * trap.warm_ns + meter->cold_traps * trap.cold_ns +
+	       meter->programs_ns;
 }

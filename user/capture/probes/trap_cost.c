@@ -4,9 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/numbers.h"
 #include "capture/probes/links.h"
 #include "model/cuda_call.h"
 
@@ -14,6 +15,7 @@
 #define CALLS_PER_ROUND 32
 /* A real call has arguments to read and finds the caches cold, as tests/bench shows. */
 #define REAL_CALL_FACTOR 2
+#define COLD_ROUNDS 5
 
 void trap_cost_subject(void);
 
@@ -60,7 +62,25 @@ static uint64_t time_subject(void)
 	return least_ns / CALLS_PER_ROUND;
 }
 
-static int probe_subject(struct link_owner owner, uint64_t *trap_ns)
+/* The median, since the caches cool by chance. */
+static uint64_t time_cold_subject(void)
+{
+	const struct timespec pause = clock_timespec(TRAP_COOLS_NS);
+	uint64_t took_ns[COLD_ROUNDS];
+
+	for (int round = 0; round < COLD_ROUNDS; round++) {
+		uint64_t start_ns;
+
+		nanosleep(&pause, NULL);
+		start_ns = clock_now_ns();
+		trap_cost_subject();
+		took_ns[round] = clock_now_ns() - start_ns;
+	}
+	qsort(took_ns, COLD_ROUNDS, sizeof(*took_ns), compare_u64);
+	return took_ns[COLD_ROUNDS / 2];
+}
+
+static int probe_subject(struct link_owner owner, uint64_t *trap_ns, uint64_t *cold_trap_ns)
 {
 	/* A call with one trap and no stack. We are not followed, so its events are passed over. */
 	struct probe_site site = { .api = cuda_call_find("cuCtxSetCurrent") };
@@ -74,6 +94,8 @@ static int probe_subject(struct link_owner owner, uint64_t *trap_ns)
 	error = site.offset ? links_add_calls(owner, fd, &sites, &links, NULL) : -ENOEXEC;
 	if (!error)
 		*trap_ns = REAL_CALL_FACTOR * time_subject();
+	if (!error && cold_trap_ns)
+		*cold_trap_ns = time_cold_subject();
 	probe_links_close(&links);
 	close(fd);
 	return error;
@@ -85,17 +107,19 @@ int trap_cost_measure(struct probes *probes, uint64_t *trap_ns)
 	int error;
 
 	probes_gate(probes, owner.gate)->level = GATE_ALL;
-	error = probe_subject(owner, trap_ns);
+	error = probe_subject(owner, trap_ns, NULL);
 	probes_remove_gate(probes, owner.gate);
 	return error;
 }
 
-int trap_cost_measure_bare(struct probes *probes, uint64_t *trap_ns)
+int trap_cost_measure_bare(struct probes *probes, struct trap_cost *cost)
 {
 	int error;
 
 	probes_set_stopped(probes, true);
-	error = probe_subject((struct link_owner){ probes, getpid() }, trap_ns);
+	error = probe_subject((struct link_owner){ probes, getpid() }, &cost->warm_ns,
+			      &cost->cold_ns);
+	cost->cold_ns = MAX(cost->cold_ns, cost->warm_ns);
 	probes_set_stopped(probes, false);
 	return error;
 }
