@@ -16,17 +16,25 @@
  */
 #define SAME_SIGNAL_NS (100 * NS_PER_MS)
 
-static const int interrupting[] = { SIGINT, SIGTERM, SIGQUIT };
+/* Batch systems send the last two to have a job save a checkpoint. */
+static const int for_job[] = { SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2 };
+
+static sigset_t set_for_job(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < LENGTH_OF(for_job); i++)
+		sigaddset(&set, for_job[i]);
+	return set;
+}
 
 int signals_open(struct signals *signals)
 {
 	struct sigaction hangup;
-	sigset_t taken;
+	sigset_t taken = set_for_job();
 
 	*signals = (struct signals){ 0 };
-	sigemptyset(&taken);
-	for (size_t i = 0; i < LENGTH_OF(interrupting); i++)
-		sigaddset(&taken, interrupting[i]);
 	sigaddset(&taken, SIGCHLD);
 	/* A closed pipe or a full quota is an error to report, not a reason to die. */
 	sigaddset(&taken, SIGPIPE);
@@ -54,32 +62,45 @@ void signals_wait(struct signals *signals, int other_fd, int timeout_ms)
 	now_ns = clock_now_ns();
 	while (read(signals->fd, &info, sizeof(info)) == sizeof(info)) {
 		signals->hung_up |= info.ssi_signo == SIGHUP;
-		for (size_t i = 0; i < LENGTH_OF(interrupting); i++) {
-			int number = interrupting[i];
+		for (size_t i = 0; i < LENGTH_OF(for_job); i++) {
+			int number = for_job[i];
 
 			if ((int)info.ssi_signo != number || signals->received[number].by_ns)
 				continue;
-			signals->interrupted = true;
+			signals->interrupted |= number != SIGUSR1 && number != SIGUSR2;
 			signals->received[number].after_ns = signals->looked_ns;
 			signals->received[number].by_ns = now_ns;
-			signals->received[number].from_terminal = info.ssi_code == SI_KERNEL;
 		}
 	}
 	signals->looked_ns = now_ns;
 }
 
+bool signals_listen_to_group(struct signals *signals)
+{
+	sigset_t set = set_for_job();
+
+	signals->group = group_listener_new(&set);
+	return signals->group;
+}
+
+static uint64_t job_signalled_ns(const struct signals *signals, const struct probes *probes,
+				 pid_t job, int number)
+{
+	if (probes)
+		return probes_job_signalled_ns(probes, number);
+	return getpgid(job) == getpgrp() ? group_listener_signalled_ns(signals->group, number) : 0;
+}
+
 void signals_pass_on(struct signals *signals, const struct probes *probes, pid_t job)
 {
-	for (size_t i = 0; i < LENGTH_OF(interrupting); i++) {
-		int number = interrupting[i];
-		uint64_t received_ns = signals->received[number].by_ns;
-		uint64_t job_got_it_ns = probes ? probes_job_signalled_ns(probes, number) : 0;
+	for (size_t i = 0; i < LENGTH_OF(for_job); i++) {
+		int number = for_job[i];
+		uint64_t received_ns = signals->received[number].by_ns, job_got_it_ns;
 
 		if (!received_ns || clock_now_ns() < received_ns + SAME_SIGNAL_NS)
 			continue;
 		signals->received[number].by_ns = 0;
-		if (!probes && signals->received[number].from_terminal && getpgid(job) == getpgrp())
-			continue;
+		job_got_it_ns = job_signalled_ns(signals, probes, job, number);
 		if (!job_got_it_ns ||
 		    job_got_it_ns + SAME_SIGNAL_NS < signals->received[number].after_ns)
 			kill(job, number);

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "capture/probes/probes.h"
+#include "job/group_listener.h"
 
 struct signals {
 	int fd;
@@ -15,8 +16,8 @@ struct signals {
 	/* For each that is not yet passed on, the span in which it came. */
 	struct {
 		uint64_t after_ns, by_ns;
-		bool from_terminal;
 	} received[SIGNAL_LIMIT];
+	struct group_listener *group; /* or NULL */
 };
 
 /* Logs and returns a negative errno on failure. */
@@ -25,5 +26,7 @@ int signals_open(struct signals *signals);
 /* Waits until a signal comes, the other descriptor (or -1) is readable, or the time is up. */
 void signals_wait(struct signals *signals, int other_fd, int timeout_ms);
 
-/* With no probes, only a signal from the terminal is known to have reached the job too. */
+/* Needed to pass them on with no probes. Logs and returns false on failure. */
+bool signals_listen_to_group(struct signals *signals);
+
 void signals_pass_on(struct signals *signals, const struct probes *probes, pid_t job);

@@ -500,10 +500,13 @@ static int run_trace(struct trace_run *run)
 								   (uint32_t)getpid()) ?
 			       trace_running(run) :
 			       EXIT_FAILURE;
+	if (run->no_bpf && !signals_listen_to_group(&run->signals))
+		return EXIT_FAILURE;
 	if (!job_prepare(&run->job, options->job, run->agent_path, &run->signals.original_mask) &&
 	    add_outputs(run, run->job.pid))
 		status = trace_job(run);
 	job_free(&run->job);
+	group_listener_free(run->signals.group);
 	return status;
 }
 

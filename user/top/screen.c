@@ -30,8 +30,8 @@ static struct {
 	uint64_t latest_ns;
 } screen;
 
-static const int fatal_signals[] = { SIGABRT, SIGALRM, SIGBUS,	SIGFPE,	 SIGILL, SIGSEGV,
-				     SIGSYS,  SIGTRAP, SIGUSR1, SIGUSR2, SIGXCPU };
+static const int fatal_signals[] = { SIGABRT, SIGALRM, SIGBUS,	SIGFPE, SIGILL,
+				     SIGSEGV, SIGSYS,  SIGTRAP, SIGXCPU };
 
 bool screen_is_available(void)
 {

@@ -336,7 +336,7 @@ def counts_signals():
     """Prints how many signals came, once its standard input says to."""
     read_end, write_end = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(write_end)
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, lambda *_: None)
     print("ready", flush=True)
     select.select([read_end], [], [])

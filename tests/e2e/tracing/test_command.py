@@ -97,9 +97,10 @@ def test_nothing_of_the_environment_or_arguments_is_kept(tmp_path):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to the tracer", "to the group"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_reaches_the_job_once_and_recording_goes_on(start, send, number):
-    tracer = start([GPUTRACE, "--", *scenario("counts_signals")]).expect("ready")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
+@pytest.mark.parametrize("mode", [[], ["--no-bpf"]], ids=["probes", "no probes"])
+def test_a_signal_reaches_the_job_once_and_recording_goes_on(start, send, number, mode):
+    tracer = start([GPUTRACE, *mode, "--", *scenario("counts_signals")]).expect("ready")
     send(tracer.pid, number)
     tracer.expect("signalled")
     time.sleep(0.6)
