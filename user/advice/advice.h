@@ -119,8 +119,10 @@ struct delay_facts {
 	uint64_t further_sleeps;      /* that followed another at their line */
 	uint64_t supplying_ns;	      /* the work of each supplier that keeps up */
 	uint64_t period_ns;	      /* from one deadline to the next, if it lasts until those */
-	bool count_is_known;	      /* samples that hit short stretches do not count them */
-	bool delays_answers;	      /* of a server, whose run it does not lengthen */
+	enum idle_cause second_cause;
+	bool has_second_cause; /* which takes a notable part of its time */
+	bool count_is_known;   /* samples that hit short stretches do not count them */
+	bool delays_answers;   /* of a server, whose run it does not lengthen */
 };
 
 /* The work that each supplier of one kind does in the steady state. */

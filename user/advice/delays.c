@@ -9,6 +9,8 @@
 #define OUTSIDE_RARITY 200
 /* Receiving and unpacking a batch that is ready takes less than this. */
 #define LONG_WAIT_MIN_NS (5 * NS_PER_MS)
+/* A second cause is named from one part in so many of the first. */
+#define SECOND_CAUSE_RARITY 5
 /* Samples come with the kernel's tick, which is at most this long. */
 #define TICK_MAX_NS (10 * NS_PER_MS)
 
@@ -97,12 +99,14 @@ static void place(const struct journal *journal, struct delay_total *total)
 		finding->site = finding->holder;
 }
 
-static enum idle_cause main_cause(const struct delay_total *total)
+static enum idle_cause main_cause_but(const struct delay_total *total, enum idle_cause but)
 {
-	enum idle_cause most = 0;
+	enum idle_cause most = but == 0;
 
-	for (enum idle_cause cause = 1; cause < IDLE_CAUSE_COUNT; cause++)
-		most = total->cause_ns[cause] > total->cause_ns[most] ? cause : most;
+	for (enum idle_cause cause = 1; cause < IDLE_CAUSE_COUNT; cause++) {
+		if (cause != but && total->cause_ns[cause] > total->cause_ns[most])
+			most = cause;
+	}
 	return most;
 }
 
@@ -126,9 +130,11 @@ static bool count_is_known(const struct assessment *assessment, const struct cat
 	const struct tally *tally = &finding->tally;
 	uint64_t steps = assessment->steady.steps, least_ns = TICK_MAX_NS;
 	enum idle_cause cause = finding->cause;
+	bool is_sampled =
+		cause == IDLE_PYTHON || cause == IDLE_NATIVE || cause == IDLE_GC ||
+		(catalog_process(catalog, assessment->process->id)->flags & PROCESS_NO_PROBES);
 
-	if (catalog->trace.source != SOURCE_LIVE ||
-	    (cause != IDLE_PYTHON && cause != IDLE_NATIVE && cause != IDLE_GC))
+	if (catalog->trace.source != SOURCE_LIVE || !is_sampled)
 		return true;
 	if (steps)
 		least_ns = MIN(least_ns, assessment->phases.main->steps.median_ns);
@@ -141,7 +147,11 @@ static void gather_facts(const struct assessment *assessment, const struct catal
 	struct finding *finding = &total->finding;
 	struct delay_facts *facts = &finding->delay;
 
-	finding->cause = main_cause(total);
+	finding->cause = main_cause_but(total, IDLE_CAUSE_COUNT);
+	facts->second_cause = main_cause_but(total, finding->cause);
+	facts->has_second_cause = total->origin.kind == DELAY_WORK &&
+				  total->cause_ns[facts->second_cause] * SECOND_CAUSE_RARITY >
+					  total->cause_ns[finding->cause];
 	finding->tally.count = MAX(finding->tally.count, 1);
 	facts->stalled_ns = finding->tally.amounts[DELAY_STALLED];
 	facts->young_ns = finding->tally.amounts[DELAY_YOUNG];

@@ -68,6 +68,7 @@ static const enum idle_cause by_status[THREAD_STATUS_COUNT] = {
 	[THREAD_SLEEP] = IDLE_SLEEP,
 	[THREAD_PAGE_FAULT] = IDLE_PAGE_FAULT,
 	[THREAD_NO_REQUEST] = IDLE_NO_REQUEST,
+	[THREAD_BLOCKED] = IDLE_UNKNOWN,
 };
 
 static enum idle_cause cause_of_role(enum frame_role role, enum idle_cause otherwise)
@@ -111,12 +112,17 @@ enum idle_cause idle_cause_of(const struct catalog *catalog, const struct thread
 	case THREAD_RUNNABLE:
 	case THREAD_THROTTLED:
 		return cause;
+	case THREAD_LOCK:
+		if (span->flags & SPAN_HANDS_OVER)
+			return IDLE_UNKNOWN;
+		break;
 	case THREAD_GIL:
 		return behind_collection ? IDLE_GC : cause;
 	default:
-		/* A worker's collections are part of the loader's work. */
-		return cause_of_role(role, behind_collection ? IDLE_GC : cause);
+		break;
 	}
+	/* A worker's collections are part of the loader's work. */
+	return cause_of_role(role, behind_collection ? IDLE_GC : cause);
 }
 
 enum idle_cause idle_cause_of_call(const struct catalog *catalog, uint32_t stack)

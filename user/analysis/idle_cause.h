@@ -53,7 +53,7 @@ uint32_t idle_flags_of(const struct catalog *catalog, const struct thread_span *
 static inline bool thread_is_blocked(enum thread_status status)
 {
 	return status == THREAD_GIL || status == THREAD_LOCK || status == THREAD_IO ||
-	       status == THREAD_SLEEP || status == THREAD_NO_REQUEST;
+	       status == THREAD_SLEEP || status == THREAD_NO_REQUEST || status == THREAD_BLOCKED;
 }
 
 /* The JSON keys; a word or two for a table; and what follows "the host was". */

@@ -90,6 +90,7 @@ enum process_flag {
 	PROCESS_HAS_CONTAINER_NAME = 1 << 8,
 	PROCESS_CLOCK_IN_DOUBT = 1 << 9,  /* compared with those of the other files of its job */
 	PROCESS_ASYNC_LAUNCHES = 1 << 10, /* CUDA_LAUNCH_BLOCKING was seen not to be set */
+	PROCESS_NO_PROBES = 1 << 11,	  /* so its threads' waits were only sampled */
 };
 
 struct process {
@@ -383,6 +384,7 @@ enum thread_status {
 	THREAD_PAGE_FAULT,
 	THREAD_NO_REQUEST, /* the chain of its wakers ends at a socket that the job serves */
 	THREAD_UNSEEN,	   /* only its stack is known, as in another profiler's trace */
+	THREAD_BLOCKED,	   /* for a reason that was not seen */
 	THREAD_STATUS_COUNT,
 };
 
@@ -392,6 +394,9 @@ enum thread_span_flag {
 	SPAN_HOLDER_AWAITED_US = 1 << 2, /* the holder had been waiting for the waiter's process */
 	/* The wakers end at a thread of its process that was blocked with no frame but CUDA's. */
 	SPAN_HOLDER_IS_DRIVER = 1 << 3,
+	/* It waits for its waker's part of a backward pass, or the next one, which is no cause
+	 * itself. */
+	SPAN_HANDS_OVER = 1 << 4,
 };
 
 /*

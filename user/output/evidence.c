@@ -313,7 +313,10 @@ static void describe_length(FILE *out, const struct finding *finding)
 			    facts->long_ns / facts->long_count >= PAUSE_MIN_NS &&
 			    !is_in_most_steps(of, facts->long_count);
 
-	fprintf(out, "The host is %s for %s", doing_of(finding), time_of(of, ns).text);
+	fprintf(out, "The host is %s", doing_of(finding));
+	if (facts->has_second_cause)
+		fprintf(out, " or %s", idle_cause_phrases[facts->second_cause]);
+	fprintf(out, " for %s", time_of(of, ns).text);
 	if (has_few_long)
 		describe_pauses(out, "nearly all", facts->long_count, facts->long_ns);
 	else if (facts->count_is_known && (count > 1 || of->steady.steps) &&

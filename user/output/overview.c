@@ -359,7 +359,10 @@ const char *overview_no_findings(const struct advice *advice, const struct rank_
 	if (starves_in_other_phase(
 		    assessment, selection_cuts_time(&advice->collector.summary->view->selection)))
 		return "Nothing was found to fix in these steps, but the host leaves the GPU idle in another phase.";
-	return verdict == BOUND_GPU ?
-		       "Nothing was found to fix on the host. To go faster, give the GPU less work." :
+	if (verdict == BOUND_GPU)
+		return "Nothing was found to fix on the host. To go faster, give the GPU less work.";
+	return verdict == BOUND_HOST && assessment->idle.cause_ns[IDLE_UNKNOWN] * 2 >
+						assessment->idle.total_ns ?
+		       "No change can be advised, since the cause of most of the idle time is unknown." :
 		       "No single change was found that would save much.";
 }

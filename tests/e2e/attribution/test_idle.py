@@ -6,9 +6,10 @@ import random
 from collections import Counter
 
 import pytest
-from harness.idle import HOLDER_COLLECTING, STATUSES, Host, idle_rows, rows_of
+from harness.idle import HOLDER_COLLECTING, Host, idle_rows, rows_of
 from harness.profiles import PID, US
 from harness.run import gputrace, report_of
+from harness.spans import STATUSES
 from harness.tables import pprof_top, read_folded, row_at, rows_by
 
 OTHER = PID + 1
@@ -258,6 +259,8 @@ CAUSES = dict(zip(STATUSES, STATUSES, strict=True)) | {
     "running": "python",
     "collecting": "gc",
     "runnable": "cpu_starved",
+    "unseen": "python",
+    "blocked": "unknown",
 }
 LENGTH = 12_000
 

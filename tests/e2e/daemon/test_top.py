@@ -128,7 +128,7 @@ def test_it_fits_any_size_and_scrolls(fleet, terminal):
 
 @pytest.mark.parametrize(
     ("how", "status"),
-    [("q", 0), ("C-c", 0), (signal.SIGTERM, 0), (signal.SIGHUP, 0), (signal.SIGUSR1, 138)],
+    [("q", 0), ("C-c", 0), (signal.SIGTERM, 0), (signal.SIGHUP, 0), (signal.SIGALRM, 142)],
 )
 def test_every_exit_restores_the_terminal(fleet, terminal, how, status):
     command = shlex.join(map(str, [GPUTRACE, "top", "--cgroup", fleet.node().cgroup]))

@@ -7,12 +7,9 @@ from .model.records import CALL_KINDS, CORRELATED, DEVICE_TIMES, record
 from .profiles import PID, US
 from .recording import write_records
 from .run import report_of
+from .spans import STATUSES
 
 START_US = 1000
-STATUSES = [
-    *("running", "collecting", "runnable", "throttled", "gil", "lock"),
-    *("io", "sleep", "page_fault", "no_request"),
-]
 HOLDER_COLLECTING = 1
 WOKEN, NEEDED, QUEUE_FULL = 1, 2, 4
 PYTHON, NATIVE = 0, 1

@@ -9,7 +9,7 @@ from .recording import read_records
 
 STATES = PROGRAMS / "thread_states.py"
 STATUSES = ["running", "collecting", "runnable", "throttled", "gil", "lock", "io", "sleep"]
-STATUSES += ["page_fault", "no_request", "unseen"]
+STATUSES += ["page_fault", "no_request", "unseen", "blocked"]
 HOLDER_COLLECTING, HOLDER_STARTING, HOLDER_AWAITED_US = 1, 2, 4
 
 

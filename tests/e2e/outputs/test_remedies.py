@@ -274,3 +274,27 @@ def test_healthy_steps_do_not_clear_the_host_of_another_phases_idle_time(path, t
     loop.host.write(path)
     assert ("Nothing was found to fix on the host" in words(path)) == (not tokenizer_us)
     assert ("leaves the GPU idle in another phase" in words(path)) == bool(tokenizer_us)
+
+
+@pytest.mark.parametrize(
+    ("io_us", "doing"),
+    [(2000, "running Python or waiting for a file or socket"), (200, "running Python")],
+)
+def test_evidence_names_a_second_cause_that_is_a_notable_part_of_its_time(path, io_us, doing):
+    def between(loop, step):
+        loop.spend("running", 5000, at(30))
+        loop.spend("io", io_us, at(30))
+
+    assert analyse(path, between)["findings"][0]["evidence"].startswith(f"The host is {doing} for ")
+
+
+def test_idle_time_of_no_known_cause_is_not_said_to_need_no_change(path):
+    loop = Loop()
+    for _ in range(STEPS):
+        loop.launch(1000)
+        loop.launch(2000, line=11)
+        loop.spend("blocked", 20_000, at(30))
+    loop.finish()
+    (row, *_) = process_of(loop.host.write(path))["idle"]["causes"]
+    assert (row["cause"], row["site"]["line"]) == ("unknown", 30)
+    assert "No change can be advised, since the cause" in gputrace("report", path).stdout

@@ -21,7 +21,7 @@ import sys
 import threading
 import time
 
-from cuda import launch, main, pause, sync
+from cuda import call, launch, main, make, pause, sync
 
 STEPS = int(os.environ.get("STEPS", "15"))
 PAUSE_S = 0.03
@@ -75,6 +75,33 @@ def sleeping():
         time.sleep(PAUSE_S)
 
     loop(stall)
+
+
+def short_sleeps():
+    def stall():
+        time.sleep(0.0005)
+        compute(0.0005)
+
+    loop(stall, 500)
+
+
+def after_a_pool():
+    """More threads than are sampled have made a call before the loop's, and stay."""
+    context, called = make("cuCtxGetCurrent"), threading.Semaphore(0)
+
+    def in_context(work):
+        call("cuCtxSetCurrent", context)
+        work()
+
+    def call_once():
+        launch("spin_step", 0.05)
+        called.release()
+        threading.Event().wait()
+
+    for _ in range(20):
+        threading.Thread(target=in_context, args=[call_once], daemon=True).start()
+        called.acquire()
+    threading.Thread(target=in_context, args=[sleeping]).start()
 
 
 def timing_out():

@@ -62,6 +62,13 @@ def respawn():
             yield train(inputs)
 
 
+def slow_hook():
+    """It runs on autograd's thread after that one's last launch."""
+    model[0].weight.register_post_accumulate_grad_hook(lambda _: time.sleep(0.02))
+    for _ in range(50):
+        yield train(torch.zeros(BATCH, 64))
+
+
 def recompile():
     torch._dynamo.config.cache_size_limit = 100
     scale = torch.compile(lambda inputs, factors: inputs * len(factors), backend="aot_eager")

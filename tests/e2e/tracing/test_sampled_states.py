@@ -4,17 +4,18 @@
 On a busy machine the sampler misses turns, so these judge the time that has a span.
 """
 
+import re
 import sys
 
 import pytest
 from harness.paths import AGENT, GPUTRACE, PROGRAMS, SIM_RUN
 from harness.python_stacks import build
-from harness.run import Trace, output_options, scenario, trace
+from harness.run import Trace, gputrace, output_options, scenario, trace
 from harness.spans import STATES, Measured, spans_of
 
 
-def measure(directory, job):
-    traced = trace(directory, [SIM_RUN, sys.executable, STATES, job], "--no-bpf")
+def measure(directory, job, env=None):
+    traced = trace(directory, [SIM_RUN, sys.executable, STATES, job], "--no-bpf", env=env)
     assert traced.report["lost"] == {}
     return Measured(traced.recording, traced.stdout)
 
@@ -23,6 +24,7 @@ def measure(directory, job):
     ("job", "status", "where"),
     [
         ("sleeping", "sleep", {"at": "stall"}),
+        ("after_a_pool", "sleep", {"at": "stall"}),
         ("from_thread", "lock", {}),
         ("from_program", "lock", {}),
         ("collecting", "collecting", {"at": "stall"}),
@@ -43,10 +45,29 @@ def test_time_without_a_cpu_is_told_from_running(tmp_path):
     assert share == pytest.approx(measured.runnable / measured.wall, abs=0.2)
 
 
-def test_a_wait_on_a_socket_is_given_no_cause(tmp_path):
+def test_a_wait_on_a_socket_has_its_line_and_no_cause(tmp_path):
     """It may be a server's wait for a request, which is no fault."""
-    measured = measure(tmp_path, "server")
+    measured = measure(tmp_path, "server", {"STEPS": 30})
     assert measured.time_in("io", "lock", "sleep") < 0.1 * measured.wall
+    assert measured.time_in("blocked", at="stall") > 0.5 * measured.time_in()
+    text = gputrace("report", tmp_path / "trace.gtrace").stdout
+    assert re.search(r"idle: unknown +thread_states.py:\d+ +client.recv", text)
+    assert "No single change" not in text
+
+
+def test_short_sleeps_in_every_step_are_not_counted_by_their_samples(tmp_path):
+    traced = trace(tmp_path, [SIM_RUN, sys.executable, STATES, "short_sleeps"], "--no-bpf")
+    (finding,) = (each for each in traced.process["findings"] if each["cause"] == "sleep")
+    assert finding["title"] == "Stop sleeping in the loop"
+    assert "pauses" not in finding["evidence"]
+
+
+@pytest.mark.torch
+def test_the_wait_for_autograds_thread_is_followed_to_what_that_does(tmp_path, torch_python):
+    command = [SIM_RUN, torch_python, PROGRAMS / "torch_faults.py", "slow_hook"]
+    idle = trace(tmp_path, command, "--no-bpf").process["idle"]["causes"]
+    asleep, locked = (sum(r["ns"] for r in idle if r["cause"] == c) for c in ("sleep", "lock"))
+    assert asleep > 4 * locked
 
 
 def test_no_idle_causes_takes_no_samples(tmp_path):

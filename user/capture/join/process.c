@@ -116,6 +116,7 @@ void join_set_sources(struct join_process *process, int proc_fd, bool has_probes
 	tap_numbers(TAP_SOURCES, pid_of(process), has_probes);
 	process->calls.proc_fd = proc_fd;
 	process->agent.only_source = !has_probes;
+	process->emitter.definition.flags |= has_probes ? 0 : PROCESS_NO_PROBES;
 }
 
 void join_note_gap(struct join_process *process)

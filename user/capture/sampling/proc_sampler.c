@@ -33,6 +33,7 @@ struct proc_sampler {
 	pthread_mutex_t lock;
 	int proc_fd, memory_fd;
 	bool ending;
+	uint32_t backward_caller; /* the last thread that was seen to wait in backward() */
 	struct remote_python *python;
 	struct sampled_thread threads[SAMPLED_THREADS_MAX];
 	struct sample_batch batch;
@@ -86,10 +87,10 @@ static enum thread_status status_on_file(const struct proc_sampler *sampler, int
 
 	snprintf(name, sizeof(name), "fd/%d", fd);
 	if (readlinkat(sampler->proc_fd, name, target, sizeof(target) - 1) < 0)
-		return THREAD_UNSEEN;
+		return THREAD_BLOCKED;
 	if (!strcmp(target, "pipe:"))
 		return THREAD_LOCK;
-	return target[0] == '/' ? THREAD_IO : THREAD_UNSEEN;
+	return target[0] == '/' ? THREAD_IO : THREAD_BLOCKED;
 }
 
 static enum thread_status status_in_poll(const struct proc_sampler *sampler,
@@ -102,25 +103,52 @@ static enum thread_status status_in_poll(const struct proc_sampler *sampler,
 		return THREAD_SLEEP;
 	if (count > POLLED_MAX ||
 	    pread(sampler->memory_fd, polled, size, (off_t)call.first) != (ssize_t)size)
-		return THREAD_UNSEEN;
+		return THREAD_BLOCKED;
 	while (count--) {
 		if (status_on_file(sampler, polled[count].fd) != THREAD_LOCK)
-			return THREAD_UNSEEN;
+			return THREAD_BLOCKED;
 	}
 	return THREAD_LOCK;
+}
+
+/* 0 unless there is just one. */
+static uint32_t only_autograd_thread(const struct proc_sampler *sampler)
+{
+	uint32_t tid = 0, count = 0;
+
+	for (size_t i = 0; i < SAMPLED_THREADS_MAX; i++) {
+		if (sampler->threads[i].tid && sampler->threads[i].state.runs_autograd) {
+			tid = sampler->threads[i].tid;
+			count++;
+		}
+	}
+	return count == 1 ? tid : 0;
 }
 
 static enum thread_status status_in_futex(struct proc_sampler *sampler,
 					  const struct sampled_thread *thread, uint64_t futex,
 					  struct thread_sample *sample)
 {
+	/* First, since the GIL's holder is walked too. */
+	bool in_backward = sample->key && remote_python_ended_in_backward(sampler->python);
+
 	if (sampler->python && remote_python_is_gil(sampler->python, futex, &sample->holder_key)) {
 		if (remote_python_is_collecting(sampler->python, NULL))
 			sample->flags = SPAN_HOLDER_COLLECTING;
 		return THREAD_GIL;
 	}
-	/* It waits for the next backward pass, and we do not see which thread hands that over. */
-	return thread->state.runs_autograd ? THREAD_UNSEEN : THREAD_LOCK;
+	/* We see no wakers, but autograd's thread and the caller of backward() wait for each other.
+	 */
+	if (thread->state.runs_autograd) {
+		sample->waker_tid = sampler->backward_caller;
+	} else if (in_backward) {
+		sampler->backward_caller = thread->tid;
+		sample->waker_tid = only_autograd_thread(sampler);
+	} else {
+		return THREAD_LOCK;
+	}
+	sample->flags = SPAN_HANDS_OVER;
+	return THREAD_LOCK;
 }
 
 static enum thread_status status_when_blocked(struct proc_sampler *sampler,
@@ -150,12 +178,12 @@ static enum thread_status status_when_blocked(struct proc_sampler *sampler,
 	case SYSCALL_POLL:
 		return status_in_poll(sampler, call);
 	case SYSCALL_SELECT:
-		return (uint32_t)call.first ? THREAD_UNSEEN : THREAD_SLEEP;
+		return (uint32_t)call.first ? THREAD_BLOCKED : THREAD_SLEEP;
 	case SYSCALL_OTHER:
 	case SYSCALL_CLOSE:
 		return THREAD_IO;
 	default:
-		return THREAD_UNSEEN;
+		return THREAD_BLOCKED;
 	}
 }
 
@@ -292,6 +320,17 @@ bool proc_sampler_add_thread(struct proc_sampler *sampler, uint32_t tid, uint64_
 	}
 	pthread_mutex_unlock(&sampler->lock);
 	return added;
+}
+
+void proc_sampler_remove_thread(struct proc_sampler *sampler, uint32_t tid)
+{
+	struct sampled_thread *thread;
+
+	pthread_mutex_lock(&sampler->lock);
+	thread = find_thread(sampler, tid);
+	if (thread)
+		forget_thread(thread);
+	pthread_mutex_unlock(&sampler->lock);
 }
 
 bool proc_sampler_has_thread(struct proc_sampler *sampler, uint32_t tid)

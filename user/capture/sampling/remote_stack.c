@@ -104,6 +104,11 @@ uint64_t remote_python_stack(struct remote_python *python, struct thread_state *
 	return thread->python_key;
 }
 
+bool remote_python_ended_in_backward(const struct remote_python *python)
+{
+	return python->space.walk.frames[0].code == python->process.backward_code;
+}
+
 bool remote_python_is_gil(struct remote_python *python, uint64_t futex, uint64_t *holder_key)
 {
 	const struct python_process *process = &python->process;

@@ -27,6 +27,8 @@ bool remote_is_autograd_thread(const char *name);
 /* Returns the stack's key; 0 if it has none, or if it changed too much while it was read. */
 uint64_t remote_python_stack(struct remote_python *python, struct thread_state *thread,
 			     uint64_t thread_pointer);
+/* Whether the innermost frame of the last stack is where PyTorch waits for autograd. */
+bool remote_python_ended_in_backward(const struct remote_python *python);
 /* Whether the futex is the GIL's. Then *holder_key is the stack of the thread that has it, or 0. */
 bool remote_python_is_gil(struct remote_python *python, uint64_t futex, uint64_t *holder_key);
 /* Whether the thread is collecting garbage; with NULL, whether any is. */

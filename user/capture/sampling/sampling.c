@@ -7,13 +7,15 @@
 
 /* A sample says nothing of a time further from it, as when we had no CPU ourselves. */
 #define REACH_NS (20 * NS_PER_MS)
+/* A thread that has made no call for so long gives its place to another that needs one. */
+#define QUIET_NS (100 * NS_PER_MS)
 #define GAP_KINDS 4096
 /* More than a ring of the agent's holds. */
 #define UNSETTLED_CALLS_MAX (1 << 18)
 
 struct known_sample {
 	uint64_t time_ns;
-	uint32_t stack, holder;
+	uint32_t stack, holder, waker_tid;
 	uint16_t status, flags;
 };
 
@@ -26,7 +28,7 @@ struct thread_history {
 	uint32_t tid;
 	FIFO(struct known_call) calls; /* the first is the last that began before settled_ns */
 	FIFO(struct known_sample) samples;
-	uint64_t settled_ns, short_spans_spent_ns;
+	uint64_t called_ns, settled_ns, short_spans_spent_ns;
 	uint64_t ready_ns, unplaced_ready_ns;
 };
 
@@ -82,6 +84,31 @@ static struct thread_history *find_thread(struct sampling *sampling, uint32_t in
 			&(uint32_t){ join_thread_id(sampling->joined, inner_tid) });
 }
 
+static void forget_thread(struct sampling *sampling, struct thread_history *thread)
+{
+	fifo_free(&thread->calls);
+	fifo_free(&thread->samples);
+	map_delete(&sampling->threads, thread);
+}
+
+/* Returns whether there is room now. A pool's idle threads must not keep the loop's out. */
+static bool make_room(struct sampling *sampling, uint64_t now_ns)
+{
+	struct thread_history *thread, *quietest = NULL;
+
+	if (map_count(&sampling->threads) < SAMPLED_THREADS_MAX)
+		return true;
+	map_each(thread, &sampling->threads) {
+		if (!quietest || thread->called_ns < quietest->called_ns)
+			quietest = thread;
+	}
+	if (!quietest || time_since(now_ns, quietest->called_ns) < QUIET_NS)
+		return false;
+	proc_sampler_remove_thread(sampling->sampler, quietest->tid);
+	forget_thread(sampling, quietest);
+	return true;
+}
+
 static void meet_thread(struct sampling *sampling, const struct agent_stack *stack)
 {
 	uint32_t tid = join_thread_id(sampling->joined, stack->tid);
@@ -93,9 +120,10 @@ static void meet_thread(struct sampling *sampling, const struct agent_stack *sta
 		if (sampling->sampler && sampling->python.code_type)
 			proc_sampler_set_python(sampling->sampler, &sampling->python);
 	}
-	if (sampling->sampler && map_count(&sampling->threads) < SAMPLED_THREADS_MAX &&
+	if (sampling->sampler && make_room(sampling, stack->time_ns) &&
 	    proc_sampler_add_thread(sampling->sampler, tid, stack->thread_pointer))
-		map_obtain(&sampling->threads, &tid, struct thread_history);
+		map_obtain(&sampling->threads, &tid, struct thread_history)->called_ns =
+			stack->time_ns;
 }
 
 static void enter_call(struct thread_history *thread, uint64_t time_ns, uint32_t stack)
@@ -107,6 +135,7 @@ static void enter_call(struct thread_history *thread, uint64_t time_ns, uint32_t
 			return;
 		last->exit_ns = MIN(last->exit_ns, time_ns);
 	}
+	thread->called_ns = time_ns;
 	fifo_push(&thread->calls, (struct known_call){ time_ns, TIME_NEVER, stack });
 }
 
@@ -183,7 +212,8 @@ static void collect(struct sampling *sampling)
 		fifo_push(&thread->samples,
 			  (struct known_sample){ sample->time_ns, frame_of(sampling, sample->key),
 						 frame_of(sampling, sample->holder_key),
-						 sample->status, sample->flags });
+						 sample->waker_tid, sample->status,
+						 sample->flags });
 	}
 	batch->stacks.words.count = batch->samples.count = 0;
 }
@@ -209,8 +239,8 @@ static void add_span(struct sampling *sampling, const struct thread_history *thr
 		array_push(&sampling->spans.spans,
 			   (struct thread_span){ start_ns, end_ns, .tid = thread->tid,
 						 .status = sample->status, .flags = sample->flags,
-						 .stack = sample->stack,
-						 .holder = sample->holder });
+						 .stack = sample->stack, .holder = sample->holder,
+						 .waker_tid = sample->waker_tid });
 }
 
 static size_t samples_from(const struct thread_history *thread, uint64_t time_ns)
@@ -277,13 +307,6 @@ static void settle_thread(struct sampling *sampling, struct thread_history *thre
 		join_add_span(sampling->joined, span);
 	thread->settled_ns = MAX(thread->settled_ns, until_ns);
 	fifo_drop(&thread->samples, samples_from(thread, time_since(until_ns, REACH_NS)));
-}
-
-static void forget_thread(struct sampling *sampling, struct thread_history *thread)
-{
-	fifo_free(&thread->calls);
-	fifo_free(&thread->samples);
-	map_delete(&sampling->threads, thread);
 }
 
 void sampling_settle(struct sampling *sampling, uint64_t until_ns)

@@ -53,6 +53,7 @@ static const char *const state_names[THREAD_STATUS_COUNT] = {
 	[THREAD_SLEEP] = "asleep",
 	[THREAD_PAGE_FAULT] = "waiting for memory",
 	[THREAD_NO_REQUEST] = "waiting for a request",
+	[THREAD_BLOCKED] = "blocked",
 };
 
 static char *compose_frame(const struct catalog *catalog, const struct frame *frame)
