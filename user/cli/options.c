@@ -102,6 +102,13 @@ static void parse_argument(struct argp_state *state, struct options *options, co
 	array_push(&options->inputs, text);
 }
 
+const char *options_needing_probes(const struct options *options)
+{
+	return options->runtime_api    ? "--runtime-api" :
+	       options->probe_launches ? "--probe-launches" :
+					 NULL;
+}
+
 static void check_whole(struct argp_state *state, const struct options *options)
 {
 	const struct selection *selection = &options->selection;
@@ -114,6 +121,9 @@ static void check_whole(struct argp_state *state, const struct options *options)
 		argp_error(
 			state,
 			"--no-bpf needs an agent that is in the job from its start; give -- COMMAND or -p, and no --inject");
+	if (options->no_bpf && options_needing_probes(options))
+		argp_error(state, "%s needs the probes; give it or --no-bpf, not both",
+			   options_needing_probes(options));
 	if (options->host_wide && (options->job || options->pids.count))
 		argp_error(state, "-a, --container and --cgroup go without -p or a command");
 	if (options->command == COMMAND_TRACE && !options->job && !options->pids.count &&

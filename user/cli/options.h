@@ -85,3 +85,6 @@ enum scope_key {
 
 void options_parse_scope(struct argp_state *state, struct options *options, int key,
 			 const char *text);
+
+/* The name of a given option that the agent alone cannot serve, or NULL. */
+const char *options_needing_probes(const struct options *options);

@@ -32,6 +32,7 @@ struct trace_run {
 	const struct options *options;
 	struct options named; /* the same, with the outputs' names filled in */
 	char *agent_path;
+	char *why_no_agent; /* if that is NULL */
 	struct signals signals;
 	struct scope *scope; /* NULL under -p and -- COMMAND */
 	struct capture *capture;
@@ -254,7 +255,7 @@ static bool attach(struct trace_run *run)
 			"process %u has no agent, and without probes nothing else can see its calls; %s, start the job with -- COMMAND, or start it with CUDA_INJECTION64_PATH=%s set",
 			options->pids.items[0],
 			kernel_refuses_probes() ? "run this with sudo" : "add --inject",
-			run->agent_path);
+			run->agent_path ?: "$(gputrace-bpf agent-path)");
 		return false;
 	}
 	run->origin_ns = clock_now_ns();
@@ -451,19 +452,49 @@ static struct capture *load_capture(const struct trace_run *run)
 	});
 }
 
-static bool falls_back_to_agent(const struct trace_run *run)
+/* Says so if the options ask for what the agent alone cannot do. lack says why it is alone. */
+static bool agent_will_do(const struct trace_run *run, const char *lack, const char *remedy)
 {
-	if (run->options->host_wide || !run->agent_path)
+	const struct options *options = run->options;
+	const char *option = options_needing_probes(options);
+
+	if (option) {
+		log_error("%s needs the probes, and %s there are none; %s, or leave the option out",
+			  option, lack, remedy);
 		return false;
-	/* The report says what root would add. */
-	if (kernel_refuses_probes())
+	}
+	/* A running process may have an agent already. */
+	if (!run->agent_path && (options->job || options->inject)) {
+		log_error("%s a trace needs the agent: %s", lack, run->why_no_agent);
+		return false;
+	}
+	return true;
+}
+
+/* Chooses between the probes and the agent alone. False if neither will do. */
+static bool choose_mode(struct trace_run *run)
+{
+	const struct options *options = run->options;
+	bool refused = !options->no_bpf && !options->host_wide && kernel_refuses_probes();
+
+	run->no_bpf = options->no_bpf || refused ||
+		      (!options->host_wide && kernel_lacks_attach_cookies());
+	if (!run->no_bpf)
 		return true;
-	if (!kernel_lacks_attach_cookies())
+	if (options->no_bpf)
+		return agent_will_do(run, "with --no-bpf", "leave that out");
+	/* The report says what root would add. */
+	if (refused && geteuid())
+		return agent_will_do(run, "without root", "run it with sudo");
+	if (refused)
+		return agent_will_do(run, "where the kernel refuses BPF",
+				     "run `gputrace-bpf doctor`, which says why");
+	if (!agent_will_do(run, "before Linux 5.15", "update the kernel"))
 		return false;
 	log_warning(
 		KERNEL_LACKS_COOKIES
 		". Going on with the agent alone, as --no-bpf does: polls and some causes of idle time are not seen%s. Update the kernel for those",
-		run->options->job ? "" : ", nor are processes that start later");
+		options->job ? "" : ", nor are processes that start later");
 	return true;
 }
 
@@ -479,12 +510,8 @@ static int run_trace(struct trace_run *run)
 	const struct options *options = run->options;
 	int status = EXIT_FAILURE;
 
-	run->no_bpf = options->no_bpf || falls_back_to_agent(run);
-	if (options->no_bpf && !run->agent_path) {
-		log_error(
-			"--no-bpf needs libgputrace-agent.so, which is missing; `gputrace-bpf agent-path` says why");
+	if (!choose_mode(run))
 		return EXIT_FAILURE;
-	}
 	if (!all_running(options) || (run->no_bpf && !all_our_own(options)) ||
 	    signals_open(&run->signals))
 		return EXIT_FAILURE;
@@ -512,11 +539,11 @@ static int run_trace(struct trace_run *run)
 
 int command_trace_into(const struct options *options, struct pipeline *pipeline)
 {
-	struct trace_run run = { .options = options,
-				 .agent_path = agent_path_find(NULL),
-				 .pipeline = pipeline };
-	int status = run_trace(&run);
+	struct trace_run run = { .options = options, .pipeline = pipeline };
+	int status;
 
+	run.agent_path = agent_path_find(&run.why_no_agent);
+	status = run_trace(&run);
 	if (run.pipeline)
 		pipeline_close(run.pipeline);
 	output_names_free(&run.named);
@@ -524,6 +551,7 @@ int command_trace_into(const struct options *options, struct pipeline *pipeline)
 	capture_free(run.capture);
 	scope_free(run.scope);
 	free(run.agent_path);
+	free(run.why_no_agent);
 	return status;
 }
 

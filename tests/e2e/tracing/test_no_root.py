@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness.host import PYTHON, copy_driver, job_environment
-from harness.paths import BUILD, GPUTRACE, PROGRAMS
+from harness.paths import AGENT, BUILD, GPUTRACE, PROGRAMS
 from harness.run import Trace, absorbed_names, output_options
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
@@ -89,3 +89,34 @@ def test_any_other_process_gets_its_remedy(start, home, owner, agent, remedy):
     assert remedy in stderr
     assert stderr.count("\n") == 1
     os.kill(job.pid, signal.SIGKILL)
+
+
+def run_as_nobody(start, home, *arguments, status=0):
+    command = [home / GPUTRACE.name, *arguments]
+    return start(command, env=job_environment(home, agent=False), **NOBODY).finish(status=status)
+
+
+def test_a_job_that_can_get_no_agent_is_told_why_as_by_agent_path(start, home):
+    (home / AGENT.name).unlink()
+    _, reason = run_as_nobody(start, home, "agent-path", status=1)
+    _, stderr = run_as_nobody(start, home, "--", "true", status=1)
+    assert stderr.endswith(reason[reason.index(AGENT.name) :])
+    assert "sudo" not in stderr
+
+
+def test_a_process_that_has_an_agent_needs_none_of_ours(start, home):
+    job = start_job(start, home, **NOBODY)
+    (home / AGENT.name).unlink()
+    assert (
+        "cuStreamSynchronize"
+        in run_as_nobody(start, home, "-p", job.pid, "-d", "300ms", "--json")[0]
+    )
+
+
+@pytest.mark.parametrize("option", ["--probe-launches", "--runtime-api"])
+def test_an_option_that_needs_the_probes_is_refused(start, home, option):
+    _, stderr = run_as_nobody(start, home, option, "--", "touch", home / "ran", status=1)
+    assert f"{option} needs the probes, and without root there are none; run it with sudo" in stderr
+    assert not (home / "ran").exists()
+    _, stderr = run_as_nobody(start, home, option, "--no-bpf", "--", "true", status=2)
+    assert "give it or --no-bpf, not both" in stderr
