@@ -46,6 +46,7 @@ struct program {
 	uint64_t next_check_ns;
 	uint64_t library_kib; /* at the last check; 0 to look at its libraries in any case */
 	bool wants_agent;     /* look for one at the next check */
+	uint64_t next_agent_search_ns;
 	bool put_off_names;
 	uint64_t next_python_search_ns;
 	uint32_t python_searches;
@@ -305,6 +306,19 @@ bool target_has_ended(const struct target *target)
 	return procfs_has_ended(target->main_fd);
 }
 
+/* Under -p with no probes, nothing tells us that a process has reached cuInit. */
+static bool has_new_agent(struct target *target, uint64_t now_ns)
+{
+	struct program *program = &target->program;
+
+	if (target->context->mode != ATTACH_AGENT_ONLY ||
+	    target->context->agents.started_with_agent || !program->maps_cuda ||
+	    !agent_session_is_absent(program->agent) || now_ns < program->next_agent_search_ns)
+		return false;
+	program->next_agent_search_ns = now_ns + RECHECK_PERIOD_NS;
+	return agent_link_look(target->proc_fd) != -ENOENT;
+}
+
 bool target_check(struct target *target, uint64_t now_ns)
 {
 	struct program *program = &target->program;
@@ -312,7 +326,8 @@ bool target_check(struct target *target, uint64_t now_ns)
 
 	if (agent_session_ask_for_lease(program->agent))
 		update_caveat(target);
-	program->wants_agent |= agent_session_was_injected(program->agent);
+	program->wants_agent |=
+		agent_session_was_injected(program->agent) || has_new_agent(target, now_ns);
 	inject_if_needed(target);
 	program_identity_follow_rank(&program->identity, now_ns);
 	if (program->put_off_names && needs_names(target))

@@ -22,3 +22,7 @@ int command_top(int argc, char **argv);
 /* The pid of an id's process, since tools show thread ids too. Logs and gives 0 if there is none.
  */
 uint32_t command_running_process(uint32_t id);
+/* Whether this user may look into the process. */
+bool command_may_read(uint32_t pid);
+/* What goes before a command that we suggest: "sudo " for one who has used it, and else "". */
+const char *command_sudo(void);

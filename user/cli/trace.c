@@ -9,9 +9,11 @@
 #include "base/procfs.h"
 #include "base/units.h"
 #include "capture/standstill.h"
+#include "capture/target.h"
 #include "capture/source/source_lines.h"
 #include "capture/probes/kernel_features.h"
 #include "cli/agent_path.h"
+#include "cli/agent_prospect.h"
 #include "cli/commands.h"
 #include "cli/consent.h"
 #include "cli/output_name.h"
@@ -23,6 +25,12 @@
 #define AGENT_START_WAIT_NS (30 * NS_PER_S)
 /* A job that takes longer to reach cuInit is told to be traced all the same, as it will be. */
 #define ANNOUNCE_WAIT_NS (2 * NS_PER_S)
+/* Importing PyTorch from a network file system can take a minute. */
+#define CUDA_START_WAIT_NS (120 * NS_PER_S)
+/* For the steps of an exec or a cuInit, between which a process shows neither variable nor agent.
+ */
+#define PROSPECT_DOUBT_NS (2 * NS_PER_S)
+#define PROSPECT_PERIOD_MS 100
 #define STATUS_PERIOD_NS (250 * NS_PER_MS)
 #define FLUSH_PERIOD_NS NS_PER_S
 #define DESCENDANTS_WAIT_NS (500 * NS_PER_MS)
@@ -50,6 +58,19 @@ struct trace_run {
 	bool missed_processes; /* so the report has said why there may be no calls */
 };
 
+const char *command_sudo(void)
+{
+	return geteuid() ? "" : "sudo ";
+}
+
+bool command_may_read(uint32_t pid)
+{
+	char path[sizeof("/proc/4294967295/exe")], letter;
+
+	snprintf(path, sizeof(path), "/proc/%u/exe", pid);
+	return readlink(path, &letter, 1) >= 0 || errno != EACCES;
+}
+
 uint32_t command_running_process(uint32_t id)
 {
 	struct process_status status;
@@ -57,8 +78,8 @@ uint32_t command_running_process(uint32_t id)
 
 	if (!running)
 		log_error(
-			"there is no process %u; run `sudo gputrace-bpf` to list those that use CUDA",
-			id);
+			"there is no process %u; run `%sgputrace-bpf` to list those that use CUDA",
+			id, command_sudo());
 	return running ? status.pid : 0;
 }
 
@@ -74,10 +95,7 @@ static bool all_running(const struct options *options)
 static bool all_our_own(const struct options *options)
 {
 	array_each(pid, &options->pids) {
-		char path[sizeof("/proc/4294967295/exe")], letter;
-
-		snprintf(path, sizeof(path), "/proc/%u/exe", *pid);
-		if (readlink(path, &letter, 1) < 0 && errno == EACCES) {
+		if (!command_may_read(*pid)) {
 			log_error(
 				"process %u is not open to this user, so tracing it needs root; run it with sudo",
 				*pid);
@@ -218,6 +236,83 @@ static bool may_inject(struct trace_run *run)
 	return consent_is_answered() && consent_is_given();
 }
 
+/* With no probes, only the agent sees calls, and the driver loads that in cuInit. */
+static bool await_agent(struct trace_run *run)
+{
+	uint64_t began_ns = clock_now_ns(), coming_ns = 0;
+	uint32_t pid = run->options->pids.items[0];
+
+	while (!is_signalled(run) && clock_now_ns() < began_ns + CUDA_START_WAIT_NS) {
+		enum agent_prospect prospect = agent_prospect_of_targets(run->options);
+		struct process_status status;
+
+		if (prospect == PROSPECT_THERE)
+			return true;
+		if (!procfs_status_of(pid, &status) || status.ended) {
+			log_error(
+				"process %u ended before it could be traced; start the job with -- COMMAND to trace it from its first call",
+				pid);
+			return false;
+		}
+		if (prospect == PROSPECT_COMING && !coming_ns)
+			log_info("Waiting for process %u to start CUDA. Ctrl-C stops.", pid);
+		if (prospect == PROSPECT_COMING)
+			coming_ns = clock_now_ns();
+		else if (clock_now_ns() >
+			 (prospect == PROSPECT_TOO_NEW ? MAX(began_ns, coming_ns) : coming_ns) +
+				 PROSPECT_DOUBT_NS)
+			return true;
+		signals_wait(&run->signals, -1, PROSPECT_PERIOD_MS);
+	}
+	if (coming_ns)
+		log_error(
+			"process %u has CUDA_INJECTION64_PATH set, but has not started CUDA yet; try again once it has",
+			pid);
+	else
+		log_error("stopped before the trace began, so nothing was traced");
+	return false;
+}
+
+/* Says why an agent that is there, or that we tried to load, is out of reach. False if none is. */
+static bool explain_unreached_agent(const struct trace_run *run)
+{
+	const struct target *target;
+
+	for (size_t cursor = 0; (target = capture_next_target(run->capture, &cursor));) {
+		struct caveat_facts facts = agent_session_facts(target_agent(target));
+		char *why;
+
+		if (facts.link_error == -ENOENT && !facts.why_not_injected)
+			continue;
+		why = caveat_why_no_link(&facts);
+		log_error("process %u cannot be traced: %s", target_pid(target), why);
+		free(why);
+		return true;
+	}
+	return false;
+}
+
+static void explain_absent_agent(const struct trace_run *run)
+{
+	const struct options *options = run->options;
+	const char *path = run->agent_path ?: "$(gputrace-bpf agent-path)";
+
+	if (agent_prospect_of_targets(options) == PROSPECT_NOT_LOADED)
+		log_error(
+			"process %u has CUDA_INJECTION64_PATH set, but the driver loaded no agent from there; start it again with CUDA_INJECTION64_PATH=%s set, and check that it can read that file",
+			options->pids.items[0], path);
+	else
+		log_error(
+			"process %u has no agent, and without probes nothing else can see its calls; %s, start the job with -- COMMAND, or start it with CUDA_INJECTION64_PATH=%s set",
+			options->pids.items[0],
+			options->no_bpf ?
+				"leave out --no-bpf" :
+			geteuid() ?
+				"add --inject, which works where ptrace is allowed, run this with sudo" :
+				"add --inject",
+			path);
+}
+
 static bool attach(struct trace_run *run)
 {
 	const struct options *options = run->options;
@@ -226,6 +321,8 @@ static bool attach(struct trace_run *run)
 
 	run->cut = cut_new_unanchored(pipeline_sink(run->pipeline), &options->selection);
 	capture_start(run->capture, cut_sink(run->cut));
+	if (run->no_bpf && !await_agent(run))
+		return false;
 	if (run->scope)
 		capture_add_scope(run->capture, run->scope);
 	array_each(id, &options->pids) {
@@ -245,17 +342,14 @@ static bool attach(struct trace_run *run)
 	if (!run->scope && !status.cuda_processes && !status.probes_failed &&
 	    !status.progress.calls)
 		log_error(
-			"neither process %u nor its descendants have loaded CUDA; run `sudo gputrace-bpf` to list those that have, or start the job with -- COMMAND",
-			options->pids.items[0]);
+			"neither process %u nor its descendants have loaded CUDA; run `%sgputrace-bpf` to list those that have, or start the job with -- COMMAND",
+			options->pids.items[0], command_sudo());
 	if (!run->scope &&
 	    ((!status.cuda_processes && !status.progress.calls) || status.probes_failed))
 		return false;
 	if (run->no_bpf && !status.drivers) {
-		log_error(
-			"process %u has no agent, and without probes nothing else can see its calls; %s, start the job with -- COMMAND, or start it with CUDA_INJECTION64_PATH=%s set",
-			options->pids.items[0],
-			kernel_refuses_probes() ? "run this with sudo" : "add --inject",
-			run->agent_path ?: "$(gputrace-bpf agent-path)");
+		if (!explain_unreached_agent(run))
+			explain_absent_agent(run);
 		return false;
 	}
 	run->origin_ns = clock_now_ns();

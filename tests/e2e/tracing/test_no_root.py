@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """No root and no option: in a container with no capabilities, under a seccomp filter."""
 
+import json
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -10,6 +12,7 @@ from pathlib import Path
 import pytest
 from harness.host import PYTHON, copy_driver, job_environment
 from harness.paths import AGENT, BUILD, GPUTRACE, PROGRAMS
+from harness.process import needs_x86
 from harness.run import Trace, absorbed_names, output_options
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
@@ -120,3 +123,94 @@ def test_an_option_that_needs_the_probes_is_refused(start, home, option):
     assert not (home / "ran").exists()
     _, stderr = run_as_nobody(start, home, option, "--no-bpf", "--", "true", status=2)
     assert "give it or --no-bpf, not both" in stderr
+
+
+def attach_as_nobody(start, home, job, *options):
+    return start([home / GPUTRACE.name, "-p", job.pid, *options], **NOBODY)
+
+
+def late_job(home, *before):
+    """Starts CUDA once its input has a line, and then ticks."""
+    code = f"import runpy, sys; sys.path[:0] = [{str(home)!r}]; {'; '.join(before) or 'pass'}; "
+    code += "print('early', flush=True); input(); sys.argv[1:] = ['ticks']; "
+    return [PYTHON, "-c", code + f"runpy.run_path({str(home / 'tenant.py')!r})"]
+
+
+def start_late_job(start, home, *before):
+    return start(late_job(home, *before), env=job_environment(home), **NOBODY).expect("early")
+
+
+def let_go(job):
+    job.proceed()
+    job.expect("ready")
+
+
+def test_a_process_that_another_tracer_has_is_said_to_be_so(start, home):
+    job = start_job(start, home, **NOBODY)
+    first = attach_as_nobody(start, home, job).expect("Tracing", on="stderr")
+    _, stderr = run_as_nobody(start, home, "-p", job.pid, status=1)
+    assert "another gputrace-bpf is using this process's agent" in stderr
+    assert "has no agent" not in stderr
+    os.kill(job.pid, signal.SIGKILL)
+    first.finish()
+
+
+@pytest.mark.parametrize("before", [[], ["import cuda"]], ids=["no libcuda", "no cuInit"])
+def test_a_job_that_has_yet_to_start_cuda_is_waited_for(start, home, before):
+    job = start_late_job(start, home, *before)
+    tracer = attach_as_nobody(start, home, job, "-d", "300ms", "--json")
+    tracer.expect("to start CUDA", on="stderr")
+    let_go(job)
+    (process,) = json.loads(tracer.finish()[0])["processes"]
+    assert process["calls"]["cuStreamSynchronize"]
+
+
+def test_a_wait_that_is_cut_short_says_to_try_again(start, home):
+    tracer = attach_as_nobody(start, home, start_late_job(start, home))
+    os.kill(tracer.expect("to start CUDA", on="stderr").pid, signal.SIGINT)
+    assert "has not started CUDA yet; try again once it has" in tracer.finish(status=1)[1]
+
+
+def test_a_process_that_starts_cuda_after_another_joins_the_trace(start, home):
+    early, late = start_job(start, home, **NOBODY), start_late_job(start, home)
+    options = ["-p", late.pid, "-d", "3s", "--json"]
+    tracer = attach_as_nobody(start, home, early, *options).expect("Tracing", on="stderr")
+    let_go(late)
+    processes = json.loads(tracer.finish()[0])["processes"]
+    assert {each["pid"] for each in processes if each["calls"]} == {early.pid, late.pid}
+
+
+def test_the_references_example_works_as_typed(start, home):
+    page = (Path(__file__).parents[3] / "docs/reference/without-root.md").read_text()
+    (example,) = re.findall(r"```sh\n(CUDA_INJECTION64_PATH=.*?)```", page, re.S)
+    (home / "python").symlink_to(PYTHON)
+    (home / "train.py").write_text(
+        "import time\ntime.sleep(0.5)\nimport cuda\ncuda.use_gpu()\n"
+        "for _ in range(200):\n    cuda.launch('spin_step', 10)\n    cuda.sync()\n"
+    )
+    env = job_environment(home, agent=False) | {"PATH": f"{home}:/usr/bin:/bin"}
+    stdout, _ = start(["bash", "-c", f"cd {home}\n{example}"], env=env, **NOBODY).finish()
+    assert "spin_step" in stdout
+
+
+def test_a_variable_that_brought_no_agent_is_named(start, home):
+    env = job_environment(home) | {"CUDA_INJECTION64_PATH": home / "gone" / AGENT.name}
+    job = start([PYTHON, home / "tenant.py", "ticks"], env=env, **NOBODY).expect("ready")
+    _, stderr = run_as_nobody(start, home, "-p", job.pid, status=1)
+    assert "the driver loaded no agent from there" in stderr
+
+
+def may_ptrace_siblings():
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    return not scope.exists() or scope.read_text() == "0\n"
+
+
+@needs_x86
+def test_a_process_with_no_agent_is_offered_injection(start, home):
+    job = start_job(start, home, agent=False, **NOBODY)
+    assert "add --inject" in run_as_nobody(start, home, "-p", job.pid, status=1)[1]
+    options = ["-p", job.pid, "--inject", "-d", "300ms", "--json"]
+    if may_ptrace_siblings():
+        assert "cuStreamSynchronize" in run_as_nobody(start, home, *options)[0]
+    else:
+        assert "ptrace was refused" in run_as_nobody(start, home, *options, status=1)[1]

@@ -39,6 +39,20 @@ struct agent_link {
 	int proc_fd, cupti_fd;
 };
 
+enum claim {
+	CLAIM_FOREGROUND,
+	CLAIM_BACKGROUND,
+	CLAIM_NOTHING, /* only asks whether a foreground tracer would get it */
+};
+
+static int check_lease(int fd, const struct agent_channel *channel)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+	bool held = !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+
+	return held && !LOAD(channel->lease_yields) ? -EBUSY : 0;
+}
+
 static int take_lease(int fd, struct agent_channel *channel, bool background)
 {
 	if (!fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK, .l_whence = SEEK_SET })) {
@@ -53,7 +67,7 @@ static int take_lease(int fd, struct agent_channel *channel, bool background)
 }
 
 /* Unless it is sealed against shrinking, the process could make our reads raise SIGBUS. */
-static int map_channel(int fd, uint32_t inner_pid, bool background, struct agent_channel **mapped)
+static int map_channel(int fd, uint32_t inner_pid, enum claim claim, struct agent_channel **mapped)
 {
 	int seals = fcntl(fd, F_GET_SEALS), error = 0;
 	struct agent_channel *channel;
@@ -71,16 +85,18 @@ static int map_channel(int fd, uint32_t inner_pid, bool background, struct agent
 	else if (channel->protocol != AGENT_PROTOCOL ||
 		 channel->table_fingerprint != cuda_call_table_fingerprint())
 		error = -EPROTO;
+	else if (claim == CLAIM_NOTHING)
+		error = check_lease(fd, channel);
 	else
-		error = take_lease(fd, channel, background);
-	if (error)
+		error = take_lease(fd, channel, claim == CLAIM_BACKGROUND);
+	if (error || claim == CLAIM_NOTHING)
 		munmap(channel, sizeof(*channel));
 	else
 		*mapped = channel;
 	return error;
 }
 
-static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid, bool background,
+static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid, enum claim claim,
 			  struct agent_link **link)
 {
 	struct agent_channel *channel = NULL;
@@ -93,7 +109,7 @@ static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid
 	fd = procfs_open_regular(directory_fd, name, O_RDWR);
 	if (fd < 0)
 		return -ENOENT;
-	error = map_channel(fd, inner_pid, background, &channel);
+	error = map_channel(fd, inner_pid, claim, &channel);
 	if (!channel) {
 		close(fd);
 		return error;
@@ -101,20 +117,39 @@ static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid
 	/* A mapping keeps the lock alive too, and so would extend the lease to our children. */
 	madvise(channel, sizeof(*channel), MADV_DONTFORK);
 	*link = alloc_new(struct agent_link);
-	**link = (struct agent_link){ .fd = fd, .channel = channel, .background = background };
+	**link = (struct agent_link){ .fd = fd,
+				      .channel = channel,
+				      .background = claim == CLAIM_BACKGROUND };
 	return 0;
 }
 
-int agent_link_open(int proc_fd, uint32_t inner_pid, bool background, struct agent_link **link)
+static int find_channel(int proc_fd, uint32_t inner_pid, enum claim claim, struct agent_link **link)
 {
 	int fd = openat(proc_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC), error = -ENOENT;
 	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
 	const struct dirent *entry;
 
 	while (directory && error == -ENOENT && (entry = readdir(directory)))
-		error = try_descriptor(fd, entry->d_name, inner_pid, background, link);
+		error = try_descriptor(fd, entry->d_name, inner_pid, claim, link);
 	if (directory)
 		closedir(directory);
+	return error;
+}
+
+int agent_link_look(int proc_fd)
+{
+	struct process_status status = { 0 };
+	struct agent_link *none;
+
+	procfs_status(proc_fd, &status);
+	return find_channel(proc_fd, status.inner_pid, CLAIM_NOTHING, &none);
+}
+
+int agent_link_open(int proc_fd, uint32_t inner_pid, bool background, struct agent_link **link)
+{
+	int error = find_channel(proc_fd, inner_pid,
+				 background ? CLAIM_BACKGROUND : CLAIM_FOREGROUND, link);
+
 	if (error)
 		return error;
 	(*link)->clock_offset_ns = namespaces_clock_offset_ns(proc_fd);

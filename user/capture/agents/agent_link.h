@@ -40,6 +40,8 @@ struct agent_link;
  * takes no NVTX ranges, and gives the lease up to any other, which fails with -EAGAIN until then.
  */
 int agent_link_open(int proc_fd, uint32_t inner_pid, bool background, struct agent_link **link);
+/* What that would give a foreground tracer in the end. It takes no lease, and changes nothing. */
+int agent_link_look(int proc_fd);
 /* Whether a background tracer is asked for its lease. */
 bool agent_link_is_wanted(const struct agent_link *link);
 

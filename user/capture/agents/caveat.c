@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "model/loss.h"
 
-static char *why_no_link(const struct caveat_facts *facts)
+char *caveat_why_no_link(const struct caveat_facts *facts)
 {
 	if (facts->link_error == -EBUSY || facts->link_error == -EAGAIN)
 		return alloc_string(
@@ -140,7 +140,7 @@ char *caveat_describe(const struct caveat_facts *facts)
 		append(&text, "",
 		       "Sampled by the daemon: syncs and copies are timed throughout unless it backed off, but other calls, and device times if any, only in short windows. Trace it with -p for all of them.");
 	} else if (!timed || report->trouble) {
-		char *why = facts->link_error ? why_no_link(facts) : why_no_cupti(report);
+		char *why = facts->link_error ? caveat_why_no_link(facts) : why_no_cupti(report);
 
 		append(&text, timed ? "Device times stop early: " : "No device times: ", why);
 		free(why);

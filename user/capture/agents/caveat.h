@@ -19,6 +19,9 @@ struct caveat_facts {
 	const char *python_trouble; /* a sentence, or NULL */
 };
 
+/* A new string of whole sentences, with the remedy. For facts with a link_error. */
+char *caveat_why_no_link(const struct caveat_facts *facts);
+
 /* For a process that will be in no report: without probes, nothing is seen unless CUPTI runs. */
 void caveat_warn_untraced(uint32_t pid, const struct agent_report *report);
 
