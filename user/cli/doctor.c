@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* doctor: tries what a trace needs, and gives the fix for each thing that is lacking. */
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <stdio.h>
@@ -10,11 +11,13 @@
 #include "base/log.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "capture/agents/caveat.h"
 #include "capture/agents/host_cupti.h"
 #include "capture/join/tap.h"
 #include "capture/probes/interpreter.h"
 #include "capture/probes/kernel_features.h"
 #include "cli/agent_path.h"
+#include "cli/agent_prospect.h"
 #include "cli/commands.h"
 #include "cli/doctor_cupti.h"
 #include "cli/host_driver.h"
@@ -74,8 +77,7 @@ static void check_privileges(struct checkup *checkup)
 	if (!missing)
 		tell(checkup, GRADE_OK, "privileges", NULL, "CAP_SYS_ADMIN and CAP_SYS_PTRACE");
 	else if (geteuid() != 0)
-		tell(checkup, checkup->pid ? GRADE_FAIL : GRADE_NOTE, "privileges",
-		     "run it with sudo, if you can",
+		tell(checkup, GRADE_NOTE, "privileges", "run it with sudo, if you can",
 		     "not root, so a trace goes through the agent alone and sees less");
 	else
 		tell(checkup, GRADE_FAIL, "privileges", "run the container with --privileged",
@@ -153,7 +155,7 @@ static bool check_process_driver(struct checkup *checkup)
 		tell(checkup, GRADE_OK, "driver", NULL, "%s", path);
 	else
 		tell(checkup, GRADE_FAIL, "driver",
-		     "run `sudo gputrace-bpf` to list the processes that use CUDA",
+		     "run gputrace-bpf with no arguments to list the processes that use CUDA",
 		     "process %u shows no libcuda", checkup->pid);
 	free(path);
 	return found;
@@ -202,6 +204,23 @@ static void check_agent(struct checkup *checkup, bool has_driver)
 	free(path);
 }
 
+/* With no probes, a process can be traced only through its agent. */
+static void check_lone_agent(struct checkup *checkup, bool has_driver)
+{
+	struct caveat_facts facts = { .link_error = agent_link_look(checkup->proc_fd) };
+	char *why;
+
+	if (facts.link_error == -ENOENT) {
+		check_agent(checkup, has_driver);
+	} else if (!facts.link_error) {
+		tell(checkup, GRADE_OK, "agent", NULL, "already in the process");
+	} else {
+		why = caveat_why_no_link(&facts);
+		tell(checkup, GRADE_FAIL, "agent", why, "in the process, but out of reach");
+		free(why);
+	}
+}
+
 static struct python_binary *python_on_path(void)
 {
 	char *list = alloc_string(getenv("PATH") ?: ""), *rest = list;
@@ -242,6 +261,39 @@ static void check_python(struct checkup *checkup)
 	if (python)
 		python_binary_close(python);
 	free(unreadable);
+}
+
+static void check_process_without_probes(struct checkup *checkup)
+{
+	enum agent_prospect prospect;
+	bool host_failed = checkup->failed, has_driver, traceable;
+
+	/* We would take what we cannot see of it for what it lacks. */
+	if (!command_may_read(checkup->pid)) {
+		tell(checkup, GRADE_FAIL, "process", "run it with sudo",
+		     "%u is not open to this user, so tracing it needs root", checkup->pid);
+		return;
+	}
+	prospect = agent_prospect_of(checkup->proc_fd);
+	if (prospect == PROSPECT_COMING) {
+		tell(checkup, GRADE_NOTE, "process", NULL,
+		     "%u has CUDA_INJECTION64_PATH set, but has not started CUDA yet; -p waits for that, and needs no root",
+		     checkup->pid);
+		return;
+	}
+	checkup->failed = false;
+	has_driver = check_process_driver(checkup);
+	check_cupti(checkup);
+	check_lone_agent(checkup, has_driver);
+	traceable = !checkup->failed;
+	checkup->failed |= host_failed;
+	check_python(checkup);
+	if (traceable)
+		tell(checkup, GRADE_OK, "process", NULL, "%u can be traced without root%s",
+		     checkup->pid, prospect == PROSPECT_THERE ? "" : ", with --inject");
+	else
+		tell(checkup, GRADE_NOTE, "process", NULL,
+		     "%u cannot be traced without root until the above is fixed", checkup->pid);
 }
 
 static bool check_known_kernels(struct checkup *checkup, bool no_bpf)
@@ -304,14 +356,15 @@ int command_doctor(const struct options *options)
 	checkup.proc_fd = procfs_open(checkup.pid ?: (uint32_t)getpid());
 	if (checkup.proc_fd < 0) {
 		log_error(
-			"there is no process %u; run `sudo gputrace-bpf` to list those that use CUDA",
-			checkup.pid);
+			"there is no process %u; run `%sgputrace-bpf` to list those that use CUDA",
+			checkup.pid, command_sudo());
 		return EXIT_FAILURE;
 	}
 	check_privileges(&checkup);
 	check_kernel(&checkup);
-	/* Unprivileged, we would take what we cannot see of a process for what it lacks. */
-	if (checkup.privileged || !checkup.pid) {
+	if (checkup.pid && !checkup.privileged) {
+		check_process_without_probes(&checkup);
+	} else {
 		if (checkup.pid)
 			has_driver = check_process_driver(&checkup);
 		else

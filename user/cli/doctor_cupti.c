@@ -44,7 +44,7 @@ char *doctor_find_mapped(int proc_fd, const char *name)
 	return find_path(proc_fd, name, true);
 }
 
-/* Without root we look only at ourselves, and can take on nobody's rights. */
+/* Without root we look only at our user's processes, and can take on nobody's rights. */
 static int open_as_process(const struct file_rights *rights, const char *path)
 {
 	return geteuid() ? procfs_open_regular(AT_FDCWD, path, O_RDONLY) :

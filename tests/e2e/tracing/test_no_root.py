@@ -214,3 +214,32 @@ def test_a_process_with_no_agent_is_offered_injection(start, home):
         assert "cuStreamSynchronize" in run_as_nobody(start, home, *options)[0]
     else:
         assert "ptrace was refused" in run_as_nobody(start, home, *options, status=1)[1]
+
+
+def test_doctor_says_whether_a_process_can_be_traced_without_root(start, home):
+    def check(job, status):
+        stdout, _ = run_as_nobody(start, home, "doctor", "-p", job.pid, status=status)
+        assert stdout.startswith("note  privileges")
+        return stdout
+
+    job = start_job(start, home, **NOBODY)
+    assert check(job, 0).endswith(f"{job.pid} can be traced without root\n")
+    attach_as_nobody(start, home, job).expect("Tracing", on="stderr")
+    assert "another gputrace-bpf is using" in check(job, 1)
+    assert "has not started CUDA yet" in check(start_late_job(start, home), 0)
+    assert "tracing it needs root" in check(start_job(start, home), 1)
+
+
+@needs_x86
+def test_doctor_says_whether_injection_works_without_root(start, home):
+    job = start_job(start, home, agent=False, **NOBODY)
+    allowed = may_ptrace_siblings()
+    stdout, _ = run_as_nobody(start, home, "doctor", "-p", job.pid, status=int(not allowed))
+    assert ("without root, with --inject" if allowed else "ptrace was refused") in stdout
+
+
+def test_the_list_suggests_no_sudo_that_is_not_needed(start, home):
+    start_job(start, home, **NOBODY)
+    assert "Trace one with: gputrace-bpf -p PID" in run_as_nobody(start, home)[1]
+    start_job(start, home, agent=False, **NOBODY)
+    assert "no agent needs sudo, or --inject" in run_as_nobody(start, home)[1]
