@@ -38,6 +38,8 @@ from rig import (
 )
 
 ROUNDS, TURNS, STEPS = 9, 40, 1
+# For a figure that is the small difference of two slowdowns.
+MANY_TURNS = 160
 LAUNCH_PERIOD_NS = 100_000
 HOST_BOUND_KERNEL_NS, GPU_BOUND_KERNEL_NS = 10_000, LAUNCH_PERIOD_NS
 
@@ -144,16 +146,16 @@ def under_line_profiler(job: Training) -> Iterator[None]:
     job.mode = ""
 
 
-def ratio_in_turns(job: Training, other: Training) -> float:
-    ns = interleave({"job": job.turn, "other": other.turn}, TURNS)
+def ratio_in_turns(job: Training, other: Training, turns: int = TURNS) -> float:
+    ns = interleave({"job": job.turn, "other": other.turn}, turns)
     return statistics.median(ratios(ns["job"], ns["other"]))
 
 
-def percent_slower(tool: Tool, first: Training, second: Training) -> float:
+def percent_slower(tool: Tool, first: Training, second: Training, turns: int = TURNS) -> float:
     product = 1.0
     for job, other in ((first, second), (second, first)):
         with tool(job):
-            product *= ratio_in_turns(job, other)
+            product *= ratio_in_turns(job, other, turns)
     return 100 * (math.sqrt(product) - 1)
 
 
@@ -203,8 +205,9 @@ def compare_with_cupti_alone(filler: int, per_step: int) -> None:
     tools = {"The default mode": traced, "The agent alone": traced_without_root}
     pairs = {name: [Training(HOST_BOUND_KERNEL_NS, filler) for _ in range(2)] for name in tools}
     bare = [Training(HOST_BOUND_KERNEL_NS, filler, **WITH_CUPTI_ALONE) for _ in range(2)]
-    measures = {"CUPTI": partial(percent_slower, under_cupti_alone, *bare)}
-    measures |= {name: partial(percent_slower, tools[name], *pairs[name]) for name in tools}
+    measures = {"CUPTI": partial(percent_slower, under_cupti_alone, *bare, MANY_TURNS)}
+    for name, tool in tools.items():
+        measures[name] = partial(percent_slower, tool, *pairs[name], MANY_TURNS)
     slower = interleave(measures, ROUNDS)
     baseline = slower.pop("CUPTI")
     row("CUPTI alone, simulated", baseline, "% slower", digits=1)
@@ -230,7 +233,8 @@ def bytes_a_minute(tool: Tool, job: Training, seconds: int = 6) -> float:
 def compare_idle_causes(filler: int) -> None:
     pair = [Training(HOST_BOUND_KERNEL_NS, filler) for _ in range(2)]
     tools: dict[str, Tool] = {"on": traced, "off": traced_without_idle_causes}
-    slower = interleave({k: partial(percent_slower, t, *pair) for k, t in tools.items()}, ROUNDS)
+    measures = {name: partial(percent_slower, t, *pair, MANY_TURNS) for name, t in tools.items()}
+    slower = interleave(measures, ROUNDS)
     added = differences(slower["on"], slower["off"])
     row("What finding the causes of idle time adds to the default", added, "% slower", 1, digits=1)
     sizes = interleave({k: partial(bytes_a_minute, t, pair[0]) for k, t in tools.items()}, 3)
