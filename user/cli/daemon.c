@@ -109,7 +109,7 @@ static void serve(struct daemon *daemon)
 
 	log_info("Watching every CUDA process of %s. Metrics are at http://%s/metrics",
 		 scope_name(daemon->scope), http_address(daemon->http));
-	while (!signals->interrupted && !signals->hung_up) {
+	while (!signals_ask_to_stop(signals)) {
 		signals_wait(signals, monitor_fd(daemon->monitor),
 			     monitor_timeout_ms(daemon->monitor));
 		tick(daemon);

@@ -26,6 +26,11 @@ int signals_open(struct signals *signals);
 /* Waits until a signal comes, the other descriptor (or -1) is readable, or the time is up. */
 void signals_wait(struct signals *signals, int other_fd, int timeout_ms);
 
+static inline bool signals_ask_to_stop(const struct signals *signals)
+{
+	return signals->interrupted || signals->hung_up;
+}
+
 /* Needed to pass them on with no probes. Logs and returns false on failure. */
 bool signals_listen_to_group(struct signals *signals);
 

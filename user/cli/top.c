@@ -141,7 +141,7 @@ static bool tick(struct top *top)
 	uint64_t until_s;
 
 	monitor_tick(top->monitor);
-	if (top->signals.interrupted || top->signals.hung_up || screen_is_lost())
+	if (signals_ask_to_stop(&top->signals) || screen_is_lost())
 		return false;
 	if (!has_targets(top)) {
 		log_info("There is nothing left to show: %s has ended.", top->display.scope);

@@ -9,11 +9,9 @@
 #include "base/procfs.h"
 #include "base/units.h"
 #include "capture/standstill.h"
-#include "capture/target.h"
 #include "capture/source/source_lines.h"
-#include "capture/probes/kernel_features.h"
+#include "cli/agent_alone.h"
 #include "cli/agent_path.h"
-#include "cli/agent_prospect.h"
 #include "cli/commands.h"
 #include "cli/consent.h"
 #include "cli/output_name.h"
@@ -25,12 +23,6 @@
 #define AGENT_START_WAIT_NS (30 * NS_PER_S)
 /* A job that takes longer to reach cuInit is told to be traced all the same, as it will be. */
 #define ANNOUNCE_WAIT_NS (2 * NS_PER_S)
-/* Importing PyTorch from a network file system can take a minute. */
-#define CUDA_START_WAIT_NS (120 * NS_PER_S)
-/* For the steps of an exec or a cuInit, between which a process shows neither variable nor agent.
- */
-#define PROSPECT_DOUBT_NS (2 * NS_PER_S)
-#define PROSPECT_PERIOD_MS 100
 #define STATUS_PERIOD_NS (250 * NS_PER_MS)
 #define FLUSH_PERIOD_NS NS_PER_S
 #define DESCENDANTS_WAIT_NS (500 * NS_PER_MS)
@@ -172,11 +164,6 @@ static bool looks_for_standstill(const struct options *options)
 	return !options->job && !options->no_stacks;
 }
 
-static bool is_signalled(const struct trace_run *run)
-{
-	return run->signals.interrupted || run->signals.hung_up;
-}
-
 /* Returns whether the trace ran and all of it was written. */
 static bool finish_trace(struct trace_run *run)
 {
@@ -231,86 +218,9 @@ static bool may_inject(struct trace_run *run)
 	absent = tick(run).agents_absent;
 	if (!absent || !consent_ask(absent, options->no_finalize))
 		return false;
-	while (!consent_is_answered() && !is_signalled(run) && tick(run).processes)
+	while (!consent_is_answered() && !signals_ask_to_stop(&run->signals) && tick(run).processes)
 		signals_wait(&run->signals, STDIN_FILENO, CAPTURE_TICK_MS);
 	return consent_is_answered() && consent_is_given();
-}
-
-/* With no probes, only the agent sees calls, and the driver loads that in cuInit. */
-static bool await_agent(struct trace_run *run)
-{
-	uint64_t began_ns = clock_now_ns(), coming_ns = 0;
-	uint32_t pid = run->options->pids.items[0];
-
-	while (!is_signalled(run) && clock_now_ns() < began_ns + CUDA_START_WAIT_NS) {
-		enum agent_prospect prospect = agent_prospect_of_targets(run->options);
-		struct process_status status;
-
-		if (prospect == PROSPECT_THERE)
-			return true;
-		if (!procfs_status_of(pid, &status) || status.ended) {
-			log_error(
-				"process %u ended before it could be traced; start the job with -- COMMAND to trace it from its first call",
-				pid);
-			return false;
-		}
-		if (prospect == PROSPECT_COMING && !coming_ns)
-			log_info("Waiting for process %u to start CUDA. Ctrl-C stops.", pid);
-		if (prospect == PROSPECT_COMING)
-			coming_ns = clock_now_ns();
-		else if (clock_now_ns() >
-			 (prospect == PROSPECT_TOO_NEW ? MAX(began_ns, coming_ns) : coming_ns) +
-				 PROSPECT_DOUBT_NS)
-			return true;
-		signals_wait(&run->signals, -1, PROSPECT_PERIOD_MS);
-	}
-	if (coming_ns)
-		log_error(
-			"process %u has CUDA_INJECTION64_PATH set, but has not started CUDA yet; try again once it has",
-			pid);
-	else
-		log_error("stopped before the trace began, so nothing was traced");
-	return false;
-}
-
-/* Says why an agent that is there, or that we tried to load, is out of reach. False if none is. */
-static bool explain_unreached_agent(const struct trace_run *run)
-{
-	const struct target *target;
-
-	for (size_t cursor = 0; (target = capture_next_target(run->capture, &cursor));) {
-		struct caveat_facts facts = agent_session_facts(target_agent(target));
-		char *why;
-
-		if (facts.link_error == -ENOENT && !facts.why_not_injected)
-			continue;
-		why = caveat_why_no_link(&facts);
-		log_error("process %u cannot be traced: %s", target_pid(target), why);
-		free(why);
-		return true;
-	}
-	return false;
-}
-
-static void explain_absent_agent(const struct trace_run *run)
-{
-	const struct options *options = run->options;
-	const char *path = run->agent_path ?: "$(gputrace-bpf agent-path)";
-
-	if (agent_prospect_of_targets(options) == PROSPECT_NOT_LOADED)
-		log_error(
-			"process %u has CUDA_INJECTION64_PATH set, but the driver loaded no agent from there; start it again with CUDA_INJECTION64_PATH=%s set, and check that it can read that file",
-			options->pids.items[0], path);
-	else
-		log_error(
-			"process %u has no agent, and without probes nothing else can see its calls; %s, start the job with -- COMMAND, or start it with CUDA_INJECTION64_PATH=%s set",
-			options->pids.items[0],
-			options->no_bpf ?
-				"leave out --no-bpf" :
-			geteuid() ?
-				"add --inject, which works where ptrace is allowed, run this with sudo" :
-				"add --inject",
-			path);
 }
 
 static bool attach(struct trace_run *run)
@@ -321,7 +231,7 @@ static bool attach(struct trace_run *run)
 
 	run->cut = cut_new_unanchored(pipeline_sink(run->pipeline), &options->selection);
 	capture_start(run->capture, cut_sink(run->cut));
-	if (run->no_bpf && !await_agent(run))
+	if (run->no_bpf && !agent_alone_await(options, &run->signals))
 		return false;
 	if (run->scope)
 		capture_add_scope(run->capture, run->scope);
@@ -335,8 +245,8 @@ static bool attach(struct trace_run *run)
 	if (may_inject(run))
 		capture_allow_injection(run->capture);
 	until_ns = clock_now_ns() + AGENT_START_WAIT_NS;
-	for (status = tick(run);
-	     status.agents_starting && !is_signalled(run) && clock_now_ns() < until_ns;
+	for (status = tick(run); status.agents_starting && !signals_ask_to_stop(&run->signals) &&
+				 clock_now_ns() < until_ns;
 	     status = tick(run))
 		signals_wait(&run->signals, -1, 1);
 	if (!run->scope && !status.cuda_processes && !status.probes_failed &&
@@ -348,8 +258,7 @@ static bool attach(struct trace_run *run)
 	    ((!status.cuda_processes && !status.progress.calls) || status.probes_failed))
 		return false;
 	if (run->no_bpf && !status.drivers) {
-		if (!explain_unreached_agent(run))
-			explain_absent_agent(run);
+		agent_alone_explain_absence(options, run->capture, run->agent_path);
 		return false;
 	}
 	run->origin_ns = clock_now_ns();
@@ -392,9 +301,9 @@ static int trace_running(struct trace_run *run)
 	uint64_t attach_ns = clock_now_ns() + run->options->delay_ns;
 	bool complete;
 
-	while (clock_now_ns() < attach_ns && !is_signalled(run))
+	while (clock_now_ns() < attach_ns && !signals_ask_to_stop(&run->signals))
 		signals_wait(&run->signals, -1, CAPTURE_TICK_MS);
-	if (is_signalled(run)) {
+	if (signals_ask_to_stop(&run->signals)) {
 		log_error("stopped during --delay, so nothing was traced");
 		return EXIT_FAILURE;
 	}
@@ -405,7 +314,8 @@ static int trace_running(struct trace_run *run)
 	attach_ns = clock_now_ns();
 	do
 		wait_for_tick(run);
-	while (!is_signalled(run) && clock_now_ns() < deadline_ns(run) && has_targets(tick(run)));
+	while (!signals_ask_to_stop(&run->signals) && clock_now_ns() < deadline_ns(run) &&
+	       has_targets(tick(run)));
 	if (looks_for_standstill(run->options) && capture_probes(run->capture))
 		standstill_note_silent_threads(run->capture, attach_ns);
 	complete = finish_trace(run);
@@ -457,7 +367,8 @@ static void warn_of_descendants(struct trace_run *run, struct capture_status sta
 {
 	uint64_t until_ns = clock_now_ns() + DESCENDANTS_WAIT_NS;
 
-	while (status.processes && !is_signalled(run) && clock_now_ns() < until_ns) {
+	while (status.processes && !signals_ask_to_stop(&run->signals) &&
+	       clock_now_ns() < until_ns) {
 		wait_for_tick(run);
 		status = tick(run);
 	}
@@ -546,52 +457,6 @@ static struct capture *load_capture(const struct trace_run *run)
 	});
 }
 
-/* Says so if the options ask for what the agent alone cannot do. lack says why it is alone. */
-static bool agent_will_do(const struct trace_run *run, const char *lack, const char *remedy)
-{
-	const struct options *options = run->options;
-	const char *option = options_needing_probes(options);
-
-	if (option) {
-		log_error("%s needs the probes, and %s there are none; %s, or leave the option out",
-			  option, lack, remedy);
-		return false;
-	}
-	/* A running process may have an agent already. */
-	if (!run->agent_path && (options->job || options->inject)) {
-		log_error("%s a trace needs the agent: %s", lack, run->why_no_agent);
-		return false;
-	}
-	return true;
-}
-
-/* Chooses between the probes and the agent alone. False if neither will do. */
-static bool choose_mode(struct trace_run *run)
-{
-	const struct options *options = run->options;
-	bool refused = !options->no_bpf && !options->host_wide && kernel_refuses_probes();
-
-	run->no_bpf = options->no_bpf || refused ||
-		      (!options->host_wide && kernel_lacks_attach_cookies());
-	if (!run->no_bpf)
-		return true;
-	if (options->no_bpf)
-		return agent_will_do(run, "with --no-bpf", "leave that out");
-	/* The report says what root would add. */
-	if (refused && geteuid())
-		return agent_will_do(run, "without root", "run it with sudo");
-	if (refused)
-		return agent_will_do(run, "where the kernel refuses BPF",
-				     "run `gputrace-bpf doctor`, which says why");
-	if (!agent_will_do(run, "before Linux 5.15", "update the kernel"))
-		return false;
-	log_warning(
-		KERNEL_LACKS_COOKIES
-		". Going on with the agent alone, as --no-bpf does: polls and some causes of idle time are not seen%s. Update the kernel for those",
-		options->job ? "" : ", nor are processes that start later");
-	return true;
-}
-
 static bool add_outputs(struct trace_run *run, uint32_t pid)
 {
 	run->named = *run->options;
@@ -604,7 +469,7 @@ static int run_trace(struct trace_run *run)
 	const struct options *options = run->options;
 	int status = EXIT_FAILURE;
 
-	if (!choose_mode(run))
+	if (!agent_alone_choose(options, run->agent_path ? NULL : run->why_no_agent, &run->no_bpf))
 		return EXIT_FAILURE;
 	if (!all_running(options) || (run->no_bpf && !all_our_own(options)) ||
 	    signals_open(&run->signals))
