@@ -20,6 +20,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 
 from cuda import call, launch, main, make, pause, sync
 
@@ -83,6 +84,15 @@ def short_sleeps():
         compute(0.0005)
 
     loop(stall, 500)
+
+
+def polling_the_gpu():
+    stream = types.SimpleNamespace(query=lambda: not call("cuStreamQuery", None))
+    for _ in range(40):
+        launch("spin_step", 10)
+        while not stream.query():
+            pass
+        compute(0.01)
 
 
 def after_a_pool():

@@ -62,6 +62,11 @@ def test_short_sleeps_in_every_step_are_not_counted_by_their_samples(tmp_path):
     assert "pauses" not in finding["evidence"]
 
 
+def test_a_line_that_polls_the_gpu_is_not_told_to_be_faster(tmp_path):
+    traced = trace(tmp_path, [SIM_RUN, sys.executable, STATES, "polling_the_gpu"], "--no-bpf")
+    assert "Stop polling for the GPU" in [each["title"] for each in traced.process["findings"]]
+
+
 @pytest.mark.torch
 def test_the_wait_for_autograds_thread_is_followed_to_what_that_does(tmp_path, torch_python):
     command = [SIM_RUN, torch_python, PROGRAMS / "torch_faults.py", "slow_hook"]
