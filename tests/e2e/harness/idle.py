@@ -18,10 +18,10 @@ PYTHON, NATIVE = 0, 1
 class Host:
     """One process, with a stream a GPU. A stack is "file:line:function", outermost first."""
 
-    def __init__(self, rank=2**32 - 1, pid=PID):
+    def __init__(self, rank=2**32 - 1, pid=PID, flags=DEVICE_TIMES):
         self.ids, self.events = {}, []
         self.definitions = [record("TRACE", start_ns=START_US * US)]
-        process = {"pid": pid, "flags": DEVICE_TIMES, "rank": rank, "start_ns": START_US * US}
+        process = {"pid": pid, "flags": flags, "rank": rank, "start_ns": START_US * US}
         self.define("PROCESS", PID, name=self.string("job"), **process)
 
     def define(self, type_name, key, **fields):

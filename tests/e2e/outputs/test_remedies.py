@@ -6,7 +6,7 @@ from harness.advice import found, process_of, saving_us, words
 from harness.host_loops import NEXT, TORCH, Loader, Loop, at
 from harness.idle import START_US
 from harness.loops import write_loop
-from harness.model.records import record
+from harness.model.records import DEVICE_TIMES, NO_PROBES, record
 from harness.run import gputrace
 
 STEPS = 100
@@ -298,3 +298,19 @@ def test_idle_time_of_no_known_cause_is_not_said_to_need_no_change(path):
     (row, *_) = process_of(loop.host.write(path))["idle"]["causes"]
     assert (row["cause"], row["site"]["line"]) == ("unknown", 30)
     assert "No change can be advised, since the cause" in gputrace("report", path).stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "title"),
+    [(0, "Take this pause out of the loop"), (NO_PROBES, "Stop sleeping in the loop")],
+)
+def test_samples_do_not_count_short_sleeps(path, flags, title):
+    loop = Loop(flags=DEVICE_TIMES | flags)
+    for step in range(STEPS):
+        loop.launch(1000)
+        loop.launch(2000, line=11)
+        loop.sync()
+        spending("sleep", 2000, every=3)(loop, step)
+    loop.finish()
+    (finding,) = (f for f in process_of(loop.host.write(path))["findings"] if f["cause"] == "sleep")
+    assert (finding["title"], "pauses" in finding["evidence"]) == (title, not flags)

@@ -78,14 +78,6 @@ def sleeping():
     loop(stall)
 
 
-def short_sleeps():
-    def stall():
-        time.sleep(0.0005)
-        compute(0.0005)
-
-    loop(stall, 500)
-
-
 def polling_the_gpu():
     stream = types.SimpleNamespace(query=lambda: not call("cuStreamQuery", None))
     for _ in range(40):

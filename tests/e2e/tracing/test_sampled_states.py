@@ -55,13 +55,6 @@ def test_a_wait_on_a_socket_has_its_line_and_no_cause(tmp_path):
     assert "No single change" not in text
 
 
-def test_short_sleeps_in_every_step_are_not_counted_by_their_samples(tmp_path):
-    traced = trace(tmp_path, [SIM_RUN, sys.executable, STATES, "short_sleeps"], "--no-bpf")
-    (finding,) = (each for each in traced.process["findings"] if each["cause"] == "sleep")
-    assert finding["title"] == "Stop sleeping in the loop"
-    assert "pauses" not in finding["evidence"]
-
-
 def test_a_line_that_polls_the_gpu_is_not_told_to_be_faster(tmp_path):
     traced = trace(tmp_path, [SIM_RUN, sys.executable, STATES, "polling_the_gpu"], "--no-bpf")
     assert "Stop polling for the GPU" in [each["title"] for each in traced.process["findings"]]
