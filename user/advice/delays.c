@@ -101,9 +101,9 @@ static void place(const struct journal *journal, struct delay_total *total)
 
 static enum idle_cause main_cause_but(const struct delay_total *total, enum idle_cause but)
 {
-	enum idle_cause most = but == 0;
+	enum idle_cause most = but == IDLE_PYTHON ? IDLE_NATIVE : IDLE_PYTHON;
 
-	for (enum idle_cause cause = 1; cause < IDLE_CAUSE_COUNT; cause++) {
+	for (enum idle_cause cause = 0; cause < IDLE_CAUSE_COUNT; cause++) {
 		if (cause != but && total->cause_ns[cause] > total->cause_ns[most])
 			most = cause;
 	}

@@ -394,8 +394,7 @@ enum thread_span_flag {
 	SPAN_HOLDER_AWAITED_US = 1 << 2, /* the holder had been waiting for the waiter's process */
 	/* The wakers end at a thread of its process that was blocked with no frame but CUDA's. */
 	SPAN_HOLDER_IS_DRIVER = 1 << 3,
-	/* It waits for its waker's part of a backward pass, or the next one, which is no cause
-	 * itself. */
+	/* To or from autograd's thread: the cause is what the waker did, or else unknown. */
 	SPAN_HANDS_OVER = 1 << 4,
 };
 

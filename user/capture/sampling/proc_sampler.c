@@ -137,8 +137,7 @@ static enum thread_status status_in_futex(struct proc_sampler *sampler,
 			sample->flags = SPAN_HOLDER_COLLECTING;
 		return THREAD_GIL;
 	}
-	/* We see no wakers, but autograd's thread and the caller of backward() wait for each other.
-	 */
+	/* We see no wakers, but autograd's thread and backward()'s caller wait for each other. */
 	if (thread->state.runs_autograd) {
 		sample->waker_tid = sampler->backward_caller;
 	} else if (in_backward) {
