@@ -12,6 +12,7 @@
 #include "capture/agents/agent_link.h"
 #include "capture/host/driver_threads.h"
 #include "cli/agent_path.h"
+#include "job/job.h"
 
 #define NEW_FOR_NS (2 * NS_PER_S)
 
@@ -23,7 +24,7 @@ static bool was_given_agent(int proc_fd)
 {
 	size_t size = 0;
 	char *environment = procfs_read(proc_fd, "environ", &size);
-	const char *path = procfs_variable(environment, size, "CUDA_INJECTION64_PATH");
+	const char *path = procfs_variable(environment, size, INJECTION_VARIABLE);
 	bool given = path && !strcmp(text_file_name(path), AGENT_FILE_NAME);
 
 	free(environment);

@@ -13,7 +13,6 @@
 #include "agent_channel.h"
 #include "base/log.h"
 
-#define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
 #define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
 
 #define STATUS_CANNOT_RUN 126

@@ -6,6 +6,8 @@
 
 #include "job/identity.h"
 
+#define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
+
 struct job {
 	pid_t pid;
 	int gate_fd;
