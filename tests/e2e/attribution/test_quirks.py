@@ -196,20 +196,20 @@ def test_a_runtime_whose_driver_calls_have_no_callbacks(tmp_path, options, least
     assert traced.process["device_ops_without_launch"] == 20
 
 
-@pytest.mark.parametrize(
-    ("quirk", "name", "absorbed"),
-    [
-        (
-            "legacy_sync_alone",
-            "legacy_stream",
-            [["spin_blocking_1", "spin_legacy", "spin_blocking_2"], [], ["spin_independent"]],
-        ),
-        ("free_does_not_wait", "held_free", []),
-    ],
-)
-def test_a_call_that_does_not_wait_absorbs_nothing(tmp_path, quirk, name, absorbed):
-    traced = under(quirk, tmp_path, scenario(name))
-    assert [kernels(wait) for wait in traced.waits] == absorbed
+def test_a_sync_of_the_legacy_stream_alone_absorbs_only_what_it_waited_for(tmp_path):
+    traced = under("legacy_sync_alone", tmp_path, scenario("legacy_stream"))
+    assert [kernels(wait) for wait in traced.waits] == [
+        ["spin_blocking_1", "spin_legacy", "spin_blocking_2"],
+        [],
+        ["spin_independent"],
+    ]
+
+
+def test_a_free_that_does_not_wait_absorbs_nothing(tmp_path):
+    traced = under("free_does_not_wait", tmp_path, [*PROGRAM, "free_while_busy"])
+    assert [(wait["api"], *kernels(wait)) for wait in traced.waits] == [
+        ("cuCtxSynchronize", "spin_running")
+    ]
 
 
 def test_a_copy_between_gpus_is_a_wait_if_it_blocks(tmp_path):

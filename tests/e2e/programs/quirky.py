@@ -51,6 +51,14 @@ def one_kernel():
         sync()
 
 
+def free_while_busy():
+    """The sync gives the kernel its times. Without them, a free that loses its core is a wait."""
+    memory = cuda.device_memory(1024)
+    launch("spin_running", 400, cuda.stream())
+    call("cuMemFree_v2", memory)
+    call("cuCtxSynchronize")
+
+
 def copies_first():
     """As a model's weights are uploaded well before its first kernel."""
     device, host = cuda.device_memory(4096), cuda.pageable_memory(4096)
