@@ -33,6 +33,8 @@ static struct {
 	uint8_t bytes[AGENT_STACK_COPY_MAX];
 } copy;
 
+static const struct agent_record of_another_ring = { .type = AGENT_RECORD_OP };
+
 static void ignore(struct sink *sink, const struct record *record)
 {
 }
@@ -72,8 +74,10 @@ static void play(const struct step *steps, size_t count, struct agent_stacks *st
 				step.value;
 			whole = false;
 		}
-		for (size_t slot = 0; slot < ring->head; slot++)
+		for (size_t slot = 0; slot < ring->head; slot++) {
 			require(agent_stacks_take(stacks, &ring->slots[slot]) || !whole);
+			require(!agent_stacks_take(stacks, &of_another_ring));
+		}
 		if (whole && ring->head)
 			require(stacks->event->size == size &&
 				!memcmp(stacks->event + 1, &copy, size));

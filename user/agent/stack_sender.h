@@ -24,7 +24,7 @@ static inline uint64_t current_thread_pointer(void)
 	return (uintptr_t)__builtin_thread_pointer();
 }
 
-/* Returns whether there was room. The calls themselves matter more, and keep half. */
+/* Returns whether there was room. The calls themselves matter more, and keep a quarter. */
 static inline bool stack_sender_send_record(struct stack_sender *sender, struct agent_stack stack,
 					    const void *bytes)
 {
@@ -33,7 +33,7 @@ static inline bool stack_sender_send_record(struct stack_sender *sender, struct 
 	int64_t used = (int64_t)(LOAD(ring->head) - LOAD(ring->tail) + pieces);
 	uint64_t position;
 
-	if (used > AGENT_RING_SLOTS / 2 || !ring_claim(ring, 1 + pieces, &position)) {
+	if (used > AGENT_RING_SLOTS / 4 * 3 || !ring_claim(ring, 1 + pieces, &position)) {
 		sender->dropped = true;
 		return false;
 	}

@@ -5,13 +5,17 @@
 
 #include "base/log.h"
 
+void alloc_give_up(void)
+{
+	log_error(
+		"out of memory; free some, raise this process's limit, or read fewer ranks or a shorter trace");
+	exit(1);
+}
+
 static void *checked(void *memory)
 {
-	if (!memory) {
-		log_error(
-			"out of memory; free some, raise this process's limit, or read fewer ranks or a shorter trace");
-		exit(1);
-	}
+	if (!memory)
+		alloc_give_up();
 	return memory;
 }
 

@@ -7,6 +7,9 @@
 
 #include "base/macros.h"
 
+/* For when a library has run out. */
+void alloc_give_up(void) __attribute__((noreturn));
+
 void *alloc_zeroed(size_t size) __attribute__((returns_nonnull));
 void *alloc_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 char *alloc_printf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));

@@ -114,8 +114,11 @@ bool agent_stacks_take(struct agent_stacks *stacks, const struct agent_record *r
 		add_piece(stacks, record->stack_piece);
 		return true;
 	}
+	/* The other rings are read in between, if the writer had not finished the pieces. */
+	if (record->type != AGENT_RECORD_STACK)
+		return false;
 	stacks->missing = 0;
-	return record->type == AGENT_RECORD_STACK && begin_stack(stacks, &record->stack);
+	return begin_stack(stacks, &record->stack);
 }
 
 void agent_stacks_free(struct agent_stacks *stacks)

@@ -23,8 +23,11 @@
 /* A process that is stopped in the middle of a record holds up the others for no longer. */
 #define AGENT_WRITE_WAIT_NS (250 * NS_PER_MS)
 #define STOP_STEP_US 2000
-/* A little longer than a tick, which for the daemon is longer too. */
-#define DRAIN_WITHIN_NS (30 * NS_PER_MS)
+/* While an agent's rings fill fast, and for a while after. */
+#define HURRIED_TICK_MS 5
+#define HURRY_FOR_NS NS_PER_S
+/* A drain is late so long after its tick. The daemon's ticks are longer. */
+#define DRAIN_SLACK_MS 10
 #define GATED_DRAIN_WITHIN_NS (125 * NS_PER_MS)
 /* Dropped events may have told of an exit, or of CUDA in an idle fork. */
 #define CHECK_AFTER_DROPS_NS NS_PER_S
@@ -44,6 +47,7 @@ struct capture {
 	int greetings_fd;	     /* negative unless a job is traced with no probes */
 	uint64_t start_ns;
 	uint64_t agents_complete_ns; /* when all that they had begun to write was last read */
+	uint64_t hurries_until_ns;
 	uint32_t drops_seen;
 	uint64_t extra_drops_seen;
 	bool dropped_lately;
@@ -297,6 +301,8 @@ static uint64_t drain(struct capture *capture)
 	map_each(followed, &capture->followed) {
 		struct agent_session *agent = target_agent(followed->target);
 
+		if (agent_session_report(agent)->is_busy)
+			capture->hurries_until_ns = horizon_ns + HURRY_FOR_NS;
 		agents_complete &= agent_session_read(agent, complete, followed->gone) ||
 				   (probes && !agent_session_has_launches(agent));
 		if (followed->gone && complete)
@@ -351,12 +357,16 @@ static bool check_targets(struct capture *capture, size_t *cursor)
 	return true;
 }
 
+int capture_tick_ms(const struct capture *capture)
+{
+	return clock_now_ns() < capture->hurries_until_ns ? HURRIED_TICK_MS : CAPTURE_TICK_MS;
+}
+
 static void expect_next_drain(const struct capture *capture)
 {
-	uint64_t within_ns =
-		capture->context.mode == ATTACH_GATED ? GATED_DRAIN_WITHIN_NS : DRAIN_WITHIN_NS;
-
-	spill_expect_drain(map_count(&capture->followed) ? within_ns : 0);
+	spill_expect_drain(capture->context.mode == ATTACH_GATED ?
+				   GATED_DRAIN_WITHIN_NS :
+				   (capture_tick_ms(capture) + DRAIN_SLACK_MS) * NS_PER_MS);
 }
 
 static void settle_samples(struct capture *capture, uint64_t horizon_ns)
@@ -378,15 +388,18 @@ void capture_poll(struct capture *capture)
 	bool done;
 
 	do {
-		uint64_t horizon_ns = drain(capture);
+		uint64_t horizon_ns;
 
-		look_around(capture);
 		expect_next_drain(capture);
+		horizon_ns = drain(capture);
+		look_around(capture);
 		done = check_targets(capture, &cursor);
 		spans_flush(capture->context.spans, horizon_ns);
 		settle_samples(capture, horizon_ns);
 		join_flush(capture->context.join, horizon_ns);
 	} while (!done);
+	if (!map_count(&capture->followed))
+		spill_expect_drain(0);
 	closer_resume();
 }
 

@@ -52,6 +52,8 @@ void capture_allow_injection(struct capture *capture);
 
 /* Call this every CAPTURE_TICK_MS, and whenever probes_wake_fd is readable. */
 #define CAPTURE_TICK_MS 20
+/* Less than that while calls come very fast. */
+int capture_tick_ms(const struct capture *capture);
 void capture_poll(struct capture *capture);
 struct capture_status capture_status(const struct capture *capture);
 /* Good from capture_start until capture_stop. */

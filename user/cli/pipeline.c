@@ -11,7 +11,13 @@
 #include "output/output.h"
 #include "recording/provisional.h"
 #include "recording/reader.h"
+#include "recording/deferral.h"
 #include "recording/writer.h"
+
+/* Tens of millions of calls. */
+#define DEFERRAL_BYTES_MAX (256 << 20)
+/* About a second's work. */
+#define DEFERRED_WORTH_A_WORD 1000000
 
 struct format {
 	const char *ending;
@@ -49,6 +55,8 @@ struct pipeline {
 	struct advice advice;
 	struct output *page; /* for the page of a comparison; or NULL */
 	struct engine *engine;
+	struct deferral *deferral; /* before the engine */
+	struct sink *analysis;
 	ARRAY(struct destination) destinations;
 	ARRAY(struct sink *) recordings;
 	bool amid_provisional, saw_provisional_calls;
@@ -69,6 +77,22 @@ bool pipeline_knows_format(const char *path)
 	return format_of(path);
 }
 
+static void finish_analysis(struct pipeline *pipeline)
+{
+	if (deferral_length(pipeline->deferral) >= DEFERRED_WORTH_A_WORD)
+		log_info(
+			"Tracing has stopped. Calls came faster than they could be analysed, so the report waits for the last %zu million records.",
+			deferral_length(pipeline->deferral) / 1000000);
+	pipeline_set_deadline(pipeline, TIME_NEVER);
+	pipeline_catch_up(pipeline);
+	summary_finish(&pipeline->summary);
+	if (pipeline->savings) {
+		savings_finish(pipeline->savings, &pipeline->summary);
+		advice_finish(&pipeline->advice, pipeline->savings);
+	}
+	pipeline->ended = true;
+}
+
 static void pipeline_put(struct sink *sink, const struct record *record)
 {
 	struct pipeline *pipeline = container_of(sink, struct pipeline, sink);
@@ -78,19 +102,13 @@ static void pipeline_put(struct sink *sink, const struct record *record)
 	if (!record)
 		return;
 	if (!provisional_covers(&pipeline->amid_provisional, record))
-		engine_sink(pipeline->engine)->put(engine_sink(pipeline->engine), record);
+		pipeline->analysis->put(pipeline->analysis, record);
 	else if (record->type == RECORD_CALL)
 		pipeline->saw_provisional_calls = true;
 	array_each(next, &pipeline->recordings)
 		(*next)->put(*next, record);
-	if (record->type == RECORD_END) {
-		summary_finish(&pipeline->summary);
-		if (pipeline->savings) {
-			savings_finish(pipeline->savings, &pipeline->summary);
-			advice_finish(&pipeline->advice, pipeline->savings);
-		}
-		pipeline->ended = true;
-	}
+	if (record->type == RECORD_END)
+		finish_analysis(pipeline);
 }
 
 struct pipeline *pipeline_new(const struct selection *selection)
@@ -102,6 +120,8 @@ struct pipeline *pipeline_new(const struct selection *selection)
 	summary_init(&pipeline->summary, &pipeline->catalog, &pipeline->view);
 	view_add_output(&pipeline->view, &pipeline->summary.observer);
 	pipeline->engine = engine_new(&pipeline->catalog, &pipeline->view.observer);
+	pipeline->deferral = deferral_new(engine_sink(pipeline->engine), DEFERRAL_BYTES_MAX);
+	pipeline->analysis = deferral_sink(pipeline->deferral);
 	return pipeline;
 }
 
@@ -252,6 +272,19 @@ struct sink *pipeline_sink(struct pipeline *pipeline)
 	return &pipeline->sink;
 }
 
+void pipeline_set_deadline(struct pipeline *pipeline, uint64_t deadline_ns)
+{
+	deferral_set_deadline(pipeline->deferral, deadline_ns);
+}
+
+bool pipeline_catch_up(struct pipeline *pipeline)
+{
+	bool was_behind = deferral_length(pipeline->deferral);
+
+	deferral_catch_up(pipeline->deferral);
+	return was_behind;
+}
+
 const struct summary *pipeline_summary(const struct pipeline *pipeline)
 {
 	return &pipeline->summary;
@@ -369,6 +402,7 @@ int pipeline_close(struct pipeline *pipeline)
 	}
 	if (pipeline->page)
 		pipeline->page->free(pipeline->page);
+	deferral_free(pipeline->deferral);
 	engine_free(pipeline->engine);
 	advice_free(&pipeline->advice);
 	savings_free(pipeline->savings);

@@ -25,6 +25,13 @@ int pipeline_add_outputs(struct pipeline *pipeline, const struct options *option
 const struct catalog *pipeline_add_observer(struct pipeline *pipeline, struct observer *observer);
 
 struct sink *pipeline_sink(struct pipeline *pipeline);
+/*
+ * A live source must not wait for the analysis, or its rings would fill. Records that come after
+ * the deadline reach the recordings at once, and the analysis when it catches up, or at the END.
+ */
+void pipeline_set_deadline(struct pipeline *pipeline, uint64_t deadline_ns);
+/* Uses the time until the deadline. Returns false if there was nothing to do. */
+bool pipeline_catch_up(struct pipeline *pipeline);
 const struct summary *pipeline_summary(const struct pipeline *pipeline);
 const struct advice *pipeline_advice(const struct pipeline *pipeline);
 bool pipeline_saw_calls(const struct pipeline *pipeline);

@@ -130,6 +130,7 @@ static struct capture_status tick(struct trace_run *run)
 	struct capture_status status;
 	uint64_t now_ns;
 
+	pipeline_set_deadline(run->pipeline, clock_now_ns() + capture_tick_ms(run->capture) * NS_PER_MS);
 	capture_poll(run->capture);
 	status = capture_status(run->capture);
 	run->saw_driver |= status.drivers > 0;
@@ -151,11 +152,13 @@ static uint64_t deadline_ns(const struct trace_run *run)
 
 static void wait_for_tick(struct trace_run *run)
 {
-	uint64_t left_ns = time_since(deadline_ns(run), clock_now_ns());
+	bool was_behind = pipeline_catch_up(run->pipeline);
+	uint64_t left_ms = time_since(deadline_ns(run), clock_now_ns()) / NS_PER_MS + 1;
+	int tick_ms = was_behind ? 0 : capture_tick_ms(run->capture);
 	const struct probes *probes = capture_probes(run->capture);
 
 	signals_wait(&run->signals, probes ? probes_wake_fd(probes) : -1,
-		     (int)MIN(left_ns / NS_PER_MS + 1, CAPTURE_TICK_MS));
+		     (int)MIN(left_ms, (uint64_t)tick_ms));
 }
 
 /* A process that was running already may have been stuck before it had probes. */

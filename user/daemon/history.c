@@ -100,7 +100,7 @@ void history_add(struct history *history, const struct record *record, uint64_t 
 		codec_encode(open, &(struct record){ RECORD_PROCESS, .process = history->process });
 	codec_encode(open, record);
 	history->latest_ns = MAX(history->latest_ns, end_ns);
-	if (open->shape.bytes.count + open->time.bytes.count >= OPEN_CHUNK_BYTES ||
+	if (codec_size(open) >= OPEN_CHUNK_BYTES ||
 	    history->process.end_ns)
 		pack_open_chunk(history);
 }
@@ -169,7 +169,7 @@ bool history_reader_next(struct history_reader *reader, struct record *record)
 	struct codec *codec = &reader->codec;
 	const struct packed_chunk *chunk = reader->next_chunk;
 
-	if (codec->shape.read == codec->shape.bytes.count) {
+	if (codec_is_read(codec)) {
 		if (!chunk || !chunk_unpack(reader->packer, &chunk->header, chunk->packed, codec))
 			return false;
 		reader->next_chunk = STAILQ_NEXT(chunk, link);

@@ -18,7 +18,8 @@ static bool has_compressor(struct chunk_packer *packer)
 	if (!packer->compressor)
 		return false;
 	ZSTD_CCtx_setParameter(packer->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-	ZSTD_CCtx_setParameter(packer->compressor, ZSTD_c_strategy, ZSTD_lazy);
+	ZSTD_CCtx_setParameter(packer->compressor, ZSTD_c_strategy,
+			       packer->hurries ? ZSTD_fast : ZSTD_lazy);
 	ZSTD_CCtx_setParameter(packer->compressor, ZSTD_c_searchLog, SEARCH_LOG);
 	ZSTD_CCtx_setParameter(packer->compressor, ZSTD_c_checksumFlag, 1);
 	return true;

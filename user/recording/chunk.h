@@ -6,6 +6,7 @@
 #include "recording/format.h"
 
 struct chunk_packer {
+	bool hurries; /* and packs less tightly */
 	struct ZSTD_CCtx_s *compressor;
 	struct ZSTD_DCtx_s *decompressor;
 	ARRAY(uint8_t) packed; /* what chunk_pack made last */

@@ -23,6 +23,17 @@ struct codec {
 	ARRAY(char) text;
 };
 
+static inline size_t codec_size(const struct codec *codec)
+{
+	return codec->shape.bytes.count + codec->time.bytes.count;
+}
+
+/* Whether no record is left to decode. */
+static inline bool codec_is_read(const struct codec *codec)
+{
+	return codec->shape.read >= codec->shape.bytes.count;
+}
+
 void codec_reset(struct codec *codec);
 void codec_encode(struct codec *codec, const struct record *record);
 

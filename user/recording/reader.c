@@ -140,7 +140,7 @@ next_record(struct recording_reader *reader)
 	struct codec *codec = &reader->codec;
 
 	while (likely(reader->result == READ_WHOLE && !reader->validator.ended)) {
-		if (unlikely(codec->shape.read >= codec->shape.bytes.count)) {
+		if (unlikely(codec_is_read(codec))) {
 			reader->result = read_chunk(reader);
 		} else if (!codec_skip_optional(codec)) {
 			if (!codec_decode(codec, &reader->record) ||

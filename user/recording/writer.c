@@ -36,7 +36,7 @@ static void writer_put(struct sink *sink, const struct record *record)
 
 	codec_encode(codec, record);
 	if (record->type == RECORD_END ||
-	    codec->shape.bytes.count + codec->time.bytes.count >= CHUNK_TARGET_SIZE)
+	    codec_size(codec) >= CHUNK_TARGET_SIZE)
 		recording_writer_flush(writer);
 }
 

@@ -355,6 +355,7 @@ void agent_link_report(struct agent_link *link, struct agent_report *report)
 	report->ring_dropped = increase(&link->dropped.device, LOAD(channel->device.dropped));
 	ring_reader_mark(&link->device);
 	ring_reader_mark(&link->calls);
+	report->is_busy = ring_reader_is_busy(&link->calls) || ring_reader_is_busy(&link->device);
 	mark_ranges(link, report);
 }
 

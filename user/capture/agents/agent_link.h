@@ -17,6 +17,7 @@ struct agent_report {
 	char other_cupti[AGENT_FILE_NAME_SIZE]; /* "" for none */
 	bool started_in_init;
 	bool launches_are_async;
+	bool is_busy; /* its rings fill fast */
 	uint64_t active_from_ns;
 	uint64_t active_until_ns;
 	uint64_t delivered_until_ns;

@@ -2,6 +2,8 @@
 #include "capture/agents/ring_reader.h"
 
 #define BATCH_RECORDS 128
+#define SLOTS_AHEAD 16
+#define BUSY_FROM_ONE_IN 16
 /* 128 MB, over all agents. */
 #define SPILLED_MAX (1 << 21)
 
@@ -9,7 +11,13 @@ static size_t spilled_in_all;
 
 static size_t spilled_unread(const struct ring_reader *reader)
 {
-	return reader->spilled.count - reader->spilled_read;
+	return fifo_length(&reader->spilled);
+}
+
+static struct agent_record take_spilled(struct ring_reader *reader)
+{
+	spilled_in_all--;
+	return fifo_pop(&reader->spilled);
 }
 
 static bool copy_slot(const struct ring_reader *reader, uint64_t position,
@@ -17,6 +25,8 @@ static bool copy_slot(const struct ring_reader *reader, uint64_t position,
 {
 	const struct agent_record *slot = &reader->ring->slots[position % AGENT_RING_SLOTS];
 
+	/* The slots were written on another core. */
+	__builtin_prefetch(&reader->ring->slots[(position + SLOTS_AHEAD) % AGENT_RING_SLOTS]);
 	if (LOAD(slot->commit) != (uint32_t)position + 1)
 		return false;
 	*copy = *slot;
@@ -35,15 +45,14 @@ static void spill(struct spillable *spillable)
 		return;
 	for (; next != head && spilled_in_all < SPILLED_MAX && copy_slot(reader, next, &copy);
 	     next++, spilled_in_all++)
-		array_push(&reader->spilled, copy);
+		fifo_push(&reader->spilled, copy);
 	STORE(reader->ring->tail, next);
 }
 
 static void forget_spilled(struct ring_reader *reader)
 {
-	spilled_in_all -= reader->spilled.count;
-	reader->spilled_read = 0;
-	array_free(&reader->spilled);
+	spilled_in_all -= spilled_unread(reader);
+	fifo_free(&reader->spilled);
 }
 
 void ring_reader_start(struct ring_reader *reader, struct agent_ring *ring)
@@ -58,6 +67,11 @@ void ring_reader_start(struct ring_reader *reader, struct agent_ring *ring)
 void ring_reader_mark(struct ring_reader *reader)
 {
 	reader->mark = LOAD(reader->ring->head);
+}
+
+bool ring_reader_is_busy(const struct ring_reader *reader)
+{
+	return reader->mark - reader->tail >= AGENT_RING_SLOTS / BUSY_FROM_ONE_IN;
 }
 
 static void free_read_slots(struct ring_reader *reader)
@@ -79,7 +93,7 @@ static size_t copy_batch(struct ring_reader *reader, bool writers_gone, struct a
 	}
 	for (; reader->tail != reader->mark && count < BATCH_RECORDS; reader->tail++) {
 		if (spilled_unread(reader))
-			batch[count++] = reader->spilled.items[reader->spilled_read++];
+			batch[count++] = take_spilled(reader);
 		else if (copy_slot(reader, reader->tail, &batch[count]))
 			count++;
 		else if (writers_gone)
@@ -132,12 +146,13 @@ static size_t copy_batch_before(struct ring_reader *reader, uint64_t time_ns,
 		bool spilled = spilled_unread(reader);
 
 		if (spilled)
-			batch[count] = reader->spilled.items[reader->spilled_read];
+			batch[count] = *fifo_at(&reader->spilled, 0);
 		else if (!copy_slot(reader, reader->tail, &batch[count]))
 			break;
 		if (written_ns(&batch[count]) >= time_ns)
 			break;
-		reader->spilled_read += spilled;
+		if (spilled)
+			take_spilled(reader);
 		reader->mark += reader->mark == reader->tail;
 		reader->tail++;
 	}

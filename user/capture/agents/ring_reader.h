@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "agent_channel.h"
-#include "base/array.h"
+#include "base/fifo.h"
 #include "capture/probes/spill.h"
 
 struct ring_reader {
@@ -15,8 +15,7 @@ struct ring_reader {
 	/* Our own copy of the position: the shared one could be moved under us. */
 	uint64_t tail;
 	uint64_t mark; /* reading stops here */
-	ARRAY(struct agent_record) spilled;
-	size_t spilled_read; /* the next of them is the one at the tail */
+	FIFO(struct agent_record) spilled; /* the oldest is the one at the tail */
 };
 
 typedef void agent_record_handler(void *context, const struct agent_record *record);
@@ -25,6 +24,8 @@ typedef void agent_record_handler(void *context, const struct agent_record *reco
 void ring_reader_start(struct ring_reader *reader, struct agent_ring *ring);
 /* Moves the mark to what the ring holds now. */
 void ring_reader_mark(struct ring_reader *reader);
+/* Whether so much lies before the mark that the ring should be read more often. */
+bool ring_reader_is_busy(const struct ring_reader *reader);
 /*
  * Hands over copies of the records up to the mark. Returns false if a writer is still busy with
  * one. With the writers gone, such records are skipped and counted in *damaged.

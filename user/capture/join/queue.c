@@ -19,7 +19,24 @@ void queue_insert(struct queue *queue, struct entry *entry, uint64_t time_ns)
 {
 	entry->time_ns = time_ns;
 	queue->latest_ns = MAX(queue->latest_ns, time_ns);
-	heap_push(&queue->inserted, time_ns, entry);
+	TAILQ_NEXT(entry, link) = NULL;
+	if (queue->last_inserted && queue->last_inserted->time_ns <= time_ns)
+		TAILQ_NEXT(queue->last_inserted, link) = entry;
+	else
+		heap_push(&queue->inserted, time_ns, entry);
+	queue->last_inserted = entry;
+}
+
+static struct entry *pop_inserted(struct queue *queue, uint64_t until_ns)
+{
+	struct entry *entry = heap_pop_until(&queue->inserted, until_ns);
+	struct entry *next = entry ? TAILQ_NEXT(entry, link) : NULL;
+
+	if (next)
+		heap_push(&queue->inserted, next->time_ns, next);
+	else if (entry == queue->last_inserted)
+		queue->last_inserted = NULL;
+	return entry;
 }
 
 /*
@@ -47,7 +64,7 @@ void queue_sort_in(struct queue *queue, uint64_t until_ns)
 {
 	struct entry *entry, *later = queue_front(queue);
 
-	while ((entry = heap_pop_until(&queue->inserted, until_ns))) {
+	while ((entry = pop_inserted(queue, until_ns))) {
 		later = first_later(queue, later, entry->time_ns);
 		if (later)
 			TAILQ_INSERT_BEFORE(later, entry, link);

@@ -10,7 +10,8 @@
 #include "base/log.h"
 #include "base/thread.h"
 
-#define PERIOD_NS (25 * NS_PER_MS)
+/* The fastest launches fill an eighth of an agent's ring in this time. */
+#define PERIOD_NS (10 * NS_PER_MS)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, spillable) rings;
