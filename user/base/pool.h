@@ -17,19 +17,25 @@
 #ifndef POOL_SPARE_MAX
 #define POOL_SPARE_MAX 8192
 #endif
+#define POOL_AHEAD 8
 
 /* The oldest is reused first, so a queue's objects keep their order in memory. */
 struct pool {
 	FIFO(void *) spare;
 };
 
+/* The one that will be taken some time after the next, to be prefetched; or NULL. */
+static inline const void *pool_ahead(const struct pool *pool)
+{
+	return fifo_length(&pool->spare) > POOL_AHEAD ? *fifo_at(&pool->spare, POOL_AHEAD) : NULL;
+}
+
 /* The object is not initialised. */
 static inline void *pool_take(struct pool *pool, size_t size)
 {
 	if (!fifo_length(&pool->spare))
 		return alloc_resize(NULL, 1, size);
-	if (fifo_length(&pool->spare) > 1)
-		prefetch(*fifo_at(&pool->spare, 1), size);
+	prefetch(pool_ahead(pool), size);
 	return fifo_pop(&pool->spare);
 }
 

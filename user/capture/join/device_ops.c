@@ -106,7 +106,7 @@ PER_CALL bool give(struct device_ops *ops, struct entry *named, const struct joi
 	struct entry *entry = named;
 
 	if (entry && entry->type == ENTRY_CALL)
-		entry_prefetch_next(entry);
+		entry_prefetch_ahead(entry);
 	else
 		entry = orphans_for(ops, entry, &op->op);
 	if (entry->ops.count == CALL_OPS_MAX)

@@ -69,6 +69,7 @@ struct pending_call {
 
 struct entry {
 	TAILQ_ENTRY(entry) link;
+	const void *ahead; /* one that was made a little later, or its freed memory */
 	uint64_t time_ns; /* its position in the queue */
 	struct join_process *process;
 	uint8_t type;
@@ -87,7 +88,7 @@ struct entry {
 };
 
 /* Entries wait so long that they leave the cache, and are then mostly visited in their order. */
-PER_CALL void entry_prefetch_next(const struct entry *entry)
+PER_CALL void entry_prefetch_ahead(const struct entry *entry)
 {
-	prefetch(TAILQ_NEXT(entry, link), sizeof(*entry));
+	prefetch(entry->ahead, sizeof(*entry));
 }

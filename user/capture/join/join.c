@@ -324,7 +324,7 @@ static const struct entry *drain_queue(struct join *join, bool finishing)
 	       (finishing || entry->time_ns <= held_from_ns(join) || excess(join))) {
 		struct backlog *backlog = backlog_of(join, entry->process);
 
-		entry_prefetch_next(entry);
+		entry_prefetch_ahead(entry);
 		if (backlog && entry->type == ENTRY_PROCESS_END) {
 			drain_backlog(join, backlog, 0);
 		} else if (backlog) {
@@ -349,7 +349,7 @@ static uint64_t write_entries_ahead(struct join *join)
 
 	TAILQ_FOREACH(entry, &join->intake.queue.entries, link)
 	{
-		entry_prefetch_next(entry);
+		entry_prefetch_ahead(entry);
 		if (entry->provisional == COPY_WRITTEN_WHOLE)
 			continue;
 		if (entry->process && !process_write_ahead(entry))

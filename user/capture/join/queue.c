@@ -49,8 +49,8 @@ static struct entry *first_later(struct queue *queue, struct entry *from, uint64
 
 	if (!from ||
 	    time_since(time_ns, from->time_ns) < time_since(queue_tail_ns(queue), time_ns)) {
-		while (from && from->time_ns <= time_ns)
-			from = TAILQ_NEXT(from, link);
+		for (; from && from->time_ns <= time_ns; from = TAILQ_NEXT(from, link))
+			entry_prefetch_ahead(from);
 		return from;
 	}
 	for (struct entry *earlier = TAILQ_LAST(&queue->entries, entry_list);

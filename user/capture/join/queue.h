@@ -30,6 +30,7 @@ static inline struct entry *queue_new_entry(struct queue *queue, enum entry_type
 	struct entry *entry = pool_take(&queue->pool, sizeof(*entry));
 
 	memset(entry, 0, sizeof(*entry));
+	entry->ahead = pool_ahead(&queue->pool);
 	entry->type = type;
 	entry->process = process;
 	queue->allocated++;
