@@ -130,7 +130,8 @@ static struct capture_status tick(struct trace_run *run)
 	struct capture_status status;
 	uint64_t now_ns;
 
-	pipeline_set_deadline(run->pipeline, clock_now_ns() + capture_tick_ms(run->capture) * NS_PER_MS);
+	pipeline_set_deadline(run->pipeline,
+			      clock_now_ns() + capture_tick_ms(run->capture) * NS_PER_MS);
 	capture_poll(run->capture);
 	status = capture_status(run->capture);
 	run->saw_driver |= status.drivers > 0;

@@ -100,8 +100,7 @@ void history_add(struct history *history, const struct record *record, uint64_t 
 		codec_encode(open, &(struct record){ RECORD_PROCESS, .process = history->process });
 	codec_encode(open, record);
 	history->latest_ns = MAX(history->latest_ns, end_ns);
-	if (codec_size(open) >= OPEN_CHUNK_BYTES ||
-	    history->process.end_ns)
+	if (codec_size(open) >= OPEN_CHUNK_BYTES || history->process.end_ns)
 		pack_open_chunk(history);
 }
 

@@ -5,6 +5,7 @@
 #include "base/procfs.h"
 #include "model/cuda_call.h"
 #include "model/open_waits.h"
+#include "resolve/order.h"
 
 #define LOOPS_MAX 64
 #define OTHER_STREAMS_MAX 8
@@ -201,8 +202,8 @@ static bool outlasts(struct poll_loop *loop, const struct checked_call *call)
 		return false;
 	if (stream_of(call) == loop->handle)
 		return loop->handle == STREAM_HANDLE_PER_THREAD && call->header.tid != loop->tid;
-	return loop->handle != STREAM_HANDLE_LEGACY || !loop->wait.start_ns ||
-	       add_newer_work(loop, call);
+	return !order_may_await_other_streams(stream_kind_of_handle(loop->handle)) ||
+	       !loop->wait.start_ns || add_newer_work(loop, call);
 }
 
 static void take_call(struct stuck_polls *polls, int proc_fd, const struct checked_call *call)

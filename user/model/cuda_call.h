@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "model/record.h"
 #include "probe_events.h"
 
 /* CU_STREAM_LEGACY and CU_STREAM_PER_THREAD. */
@@ -15,6 +16,14 @@
 static inline __u64 stream_handle_meant(__u64 handle, bool per_thread)
 {
 	return handle ?: per_thread ? STREAM_HANDLE_PER_THREAD : STREAM_HANDLE_LEGACY;
+}
+
+/* As far as the handle that was meant tells. */
+static inline enum stream_kind stream_kind_of_handle(__u64 handle)
+{
+	return handle == STREAM_HANDLE_LEGACY	  ? STREAM_LEGACY :
+	       handle == STREAM_HANDLE_PER_THREAD ? STREAM_BLOCKING :
+						    STREAM_UNKNOWN;
 }
 
 struct cuda_call {

@@ -86,7 +86,9 @@ struct deferral *deferral_new(struct sink *next, size_t bytes_max)
 {
 	struct deferral *deferral = alloc_new(struct deferral);
 
-	*deferral = (struct deferral){ { deferral_put }, next, TIME_NEVER, .bytes_max = bytes_max, .packer.hurries = true };
+	*deferral = (struct deferral){
+		{ deferral_put }, next, TIME_NEVER, .bytes_max = bytes_max, .packer.hurries = true
+	};
 	return deferral;
 }
 

@@ -35,8 +35,7 @@ static void writer_put(struct sink *sink, const struct record *record)
 	struct codec *codec = &writer->codec;
 
 	codec_encode(codec, record);
-	if (record->type == RECORD_END ||
-	    codec_size(codec) >= CHUNK_TARGET_SIZE)
+	if (record->type == RECORD_END || codec_size(codec) >= CHUNK_TARGET_SIZE)
 		recording_writer_flush(writer);
 }
 

@@ -325,10 +325,15 @@ static void await(struct order *order, uint32_t point, enum await_kind kind)
 		array_push(&order->awaited, (struct awaited_point){ point, kind });
 }
 
+bool order_may_await_other_streams(enum stream_kind kind)
+{
+	return kind == STREAM_LEGACY;
+}
+
 static void await_stream(struct order *order, const struct order_stream *stream)
 {
 	await(order, stream->point, AWAIT_ALWAYS);
-	if (stream->kind != STREAM_LEGACY)
+	if (!order_may_await_other_streams(stream->kind))
 		return;
 	array_each(other, &stream->context->ahead_of_legacy) {
 		if (may_block_legacy(*other))

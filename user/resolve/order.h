@@ -35,6 +35,8 @@ void order_define_stream(struct order *order, const struct stream *stream);
 uint32_t order_begin_call(struct order *order, const struct call *call);
 /* Each sets order->awaited. The first is for a sync, a poll or a call that blocks on its stream. */
 void order_await_object(struct order *order, const struct call *call);
+/* Whether a sync or a poll of such a stream can be held by work that another stream got later. */
+bool order_may_await_other_streams(enum stream_kind kind);
 /* For a free, an allocation or a load, where it waits at all. */
 void order_await_context(struct order *order, const struct call *call);
 /* Tells of the call's own work, and of all else that it changes. */

@@ -14,7 +14,7 @@ struct ring_reader {
 	struct agent_ring *ring;
 	/* Our own copy of the position: the shared one could be moved under us. */
 	uint64_t tail;
-	uint64_t mark; /* reading stops here */
+	uint64_t mark;			   /* reading stops here */
 	FIFO(struct agent_record) spilled; /* the oldest is the one at the tail */
 };
 

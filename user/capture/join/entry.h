@@ -70,7 +70,7 @@ struct pending_call {
 struct entry {
 	TAILQ_ENTRY(entry) link;
 	const void *ahead; /* one that was made a little later, or its freed memory */
-	uint64_t time_ns; /* its position in the queue */
+	uint64_t time_ns;  /* its position in the queue */
 	struct join_process *process;
 	uint8_t type;
 	uint8_t provisional;

@@ -164,10 +164,7 @@ static inline struct known_stream *stream_of(struct handles *handles, struct def
 	struct known_stream *stream = map_obtain(&handles->streams, &key, struct known_stream);
 
 	if (!stream->definition.id)
-		define(handles, definer, stream, raw, call,
-		       key.handle == STREAM_HANDLE_LEGACY     ? STREAM_LEGACY :
-		       key.handle == STREAM_HANDLE_PER_THREAD ? STREAM_BLOCKING :
-								STREAM_UNKNOWN);
+		define(handles, definer, stream, raw, call, stream_kind_of_handle(key.handle));
 	/* Most calls are on a stream that is known for certain, in their own context. */
 	if (stream->gaps != handles->gaps || stream->context_guessed ||
 	    stream->definition.context != call->context)

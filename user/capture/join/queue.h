@@ -15,7 +15,7 @@ struct queue {
 	/* The first of each run that came in order. The rest of it hangs on their links. */
 	struct heap inserted;
 	struct entry *last_inserted; /* NULL once it is sorted in */
-	uint64_t latest_ns; /* of any entry that it has had */
+	uint64_t latest_ns;	     /* of any entry that it has had */
 	struct pool pool;
 	size_t allocated; /* entries that were made and not yet freed, wherever they are */
 };
