@@ -331,6 +331,13 @@ bool catalog_site_is_own(const struct catalog *catalog, uint32_t stack)
 	return stack && catalog->chooser.stacks.items[stack - 1].pick.rank >= RANK_OWN;
 }
 
+bool catalog_frame_is_of_library(const struct catalog *catalog, uint32_t frame)
+{
+	uint32_t file = catalog_frame(catalog, frame)->file;
+
+	return file && array_get(&catalog->chooser.file_ranks, file) < RANK_OWN;
+}
+
 bool catalog_site_breaks_graph(const struct catalog *catalog, uint32_t id)
 {
 	const struct site *site = catalog_site(catalog, id);

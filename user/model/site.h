@@ -70,6 +70,8 @@ uint32_t catalog_site_of(const struct catalog *catalog, uint32_t stack);
 bool catalog_site_is_library(const struct catalog *catalog, uint32_t stack);
 /* Whether it is a line of the user's own. */
 bool catalog_site_is_own(const struct catalog *catalog, uint32_t stack);
+/* Whether the frame itself lies in a file that is not the user's. */
+bool catalog_frame_is_of_library(const struct catalog *catalog, uint32_t frame);
 /* Whether torch.compile was seen to end a graph at the site's line, and to resume after it. */
 bool catalog_site_breaks_graph(const struct catalog *catalog, uint32_t site);
 /* It holds until the next record. */

@@ -4,6 +4,7 @@
 import pytest
 from harness.advice import process_of
 from harness.held_loop import GIL_US, PYTHON_US, write_held_loop
+from harness.host_loops import Loop
 from harness.perfetto import query_all
 from harness.profiles import PID, US
 from harness.run import gputrace
@@ -36,6 +37,25 @@ def test_a_threads_stacks_nest_with_its_state_under_them(export):
         ("waiting for the GIL: logger.py:7 flush", "loop.py:30 main", GIL_US, PID),
         ("loop.py:5 prepare", "loop.py:30 main", PYTHON_US, PID),
     }
+
+
+@pytest.mark.parametrize(
+    ("depth", "drawn"), [(8, range(1, 9)), (60, [1, 2, None, 56, 57, 58, 59, 60])]
+)
+def test_a_long_run_of_library_frames_keeps_only_its_ends(tmp_path, depth, drawn):
+    loop = Loop()
+    imports = " ".join(f"/env/site-packages/lib.py:{line}:load" for line in range(1, depth + 1))
+    loop.launch(1000)
+    loop.spend("running", 5000, f"job.py:1:main {imports} job.py:2:hook")
+    loop.launch(1000)
+    loop.finish()
+    gputrace("export", loop.host.write(tmp_path / "x.gtrace"), "-o", tmp_path / "x.pftrace")
+    (slices,) = query_all(tmp_path / "x.pftrace", SLICES)
+    assert [s["name"] for s in slices if s["category"] == "frame"] == [
+        "job.py:1 main",
+        *(f"lib.py:{line} load" if line else "more frames of libraries" for line in drawn),
+        "job.py:2 hook",
+    ]
 
 
 def test_each_gap_is_named_by_its_main_cause(export):

@@ -7,6 +7,9 @@
 #define HOLE_MAX_NS (200 * NS_PER_US)
 /* Perfetto drops slices that are nested more than 255 deep. */
 #define DEPTH_MAX 200
+/* A track is as tall as its deepest stack, and an import's would push the GPU off the screen. */
+#define LIBRARY_FRAMES_OUTER 2
+#define LIBRARY_FRAMES_INNER 5
 
 struct drawn_thread {
 	struct thread_id {
@@ -25,9 +28,20 @@ static void close_frames(struct host_stacks *stacks, struct drawn_thread *thread
 
 static void list_frames(struct host_stacks *stacks, uint32_t stack)
 {
+	const struct catalog *catalog = stacks->tracks->catalog;
+	size_t run = 0;
+
 	stacks->frames.count = 0;
-	for (; stack; stack = catalog_frame(stacks->tracks->catalog, stack)->caller)
+	for (; stack; stack = catalog_frame(catalog, stack)->caller) {
 		array_push(&stacks->frames, stack);
+		run = catalog_frame_is_of_library(catalog, stack) ? run + 1 : 0;
+		if (run > LIBRARY_FRAMES_INNER + 1 + LIBRARY_FRAMES_OUTER) {
+			size_t at = stacks->frames.count - LIBRARY_FRAMES_OUTER - 1;
+
+			array_remove(&stacks->frames, at, 1);
+			stacks->frames.items[at - 1] = FRAMES_LEFT_OUT;
+		}
+	}
 	array_reverse(&stacks->frames);
 	stacks->frames.count = MIN(stacks->frames.count, DEPTH_MAX);
 }

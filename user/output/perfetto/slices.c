@@ -371,7 +371,9 @@ void slices_begin_frame(struct slices *slices, struct track track, uint32_t fram
 {
 	struct event event;
 
-	event_init(&event, slices->encoder, "frame", phrase(slices, PHRASE_SHORT_FRAME, frame));
+	event_init(&event, slices->encoder, "frame",
+		   frame == FRAMES_LEFT_OUT ? "more frames of libraries" :
+					      phrase(slices, PHRASE_SHORT_FRAME, frame));
 	event_begin_slice(&event, track, time_ns);
 }
 

@@ -47,6 +47,7 @@ void slices_write_gap(struct slices *slices, struct track track, const struct gp
 		      const struct idle_piece *cause);
 void slices_write_idle_cause(struct slices *slices, struct track track,
 			     const struct idle_piece *piece);
+#define FRAMES_LEFT_OUT 0 /* in the place of a frame */
 void slices_begin_frame(struct slices *slices, struct track track, uint32_t frame,
 			uint64_t time_ns);
 /* Writes nothing for a thread that only ran. */
