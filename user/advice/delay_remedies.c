@@ -105,9 +105,10 @@ static enum remedy remedy_of_work(const struct assessment *assessment,
 				  const struct catalog *catalog, const struct delay_total *total,
 				  bool pause)
 {
+	const struct delay_facts *facts = &total->finding.delay;
 	enum idle_cause cause = total->finding.cause;
 
-	if (total->finding.delay.period_ns)
+	if (facts->period_ns)
 		return REMEDY_RAISE_RATE;
 	if (is_unseen_poll_loop(assessment, catalog, total))
 		return REMEDY_STOP_POLLING_GPU;
@@ -116,7 +117,7 @@ static enum remedy remedy_of_work(const struct assessment *assessment,
 	if (is_idle_event_loop(catalog, total))
 		return REMEDY_AWAIT_LATER;
 	if (cause == IDLE_SLEEP &&
-	    total->finding.delay.further_sleeps * POLLING_RARITY >= total->finding.tally.count)
+	    facts->further_sleeps * POLLING_RARITY >= total->finding.tally.count)
 		return REMEDY_SPEED_UP_POLLED;
 	if (cause == IDLE_SLEEP)
 		return pause ? REMEDY_SKIP_PAUSE : REMEDY_SKIP_SLEEP;
@@ -128,6 +129,8 @@ static enum remedy remedy_of_work(const struct assessment *assessment,
 		return pause ? REMEDY_WRITE_IN_BACKGROUND : REMEDY_USUAL;
 	if (is_for(catalog, total, PURPOSE_TOKENIZE))
 		return REMEDY_TOKENIZE_AHEAD;
+	if (cause == IDLE_PYTHON && facts->has_second_cause && facts->second_cause == IDLE_IO)
+		return REMEDY_MOVE_CODE_AND_IO;
 	if (cause == IDLE_NATIVE)
 		return REMEDY_SPEED_UP_NATIVE;
 	return pause ? REMEDY_RUN_IN_BACKGROUND : REMEDY_USUAL;

@@ -163,6 +163,10 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 		"Move this I/O to the background",
 		"Read ahead or write behind in another thread, or do it less often.",
 	},
+	[REMEDY_MOVE_CODE_AND_IO] = {
+		"Take this I/O, and the code around it, out of the loop",
+		"Do it less often, or read ahead or write behind in another process. A thread hides only the part that does not hold the GIL.",
+	},
 	[REMEDY_SAVE_IN_BACKGROUND] = {
 		"Save in the background",
 		"Copy the state, and write the copy in the background from another thread or process (for a PyTorch checkpoint: torch.distributed.checkpoint.async_save). Or save less often.",

@@ -285,7 +285,9 @@ def test_evidence_names_a_second_cause_that_is_a_notable_part_of_its_time(path, 
         loop.spend("running", 5000, at(30))
         loop.spend("io", io_us, at(30))
 
-    assert analyse(path, between)["findings"][0]["evidence"].startswith(f"The host is {doing} for ")
+    first = analyse(path, between)["findings"][0]
+    assert first["evidence"].startswith(f"The host is {doing} for ")
+    assert ("write behind" in first["remedy"]) == ("file" in doing)
 
 
 def test_idle_time_of_no_known_cause_is_not_said_to_need_no_change(path):
