@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "agent/descriptor.h"
+#include "agent_lease.h"
 #include "base/clock.h"
 #include "base/macros.h"
 #include "model/cuda_call.h"
@@ -105,10 +106,7 @@ void channel_touch_rings(void)
 
 bool channel_has_lease(void)
 {
-	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
-
-	return channel_fd_is_ours() && !fcntl(channel_fd, F_OFD_GETLK, &lock) &&
-	       lock.l_type != F_UNLCK;
+	return channel_fd_is_ours() && agent_lease_is_held(channel_fd);
 }
 
 void channel_wait_for_request(uint32_t seen, uint64_t timeout_ns)

@@ -104,6 +104,27 @@ void procfs_list(struct pid_list *all)
 	list_ids(AT_FDCWD, "/proc", all);
 }
 
+void procfs_add_descendants(const struct map *family, void (*add)(void *context, uint32_t pid),
+			    void *context)
+{
+	size_t known = 0;
+
+	while (known != map_count(family)) {
+		struct pid_list all = { 0 };
+
+		known = map_count(family);
+		procfs_list(&all);
+		array_each(pid, &all.pids) {
+			struct process_status status;
+
+			if (*pid != (uint32_t)getpid() && !map_find(family, pid) &&
+			    procfs_status_of(*pid, &status) && map_find(family, &status.parent))
+				add(context, *pid);
+		}
+		array_free(&all.pids);
+	}
+}
+
 void procfs_list_threads(int dir_fd, struct pid_list *threads)
 {
 	list_ids(dir_fd, "task", threads);

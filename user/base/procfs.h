@@ -12,6 +12,7 @@
 #include <sys/types.h>
 
 #include "base/array.h"
+#include "base/map.h"
 
 struct process_status {
 	uint32_t pid; /* of the process, also when asked about one of its threads */
@@ -44,6 +45,12 @@ int procfs_reopen_regular(int handle, int flags, struct stat *status);
 int procfs_open(uint32_t pid);
 int procfs_open_parent(int dir_fd);
 void procfs_list(struct pid_list *all);
+/*
+ * The family is keyed by pid, and `add` must put each descendant in it; we are never one. Children
+ * are looked for once more after the last was added.
+ */
+void procfs_add_descendants(const struct map *family, void (*add)(void *context, uint32_t pid),
+			    void *context);
 void procfs_list_threads(int dir_fd, struct pid_list *threads);
 
 /* What follows "name:" and its blanks in a status file, or NULL. */

@@ -218,32 +218,19 @@ static struct target *add(struct capture *capture, uint32_t pid, enum target_ori
 	return known ?: follow(capture, target_new(&capture->context, pid, origin, start_ns));
 }
 
-static bool is_child_of_followed(const struct capture *capture, uint32_t pid)
+static void add_descendant(void *context, uint32_t pid)
 {
-	struct process_status status;
+	struct capture *capture = context;
 
-	return procfs_status_of(pid, &status) && map_find(&capture->followed, &status.parent);
+	add(capture, pid, TARGET_FOUND, capture->start_ns);
 }
 
 /* Each is followed before its children are listed, so none can be born in between unseen. */
 void capture_add_running(struct capture *capture, uint32_t root)
 {
-	size_t known = 0;
-
 	add(capture, root, TARGET_NAMED, capture->start_ns);
 	map_obtain(&capture->followed, &root, struct followed)->is_named = true;
-	while (known != map_count(&capture->followed)) {
-		struct pid_list all = { 0 };
-
-		known = map_count(&capture->followed);
-		procfs_list(&all);
-		array_each(pid, &all.pids) {
-			if (*pid != (uint32_t)getpid() && !map_find(&capture->followed, pid) &&
-			    is_child_of_followed(capture, *pid))
-				add(capture, *pid, TARGET_FOUND, capture->start_ns);
-		}
-		array_free(&all.pids);
-	}
+	procfs_add_descendants(&capture->followed, add_descendant, capture);
 }
 
 static void discover(struct capture *capture, uint64_t start_ns)

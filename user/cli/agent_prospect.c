@@ -47,23 +47,9 @@ enum agent_prospect agent_prospect_of(int proc_fd)
 		       PROSPECT_NONE;
 }
 
-static void add_descendants(struct map *family)
+static void add_member(void *family, uint32_t pid)
 {
-	struct pid_list all = { 0 };
-	size_t known = 0;
-
-	procfs_list(&all);
-	while (known != map_count(family)) {
-		known = map_count(family);
-		array_each(pid, &all.pids) {
-			struct process_status status;
-
-			if (*pid != (uint32_t)getpid() && !map_find(family, pid) &&
-			    procfs_status_of(*pid, &status) && map_find(family, &status.parent))
-				map_obtain(family, pid, struct member);
-		}
-	}
-	array_free(&all.pids);
+	map_obtain((struct map *)family, &pid, struct member);
 }
 
 enum agent_prospect agent_prospect_of_targets(const struct options *options)
@@ -76,9 +62,9 @@ enum agent_prospect agent_prospect_of_targets(const struct options *options)
 		struct process_status status;
 
 		if (procfs_status_of(*id, &status))
-			map_obtain(&family, &status.pid, struct member);
+			add_member(&family, status.pid);
 	}
-	add_descendants(&family);
+	procfs_add_descendants(&family, add_member, &family);
 	map_each(member, &family) {
 		int fd = procfs_open(procfs_living_thread(member->pid));
 		enum agent_prospect prospect = fd < 0 ? PROSPECT_NONE : agent_prospect_of(fd);

@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "job/job.h"
+
 struct host_driver host_driver_try(void)
 {
 	void *library = dlopen("libcuda.so.1", RTLD_LAZY);
@@ -14,7 +16,7 @@ struct host_driver host_driver_try(void)
 
 	if (!get_version || !initialise)
 		return (struct host_driver){ HOST_DRIVER_MISSING };
-	unsetenv("CUDA_INJECTION64_PATH");
+	unsetenv(INJECTION_VARIABLE);
 	get_version(&driver.version);
 	driver.init_error = initialise(0);
 	return driver;

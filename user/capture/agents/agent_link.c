@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent_lease.h"
 #include "base/clock.h"
 #include "base/procfs.h"
 #include "base/text.h"
@@ -47,15 +48,12 @@ enum claim {
 
 static int check_lease(int fd, const struct agent_channel *channel)
 {
-	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
-	bool held = !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
-
-	return held && !LOAD(channel->lease_yields) ? -EBUSY : 0;
+	return agent_lease_is_held(fd) && !LOAD(channel->lease_yields) ? -EBUSY : 0;
 }
 
 static int take_lease(int fd, struct agent_channel *channel, bool background)
 {
-	if (!fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK, .l_whence = SEEK_SET })) {
+	if (agent_lease_take(fd)) {
 		STORE(channel->lease_wanted, 0);
 		STORE(channel->lease_yields, background);
 		return 0;
