@@ -26,6 +26,7 @@ static struct known_origin *origin_of(struct wait_journal *process, const struct
 	struct known_origin *origin;
 
 	key.stack = catalog_site_of(catalog, key.stack);
+	/* Whether any other thread goes on to feed the GPU is known only at the end. */
 	key.tid = wait->feeds_gpu ? 0 : key.tid;
 	origin = map_obtain(&process->origins, &key, struct known_origin);
 	if (map_count(&process->origins) > known) {
@@ -65,15 +66,10 @@ static void add_work(struct wait_journal *process, struct catalog *catalog, uint
 
 void steady_waits_add(struct steady_waits *waits, const struct wait *wait)
 {
-	struct wait_journal **slot = array_at(&waits->processes, wait->origin.process), *process;
-	struct known_origin *origin;
+	struct wait_journal **slot = array_at(&waits->processes, wait->origin.process);
+	struct wait_journal *process = *slot = *slot ?: alloc_new(struct wait_journal);
+	struct known_origin *origin = origin_of(process, waits->catalog, wait);
 
-	/* A trace may begin with the main thread's sync, before it is seen to launch anything. */
-	if (!wait->feeds_gpu &&
-	    wait->origin.tid != catalog_process(waits->catalog, wait->origin.process)->pid)
-		return;
-	process = *slot = *slot ?: alloc_new(struct wait_journal);
-	origin = origin_of(process, waits->catalog, wait);
 	origin->inferred |= wait->inferred;
 	add_time(process, (struct topic_key){ .copy_api = origin->number, .detail = WHOLE_WAIT },
 		 wait->start_ns, wait->end_ns);

@@ -124,18 +124,20 @@ static void find_most_gpu_time(struct rank_group *group)
 	free(sorted);
 }
 
-static void find_slowest(struct rank_group *group)
+static void find_slowest(struct rank_group *group, const struct catalog *catalog)
 {
-	bool communicates = false;
+	/* The work that one is still waiting for has no times, and may be the most. */
+	bool communicates = false, still_waits = false;
 
 	array_each(member, &group->members) {
 		communicates |= (*member)->collectives != 0;
+		still_waits |= catalog_has_open_wait(catalog, (*member)->id);
 		if ((*member)->is_waited_for)
 			group->slowest = *member;
 	}
 	if (group->slowest)
 		group->evidence = communicates ? LAG_COLLECTIVES : LAG_IDLE_CAUSES;
-	else if (!communicates)
+	else if (!communicates && !still_waits)
 		find_most_gpu_time(group);
 }
 
@@ -177,7 +179,7 @@ void rank_groups_find(struct rank_groups *found, const struct summary *summary)
 	}
 	array_each(group, &found->groups) {
 		if (group->members.count > 1)
-			find_slowest(group);
+			find_slowest(group, summary->catalog);
 	}
 }
 

@@ -5,6 +5,7 @@
 
 #include "advice/delays.h"
 #include "analysis/engine.h"
+#include "analysis/unreturned.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "model/source_filter.h"
@@ -51,6 +52,7 @@ struct pipeline {
 	struct view view;
 	struct summary summary;
 	struct ledger ledger;
+	struct unreturned unreturned;
 	struct savings *savings; /* NULL until there are outputs */
 	struct advice advice;
 	struct output *page; /* for the page of a comparison; or NULL */
@@ -90,6 +92,9 @@ static void finish_analysis(struct pipeline *pipeline)
 		savings_finish(pipeline->savings, &pipeline->summary);
 		advice_finish(&pipeline->advice, pipeline->savings);
 	}
+	/* Only now, since one long wait is no sign that a job's ranks wait for each other. */
+	if (pipeline->view.selection.to_ns == TIME_NEVER)
+		unreturned_report(&pipeline->unreturned, &pipeline->catalog);
 	pipeline->ended = true;
 }
 
@@ -229,6 +234,8 @@ int pipeline_add_outputs(struct pipeline *pipeline, const struct options *option
 
 	pipeline->source_strings = options->source_strings;
 	pipeline_add_advice(pipeline, options);
+	unreturned_init(&pipeline->unreturned);
+	view_add_output(&pipeline->view, &pipeline->unreturned.observer);
 	context.savings = pipeline->savings;
 	context.advice = &pipeline->advice;
 	ledger_init(&pipeline->ledger, &pipeline->catalog, &pipeline->view);
@@ -407,6 +414,7 @@ int pipeline_close(struct pipeline *pipeline)
 	advice_free(&pipeline->advice);
 	savings_free(pipeline->savings);
 	ledger_free(&pipeline->ledger);
+	unreturned_free(&pipeline->unreturned);
 	summary_free(&pipeline->summary);
 	view_free(&pipeline->view);
 	source_filter_free(&pipeline->source_filter);

@@ -293,3 +293,12 @@ char *catalog_calls(const struct catalog *catalog, uint32_t copy_api, uint32_t a
 	return alloc_printf("%s%s%s", catalog_text(catalog, copy_api), copy_api ? " + " : "",
 			    catalog_text(catalog, api));
 }
+
+bool catalog_has_open_wait(const struct catalog *catalog, uint32_t process)
+{
+	array_each(evidence, &catalog->evidence) {
+		if (evidence->kind == EVIDENCE_OPEN_WAIT && evidence->process == process)
+			return true;
+	}
+	return false;
+}

@@ -43,6 +43,7 @@ struct catalog {
 };
 
 void catalog_put(struct catalog *catalog, const struct record *record);
+bool catalog_has_open_wait(const struct catalog *catalog, uint32_t process);
 void catalog_free(struct catalog *catalog);
 
 /* Id 0 gives "". */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The syncs, copies and poll loops that have begun and not returned. Each pair of PROVISIONAL
+ * The calls and poll loops that have begun and not returned. Each pair of PROVISIONAL
  * records lists them all, as calls, and whoever wants them takes them from the stream with this.
  */
 #pragma once

@@ -45,6 +45,18 @@ def hang(ms=HOUR_MS, *arguments):
     cuda.pause("returned")
 
 
+def hang_in(kind):
+    """In a call that seldom waits."""
+    memory = cuda.device_memory(8)
+    steps()
+    cuda.launch("spin_endless", HOUR_MS)
+    os.write(1, b"hanging %d\n" % time.monotonic_ns())
+    if kind == "free":
+        cuda.call("cuMemFree_v2", memory)
+    while True:
+        cuda.launch("spin_queued", 1)
+
+
 def serve():
     cuda.use_gpu(1)
     while True:

@@ -81,6 +81,35 @@ def test_another_thread_is_recorded_to_the_end_of_a_pipe(tmp_path, start):
     check_hang(read_report(f"{copy}.json"), hung_ns, killed_ns)
 
 
+@pytest.mark.parametrize("ending", ["killed", "stopped"])
+@pytest.mark.parametrize(
+    ("kind", "api", "options"),
+    [
+        ("free", "cuMemFree", []),
+        ("queue", "cuLaunchKernel", []),
+        ("queue", "cuLaunchKernel", ["--no-bpf"]),
+    ],
+    ids=["free", "full queue", "full queue, agent alone"],
+)
+def test_a_hang_in_any_call_comes_first(tmp_path, start, kind, api, options, ending):
+    recording = tmp_path / "trace.gtrace"
+    command = [SIM_RUN, sys.executable, STALLS, "hang_in", kind]
+    tracer, hung_ns = hang(start, command, "-o", recording, *options)
+    wait_until(lambda: oldest_wait_ns(recording) > 2000 * MS, "the hang to be recorded")
+    if ending == "killed":
+        kill(tracer)
+    else:
+        os.kill(tracer.pid, signal.SIGHUP)
+        tracer.expect("The trace is complete", on="stderr")
+        kill(tracer)
+    report = report_of(recording)
+    (hung,) = report["processes"][0]["open_waits"]
+    assert (hung["api"], hung["start_ns"] > hung_ns) == (api, True)
+    assert hung["last_launches"]
+    assert set(report["lost"]) == {"input_cut_short" if ending == "killed" else "unfinished_at_end"}
+    assert gputrace("report", recording).stdout.startswith("Still waiting when this was saved")
+
+
 def test_a_wait_that_returns_is_whole_and_counted_once(tmp_path, start):
     recording, live = tmp_path / "trace.gtrace", tmp_path / "trace.json"
     tracer, _ = hang(start, [*BESIDE_A_PROCESS, 3000], "-o", recording, "-o", live)

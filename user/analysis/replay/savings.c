@@ -161,8 +161,12 @@ static void note_wait(struct savings *savings, struct process_savings *process,
 
 	key.stack = catalog_site_of(savings->catalog, call->stack);
 	wait.row = scenarios_row(&process->scenarios, &key, call->kind);
-	wait.doubtful = wait.task &&
-			(resolved->ending.unexplained || failed || (call->flags & CALL_UNRESOLVED));
+	if (wait.task)
+		wait.doubtful =
+			resolved->ending.unexplained || failed || (call->flags & CALL_UNRESOLVED);
+	else /* A thread joins the replay at its first launch, which this wait may have held up. */
+		wait.doubtful = !resolved->feeds_gpu && resolved->ending.work_end_ns &&
+				process->builder.threads.count;
 	if (follows_copy_wait(resolved))
 		move_copy_to_row(process, wait.row, call->tid);
 	array_push(&process->waits, wait);

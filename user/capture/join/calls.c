@@ -180,19 +180,43 @@ static bool is_still_waiting(struct calls *calls, struct entry *entry)
 	       (!polls || state.pending.repeats >= POLL_LOOP_REPEATS);
 }
 
-struct entry *calls_open_wait(struct calls *calls, struct join_thread *thread)
+/* A launch has no return probe, but the agent would have logged its exit. */
+static bool is_still_launching(const struct calls *calls, const struct pending_call *pending)
+{
+	const struct agent_status *agent = calls->agent;
+
+	return !pending->over_by_ns && agent_status_may_log(agent, pending) &&
+	       agent->report.taken_ns > pending->entered_ns + JOIN_PATIENCE_NS / 2 &&
+	       agent->last_drop_ns < pending->entered_ns;
+}
+
+struct entry *calls_open_wait(struct calls *calls, struct join_thread *thread, bool of_any_kind)
 {
 	struct entry *entry = thread->latest;
+	struct pending_call *pending;
 	enum call_kind kind;
 
 	if (!entry)
 		return NULL;
-	kind = entry->pending.call.kind;
-	entry->pending.seen_open =
-		entry->pending.awaits_return &&
-		(call_kind_is_sync(kind) || call_kind_is_poll(kind) || kind == CALL_COPY) &&
-		is_still_waiting(calls, entry);
-	return entry->pending.seen_open ? entry : NULL;
+	pending = &entry->pending;
+	kind = pending->call.kind;
+	if (!of_any_kind && !call_kind_is_sync(kind) && !call_kind_is_poll(kind) &&
+	    kind != CALL_COPY)
+		return NULL;
+	pending->seen_open = pending->awaits_return ?
+				     is_still_waiting(calls, entry) :
+				     of_any_kind && is_still_launching(calls, pending);
+	return pending->seen_open ? entry : NULL;
+}
+
+static bool is_unfinished(struct calls *calls, struct entry *entry)
+{
+	const struct pending_call *pending = &entry->pending;
+
+	if (!pending->awaits_return)
+		return pending->seen_open && pending->awaits_log && !pending->over_by_ns;
+	return !peek_return(calls, entry, true) && (pending->call.flags & CALL_NO_END) &&
+	       (pending->seen_open || !return_may_be_lost(calls, entry));
 }
 
 static void cut_off_call(struct calls *calls, struct join_thread *thread, uint64_t end_ns)
@@ -201,9 +225,7 @@ static void cut_off_call(struct calls *calls, struct join_thread *thread, uint64
 
 	if (!entry)
 		return;
-	if (entry->pending.awaits_return && !peek_return(calls, entry, true) &&
-	    (entry->pending.call.flags & CALL_NO_END) &&
-	    (entry->pending.seen_open || !return_may_be_lost(calls, entry))) {
+	if (is_unfinished(calls, entry)) {
 		set_end(&entry->pending.call, end_ns);
 		entry->pending.call.flags |= CALL_UNFINISHED;
 	}

@@ -46,8 +46,8 @@ struct entry *calls_take_log(struct calls *calls, const struct agent_call *log);
 
 /* Ends a call whose return the kernel knows of though no event told it. Returns whether it did. */
 bool calls_peek_return(struct calls *calls, struct entry *entry);
-/* The sync, copy or loop of polls that a thread is in, or NULL. */
-struct entry *calls_open_wait(struct calls *calls, struct join_thread *thread);
+/* The sync, copy or loop of polls that a thread is in, or else any call if so asked; or NULL. */
+struct entry *calls_open_wait(struct calls *calls, struct join_thread *thread, bool of_any_kind);
 
 /* The call goes on without its log, unless it has that already. */
 void calls_give_up_log(struct entry *entry);

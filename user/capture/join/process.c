@@ -595,19 +595,19 @@ bool process_write_ahead(struct entry *entry)
 	return true;
 }
 
-size_t process_write_open_waits(struct join_process *process, bool young_too, uint64_t until_ns)
+size_t process_write_open_waits(struct join_process *process, bool keeps_current, uint64_t until_ns)
 {
 	struct thread_slot *slot;
 	size_t count = 0;
-
 	/* A process is best defined by a call that has returned, which most soon do. */
-	young_too &= process->emitter.definition.id != 0;
+	bool young_too = keeps_current && process->emitter.definition.id;
+
 	map_each(slot, &process->calls.threads.living) {
 		const struct found_wait *found = found_waits_of(&process->found_waits, slot->tid);
 		const struct entry *entry = slot->thread->latest;
 
 		if (!entry || (!young_too && is_young(process, entry->pending.call.start_ns)) ||
-		    !calls_open_wait(&process->calls, slot->thread))
+		    !calls_open_wait(&process->calls, slot->thread, !keeps_current))
 			continue;
 		if (found && found->start_ns < entry->pending.call.start_ns) {
 			slot->thread->latest->pending.seen_open = false;

@@ -26,8 +26,12 @@ enum advance {
 bool process_advance(struct entry *entry, enum advance how);
 /* Writes a provisional copy, or a better one. False if it is too young to be told incomplete. */
 bool process_write_ahead(struct entry *entry);
-/* Writes its open waits as provisional calls, and returns how many. See JOIN_PATIENCE_NS. */
-size_t process_write_open_waits(struct join_process *process, bool young_too, uint64_t until_ns);
+/*
+ * Writes its open waits as provisional calls, and returns how many. For a join that keeps current
+ * those are its syncs, copies and polls; for any other, all calls older than JOIN_PATIENCE_NS.
+ */
+size_t process_write_open_waits(struct join_process *process, bool keeps_current,
+				uint64_t until_ns);
 
 /* Calls may have gone by unseen at this point of its order. */
 void process_lose_track(struct join_process *process);
