@@ -78,20 +78,6 @@ static __always_inline __u16 take_runtime_name(struct thread_state *thread, __u8
 	return api;
 }
 
-static __always_inline void expect_return(struct thread_state *thread,
-					  const struct probe_call *call, __u64 handle)
-{
-	thread->pending = (struct probe_return){ .header = call->header,
-						 .call_ns = call->header.time_ns,
-						 .handle = handle,
-						 .count = 1 };
-	thread->pending.header.type = PROBE_RETURN;
-	thread->called_api = call->header.api;
-	thread->polled = thread->first_polled = handle;
-	thread->first_polled_count = thread->same_handle_count = thread->asides = 0;
-	thread->phase = THREAD_IN_CALL;
-}
-
 static __always_inline bool may_wait(const struct call_spec *spec)
 {
 	return !(spec->traits & TRAIT_ONE_TRAP) && !is_poll(spec);
@@ -201,7 +187,7 @@ int on_entry(struct pt_regs *regs)
 		send_check(cookie, &call);
 	else if (send_from(thread, &call.header, sizeof(call)) &&
 		 (call.header.flags & PROBE_RETURN_FOLLOWS))
-		expect_return(thread, &call, first_arg);
+		expect_return(thread, &call.header, first_arg);
 	sample_run_time(&call, &spec);
 	return 0;
 }
@@ -230,7 +216,7 @@ int on_return(struct pt_regs *regs)
 		end_poll_run(thread);
 		thread->runtime.header.flags |= PROBE_RUNTIME_ONLY;
 		if (send_batched(&thread->runtime.header, sizeof(thread->runtime)))
-			expect_return(thread, &thread->runtime, thread->runtime.object);
+			expect_return(thread, &thread->runtime.header, thread->runtime.object);
 		thread->runtime.header.api = API_NONE;
 	}
 	event = &thread->pending;
@@ -242,7 +228,7 @@ int on_return(struct pt_regs *regs)
 				    (const void *)event->handle);
 	if (!is_poll(&spec))
 		event->result = RETURN_VALUE(regs);
-	if (is_poll(&spec) && take_poll_result(thread, RETURN_VALUE(regs)))
+	if (is_poll(&spec) && poll_run_take_result(thread, RETURN_VALUE(regs)))
 		thread->phase = THREAD_BETWEEN_POLLS;
 	else
 		send_return(thread);

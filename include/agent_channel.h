@@ -19,7 +19,7 @@
 
 #define AGENT_MAGIC 0x746e656761747067ULL
 /* Raise it when this file changes. The table of calls has a fingerprint of its own. */
-#define AGENT_PROTOCOL 16
+#define AGENT_PROTOCOL 17
 
 /*
  * Names an abstract datagram socket that exists while a tracer wants each cuInit to wait for it.
@@ -96,6 +96,7 @@ enum agent_record_type {
 	AGENT_RECORD_STACK_PIECE,
 	AGENT_RECORD_LAUNCH, /* the entry of a call whose probe may be off */
 	AGENT_RECORD_MIGRATION,
+	AGENT_RECORD_POLLS,
 };
 
 /*
@@ -150,6 +151,26 @@ struct agent_entry_event {
 	__u32 grid[3];
 	__u16 block[3];
 	__u16 api;
+};
+
+/*
+ * With no probes: how far a run of polls has come, in the terms of struct probe_return. Its first
+ * poll had an AGENT_RECORD_ENTRY. The next poll that returns this long after such a record sends
+ * another, and so does the run's end.
+ */
+#define AGENT_POLLS_PERIOD_NS 200000ULL
+
+struct agent_polls {
+	__u64 call_ns;
+	__u64 time_ns;
+	__u64 handle;
+	__u64 context;
+	__u32 tid;
+	__u32 count;
+	__u32 repeats;
+	__u32 other_count;
+	__u16 other_api;
+	__u16 result;
 };
 
 #define AGENT_STACK_PIECE 56
@@ -304,6 +325,7 @@ struct agent_record {
 		struct agent_range range;
 		struct agent_gpu gpu;
 		struct agent_entry_event entry;
+		struct agent_polls polls;
 		struct agent_overhead overhead;
 		struct agent_migration migration;
 		struct agent_raw raw;

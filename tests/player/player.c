@@ -28,6 +28,7 @@ struct line {
 		struct thread_state state;
 		struct agent_entry_event entry;
 		struct agent_call log;
+		struct agent_polls polls;
 		struct agent_report report;
 	} of;
 };
@@ -215,6 +216,9 @@ static bool play_for_process(struct player *player, struct played_process *proce
 	else if (line->kind == TAP_LOG)
 		join_agent_record(joined, &(struct agent_record){ .type = AGENT_RECORD_CALL,
 								  .call = line->of.log });
+	else if (line->kind == TAP_POLLS)
+		join_agent_record(joined, &(struct agent_record){ .type = AGENT_RECORD_POLLS,
+								  .polls = line->of.polls });
 	else if (line->kind == TAP_REPORT)
 		take_report(player, process, line);
 	else if (line->kind == TAP_REPORTED)

@@ -93,16 +93,7 @@ static enum remedy remedy_of_collections(const struct catalog *catalog,
 		       REMEDY_USUAL;
 }
 
-/* The agent alone sees no polls, but samples find the line that makes them. */
-static bool is_unseen_poll_loop(const struct assessment *assessment, const struct catalog *catalog,
-				const struct delay_total *total)
-{
-	return (catalog_process(catalog, assessment->process->id)->flags & PROCESS_NO_PROBES) &&
-	       is_for(catalog, total, PURPOSE_POLL_GPU);
-}
-
-static enum remedy remedy_of_work(const struct assessment *assessment,
-				  const struct catalog *catalog, const struct delay_total *total,
+static enum remedy remedy_of_work(const struct catalog *catalog, const struct delay_total *total,
 				  bool pause)
 {
 	const struct delay_facts *facts = &total->finding.delay;
@@ -110,8 +101,6 @@ static enum remedy remedy_of_work(const struct assessment *assessment,
 
 	if (facts->period_ns)
 		return REMEDY_RAISE_RATE;
-	if (is_unseen_poll_loop(assessment, catalog, total))
-		return REMEDY_STOP_POLLING_GPU;
 	if (cause == IDLE_PAGE_FAULT)
 		return REMEDY_KEEP_IN_MEMORY;
 	if (is_idle_event_loop(catalog, total))
@@ -143,7 +132,7 @@ static void classify_work(const struct assessment *assessment, const struct cata
 	bool pause = delay_is_pause(assessment, finding);
 
 	finding->kind = FINDING_IO;
-	finding->remedy = remedy_of_work(assessment, catalog, total, pause);
+	finding->remedy = remedy_of_work(catalog, total, pause);
 	if (finding->cause == IDLE_IO || finding->cause == IDLE_PAGE_FAULT)
 		return;
 	if (finding->cause != IDLE_SLEEP)

@@ -18,7 +18,6 @@ static const char *const words[PURPOSE_COUNT][WORDS_MAX] = {
 	[PURPOSE_COLLECT] = { "collect(" },
 	[PURPOSE_EVENT_LOOP] = { "asyncio.run(", "uvloop.run(", "run_until_complete",
 				 "base_events.py" },
-	[PURPOSE_POLL_GPU] = { ".query()", "EventQuery", "StreamQuery" },
 };
 
 static bool mentions(const char *text, enum purpose purpose)

@@ -76,6 +76,11 @@ void arguments_send(enum agent_record_type type, unsigned int api, const CUpti_C
 	ring_put(&channel->calls, &record);
 }
 
+uint64_t arguments_object(const struct call_spec *spec, const CUpti_CallbackData *call)
+{
+	return call->functionParams ? argument(call->functionParams, spec->object_arg) : 0;
+}
+
 uint64_t arguments_handle(const struct call_spec *spec, const CUpti_CallbackData *call)
 {
 	const void *arguments = call->functionParams, *made;

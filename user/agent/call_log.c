@@ -9,6 +9,7 @@
 #include "agent/channel.h"
 #include "agent/launch_probes.h"
 #include "agent/order_keys.h"
+#include "agent/polls.h"
 #include "agent/ranges.h"
 #include "agent/stacks.h"
 #include "agent/watchdog.h"
@@ -93,11 +94,21 @@ static uint64_t tell_of_entry(unsigned int api, const CUpti_CallbackData *call, 
 	uint64_t now_ns = clock_now_ns();
 
 	ranges_catch_up();
-	if (channel->no_probes)
+	if (channel->no_probes) {
+		polls_end();
 		stacks_take(spec, tid, now_ns);
+	}
 	if (channel->no_probes || !call_kind_needs_only_stream(spec->kind))
 		arguments_send(AGENT_RECORD_ENTRY, api, call, tid, now_ns);
 	return now_ns;
+}
+
+static void take_poll(unsigned int api, const CUpti_CallbackData *call, uint32_t tid)
+{
+	if (call->callbackSite == CUPTI_API_EXIT)
+		polls_take_exit(call);
+	else if (!polls_extend(api, call))
+		polls_begin(api, call, tid, tell_of_entry(api, call, tid));
 }
 
 void call_log_take(unsigned int api, const CUpti_CallbackData *call, bool expects_records)
@@ -108,6 +119,12 @@ void call_log_take(unsigned int api, const CUpti_CallbackData *call, bool expect
 
 	if (spec->traits & TRAIT_ONLY_IF_SLOW) {
 		log_if_slow(api, call, log, clock_now_ns());
+		return;
+	}
+	if (call_kind_is_poll(spec->kind)) {
+		/* One that the driver makes inside another call is none of the program's. */
+		if (!log->enter_ns)
+			take_poll(api, call, log->tid);
 		return;
 	}
 	if (call->callbackSite == CUPTI_API_ENTER) {
@@ -146,4 +163,5 @@ void call_log_take_only_launch(unsigned int api, const CUpti_CallbackData *call)
 void call_log_forget_in_child(void)
 {
 	thread_log = (struct thread_log){ 0 };
+	polls_forget_in_child();
 }

@@ -181,12 +181,12 @@ static CUptiResult enable_callbacks(void)
 		if (cupti.GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) || !name)
 			continue;
 		api = cuda_call_find(name);
-		if (!cuda_call_is_logged(api))
+		if (!cuda_call_is_told(api, LOAD(channel->no_probes)))
 			continue;
 		api_of_callback[id] = api;
 		uses_managed_memory[id] = migrations_follow_from(name);
 		result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
-		channel->logged[api] = !result;
+		channel->logged[api] = !result && cuda_call_is_logged(api);
 	}
 	cupti.EnableDomain(1, subscriber, (CUpti_CallbackDomain)DOMAIN_STATE);
 	return result;

@@ -55,7 +55,7 @@ bool agent_alone_choose(const struct options *options, const char *why_no_agent,
 		return false;
 	log_warning(
 		KERNEL_LACKS_COOKIES
-		". Going on with the agent alone, as --no-bpf does: polls and some causes of idle time are not seen%s. Update the kernel for those",
+		". Going on with the agent alone, as --no-bpf does: some causes of idle time are not seen%s. Update the kernel for those",
 		options->job ? "" : ", nor are processes that start later");
 	return true;
 }

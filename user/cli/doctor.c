@@ -109,7 +109,7 @@ static void check_kernel(struct checkup *checkup)
 		     system.release);
 	else if (kernel_lacks_attach_cookies())
 		tell(checkup, GRADE_FAIL, "kernel",
-		     "use Linux 5.15 or later; until then -p and -- COMMAND use the agent alone, and see no polls and fewer causes of idle time",
+		     "use Linux 5.15 or later; until then -p and -- COMMAND use the agent alone, and see fewer causes of idle time",
 		     "Linux %s lacks BPF attach cookies, so the probes cannot run", system.release);
 	else if (!(probes = probes_new(&(struct probe_options){ .ring_size = SMALL_RING_BYTES },
 				       ignore_event, NULL)))

@@ -91,17 +91,32 @@ static inline bool call_kind_switches_context(enum call_kind kind)
 	return kind >= CALL_CONTEXT_CREATE && kind <= CALL_CONTEXT_POP;
 }
 
-/* Polls would flood the agent's ring, and the probes fold them; each log has the context. */
+/* Polls would flood the agent's ring, and are folded instead; each log has the context. */
 static inline bool call_kind_is_logged(enum call_kind kind)
 {
 	return !call_kind_is_poll(kind) && !call_kind_switches_context(kind);
 }
 
-/* Whether the agent logs the function with this number, which may be any. */
+/* These four take any number. */
+static inline bool cuda_call_is_of_driver(unsigned int api)
+{
+	return API_ROW(api) < cuda_call_count && !(cuda_call_spec(api)->traits & TRAIT_RUNTIME);
+}
+
+static inline bool cuda_call_is_driver_poll(unsigned int api)
+{
+	return cuda_call_is_of_driver(api) && call_kind_is_poll(cuda_call_spec(api)->kind);
+}
+
 static inline bool cuda_call_is_logged(unsigned int api)
 {
-	return API_ROW(api) < cuda_call_count && !(cuda_call_spec(api)->traits & TRAIT_RUNTIME) &&
-	       call_kind_is_logged(cuda_call_spec(api)->kind);
+	return cuda_call_is_of_driver(api) && call_kind_is_logged(cuda_call_spec(api)->kind);
+}
+
+/* Whether the agent has a callback on it. */
+static inline bool cuda_call_is_told(unsigned int api, bool no_probes)
+{
+	return cuda_call_is_logged(api) || (no_probes && cuda_call_is_driver_poll(api));
 }
 
 /*

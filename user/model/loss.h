@@ -15,4 +15,4 @@ extern const struct loss_info loss_infos[LOSS_CAUSE_COUNT];
 
 /* The one caveat of a process that tells of nothing amiss. */
 #define CAVEAT_AGENT_ALONE \
-	"Traced by the agent alone. With sudo, on Linux 5.15 or later, polling loops are seen too, and more causes of idle time."
+	"Traced by the agent alone. With sudo, on Linux 5.15 or later, more causes of idle time are seen."

@@ -9,10 +9,6 @@ struct advice_words {
 	const char *title, *remedy;
 };
 
-static const char polling_title[] = "Stop polling for the GPU";
-static const char polling_remedy[] =
-	"Queue the next work before polling. To free the core, wait on an event made with cudaEventBlockingSync.";
-
 static const struct advice_words by_kind[FINDING_KIND_COUNT] = {
 	[FINDING_SCALAR_READBACK] = {
 		"Stop reading a scalar back from the GPU",
@@ -42,7 +38,10 @@ static const struct advice_words by_kind[FINDING_KIND_COUNT] = {
 		"Move this call off the legacy stream, which makes the others take turns",
 		"If the work is independent, give this call a stream of its own, or create the others with cudaStreamNonBlocking.",
 	},
-	[FINDING_POLLING] = { polling_title, polling_remedy },
+	[FINDING_POLLING] = {
+		"Stop polling for the GPU",
+		"Queue the next work before polling. To free the core, wait on an event made with cudaEventBlockingSync.",
+	},
 	[FINDING_FULL_QUEUE] = {
 		"Keep the launch queue from filling",
 		"Launch fewer, larger kernels or a CUDA graph, or move the host's other work to a thread of its own.",
@@ -191,7 +190,6 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 		"Speed up what this line polls for",
 		"Sleeps that follow each other mostly wait for something, such as a queue or a file, and removing them then gains nothing. Make that faster, or start it sooner.",
 	},
-	[REMEDY_STOP_POLLING_GPU] = { polling_title, polling_remedy },
 	[REMEDY_AWAIT_LATER] = {
 		"Stop awaiting between steps",
 		"This line only starts the event loop, which has nothing to run: every task is in an await, and the trace cannot tell which. Start the next step's awaitable early with asyncio.create_task, and await it after this step's launches.",

@@ -94,8 +94,12 @@ def test_a_host_function_is_unexplained_and_never_a_kernel(tmp_path):
     assert [launch["api"] for launch in wait["outstanding"]] == ["cuLaunchHostFunc"]
 
 
-def test_a_polling_loop_is_a_wait(tmp_path):
-    traced = trace(tmp_path, scenario("polling_loop"))
+BOTH_WAYS = pytest.mark.parametrize("options", [[], ["--no-bpf"]], ids=["probes", "agent alone"])
+
+
+@BOTH_WAYS
+def test_a_polling_loop_is_a_wait(tmp_path, options):
+    traced = trace(tmp_path, scenario("polling_loop"), *options)
     true_calls = read_truth(tmp_path, traced.process["pid"]).calls
     # A thread that loses its core for a while has made two loops, not one.
     assert {(wait["api"], *kernels(wait)) for wait in traced.waits if kernels(wait)} == {
@@ -107,9 +111,10 @@ def test_a_polling_loop_is_a_wait(tmp_path):
         assert traced.process["calls"][api] == true_calls[api] > 100
 
 
+@BOTH_WAYS
 @pytest.mark.parametrize("aside", ["another stream", "an event", "a context switch"])
-def test_a_polling_loop_may_do_other_things_between_its_polls(tmp_path, aside):
-    traced = trace(tmp_path, scenario("mixed_polling", aside))
+def test_a_polling_loop_may_do_other_things_between_its_polls(tmp_path, aside, options):
+    traced = trace(tmp_path, scenario("mixed_polling", aside), *options)
     true_calls = read_truth(tmp_path, traced.process["pid"]).calls
     assert {name for wait in traced.waits for name in kernels(wait)} == {"spin_polled"}
     assert sum(wait["calls"] for wait in traced.waits) > true_calls["cuStreamQuery"] / 2
@@ -117,8 +122,9 @@ def test_a_polling_loop_may_do_other_things_between_its_polls(tmp_path, aside):
         assert traced.process["calls"].get(api) == true_calls.get(api)
 
 
-def test_a_watchdog_is_not_a_wait(tmp_path):
-    traced = trace(tmp_path, scenario("watchdog"))
+@BOTH_WAYS
+def test_a_watchdog_is_not_a_wait(tmp_path, options):
+    traced = trace(tmp_path, scenario("watchdog"), *options)
     true_calls = read_truth(tmp_path, traced.process["pid"]).calls
     assert traced.waits == []
     assert traced.process["calls"]["cuEventQuery"] == true_calls["cuEventQuery"] >= 12

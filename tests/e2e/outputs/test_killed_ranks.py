@@ -180,8 +180,8 @@ def test_the_agent_alone_does_not_make_a_trace_incomplete(tmp_path, more, said):
     job = Job(1)
     job.all_reduce(0, 10, 2 * S, recorded=True)
     job.caveat = (
-        "Traced by the agent alone. With sudo, on Linux 5.15 or later, polling loops are seen too,"
-        f" and more causes of idle time.{more}"
+        "Traced by the agent alone. With sudo, on Linux 5.15 or later, more causes of idle time"
+        f" are seen.{more}"
     )
     assert f"from CUPTI, {said}" in text_of(job.write(tmp_path / "job.gtrace", 3 * S))
 

@@ -169,6 +169,9 @@ static void move_to_our_clock(const struct agent_link *link, struct agent_record
 		record->call.exit_ns = on_our_clock(link, record->call.exit_ns);
 	} else if (record->type == AGENT_RECORD_ENTRY || record->type == AGENT_RECORD_LAUNCH) {
 		record->entry.time_ns = on_our_clock(link, record->entry.time_ns);
+	} else if (record->type == AGENT_RECORD_POLLS) {
+		record->polls.call_ns = on_our_clock(link, record->polls.call_ns);
+		record->polls.time_ns = on_our_clock(link, record->polls.time_ns);
 	} else if (record->type == AGENT_RECORD_STACK) {
 		record->stack.time_ns = on_our_clock(link, record->stack.time_ns);
 		record->stack.base_ns = on_our_clock(link, record->stack.base_ns);

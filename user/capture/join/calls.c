@@ -6,6 +6,8 @@
 #include "model/open_waits.h"
 
 #define POLL_STALE_NS (POLL_GAP_MAX_NS + NS_PER_MS)
+_Static_assert(POLL_STALE_NS > POLL_GAP_MAX_NS + AGENT_POLLS_PERIOD_NS,
+	       "the agent ends runs first");
 
 PER_CALL void count_calls(struct calls *calls, uint64_t count)
 {
@@ -83,14 +85,17 @@ static void set_end(struct call *call, uint64_t end_ns)
 }
 
 /* They are counted, and have no part in the wait. */
-static void add_other_polls(struct calls *calls, const struct pending_call *run,
-			    const struct probe_return *event)
+static void add_other_polls(struct calls *calls, struct join_thread *thread, unsigned int api,
+			    uint32_t count, uint64_t time_ns)
 {
-	struct entry *entry = new_call(calls, run->thread, event->other_api, run->call.end_ns);
+	struct entry *entry;
 
-	entry->pending.call.count = event->other_count;
+	if (!count)
+		return;
+	entry = new_call(calls, thread, api, time_ns);
+	entry->pending.call.count = count;
 	entry->pending.call.flags |= CALL_UNRESOLVED;
-	count_calls(calls, event->other_count - 1);
+	count_calls(calls, count - 1);
 	queue_append(&calls->intake->queue, entry, 0);
 }
 
@@ -113,8 +118,16 @@ static void take_return(struct calls *calls, struct entry *entry, const struct p
 	    (cuda_call_spec(pending->api)->layout == LAYOUT_NEW_HANDLE && !call->result))
 		call->object = event->handle;
 	close_call(calls, entry, call->end_ns);
-	if (event->other_count)
-		add_other_polls(calls, pending, event);
+	add_other_polls(calls, pending->thread, event->other_api, event->other_count, call->end_ns);
+}
+
+/* Whether it is a run of polls that the agent has told of, and that may go on. */
+static bool is_told_run(const struct entry *entry)
+{
+	const struct pending_call *pending = &entry->pending;
+
+	return pending->awaits_return && pending->thread->polls.count &&
+	       pending->thread->polls.call_ns == pending->entered_ns;
 }
 
 static bool read_thread(const struct calls *calls, const struct entry *entry,
@@ -122,6 +135,12 @@ static bool read_thread(const struct calls *calls, const struct entry *entry,
 {
 	const struct intake *intake = calls->intake;
 
+	if (is_told_run(entry)) {
+		memset(state, 0, sizeof(*state));
+		state->pending = entry->pending.thread->polls;
+		state->phase = THREAD_BETWEEN_POLLS;
+		return true;
+	}
 	if (entry->pending.source != FROM_PROBE ||
 	    !intake->read_thread(intake->reader_context, entry->pending.thread->kernel_tid, state))
 		return false;
@@ -131,7 +150,7 @@ static bool read_thread(const struct calls *calls, const struct entry *entry,
 
 static bool peek_return(struct calls *calls, struct entry *entry, bool stopping)
 {
-	uint64_t now_ns = clock_now_ns();
+	uint64_t now_ns = is_told_run(entry) ? calls->agent->report.taken_ns : clock_now_ns();
 	struct thread_state state, again;
 	bool over;
 
@@ -249,6 +268,8 @@ PER_CALL void await_log(struct calls *calls, struct entry *entry)
 {
 	struct pending_call *pending = &entry->pending;
 
+	if (!call_kind_is_logged(pending->call.kind))
+		return;
 	if (!calls->agent->expected_ns || (pending->source == FROM_PROBE &&
 					   cuda_call_spec(pending->api)->traits & TRAIT_RUNTIME)) {
 		note_unlogged(pending);
@@ -339,8 +360,7 @@ static void add_probed_call(struct calls *calls, struct join_thread *thread,
 	if (!(flags & PROBE_RUNTIME_ONLY))
 		intake->latest_start_ns = call->start_ns = call->end_ns =
 			MAX(call->start_ns, intake->latest_start_ns);
-	if (call_kind_is_logged(call->kind))
-		await_log(calls, entry);
+	await_log(calls, entry);
 	queue_append(&intake->queue, entry, call->start_ns);
 }
 
@@ -422,7 +442,7 @@ static struct entry *add_agent_call(struct calls *calls, struct join_thread *thr
 
 static bool makes_sense(const struct calls *calls, const struct agent_entry_event *event)
 {
-	return cuda_call_is_logged(event->api) && event->time_ns &&
+	return cuda_call_is_told(event->api, calls->agent->only_source) && event->time_ns &&
 	       agent_status_is_on_our_clock(calls->agent, event->time_ns, event->time_ns);
 }
 
@@ -458,8 +478,51 @@ bool calls_take_agent_entry(struct calls *calls, const struct agent_entry_event 
 	if (!thread)
 		return true;
 	thread->arguments = *event;
-	if (calls->agent->only_source)
-		become_latest(calls, add_entered_call(calls, thread, event));
+	if (!calls->agent->only_source)
+		return true;
+	if (thread->latest && is_told_run(thread->latest))
+		take_return(calls, thread->latest, &thread->polls);
+	thread->polls =
+		(struct probe_return){ .header.api = event->api, .call_ns = event->time_ns };
+	become_latest(calls, add_entered_call(calls, thread, event));
+	return true;
+}
+
+bool calls_take_agent_polls(struct calls *calls, const struct agent_polls *told)
+{
+	struct join_thread *thread = threads_find_inner(&calls->threads, told->tid);
+	struct probe_return before;
+	struct entry *run;
+
+	if (!calls->agent->only_source || !told->count ||
+	    (told->other_count && !cuda_call_is_driver_poll(told->other_api)) ||
+	    !agent_status_is_on_our_clock(calls->agent, told->call_ns, told->time_ns))
+		return false;
+	if (!thread || thread->polls.call_ns != told->call_ns ||
+	    !cuda_call_is_driver_poll(thread->polls.header.api) ||
+	    !is_in_trace(calls, told->time_ns))
+		return true;
+	before = thread->polls;
+	thread->polls = (struct probe_return){ { told->time_ns, .api = before.header.api },
+					       told->call_ns,
+					       told->handle,
+					       told->result,
+					       told->count,
+					       told->repeats,
+					       told->other_count,
+					       told->other_api };
+	run = thread->latest;
+	if (run && is_told_run(run)) {
+		run->pending.handles.context = told->context;
+		if (told->result != CUDA_RESULT_NOT_READY)
+			take_return(calls, run, &thread->polls);
+		return true;
+	}
+	/* It was taken to be over. */
+	add_other_polls(calls, thread, before.header.api, time_since(told->count, before.count),
+			told->time_ns);
+	add_other_polls(calls, thread, told->other_api,
+			time_since(told->other_count, before.other_count), told->time_ns);
 	return true;
 }
 

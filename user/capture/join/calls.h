@@ -40,6 +40,7 @@ void calls_take_runtime_launch(struct calls *calls, const struct probe_call *eve
 /* Returns false if the record makes no sense. */
 bool calls_take_agent_entry(struct calls *calls, const struct agent_entry_event *event);
 /* The same. A call that its probe saw too only takes the agent's stack. */
+bool calls_take_agent_polls(struct calls *calls, const struct agent_polls *told);
 bool calls_take_agent_launch(struct calls *calls, const struct agent_entry_event *event);
 /* Returns the call that it is of, or NULL. The api and times must have been checked. */
 struct entry *calls_take_log(struct calls *calls, const struct agent_call *log);

@@ -296,7 +296,7 @@ static bool lacks_context(const struct handles *handles, const struct raw_handle
 {
 	if (call->context)
 		return false;
-	/* The agent logs no polls, and one on a stream with a handle needs no context. */
+	/* The probes' polls have no logs, and one on a stream with a handle needs no context. */
 	if (call->kind == CALL_STREAM_POLL)
 		return raw->stream <= STREAM_HANDLE_PER_THREAD &&
 		       (raw->log_missing || map_count(&handles->contexts) > 1);

@@ -284,6 +284,8 @@ static bool take_agent_record(struct join_process *process, const struct agent_r
 		return calls_take_agent_launch(&process->calls, &record->entry);
 	case AGENT_RECORD_CALL:
 		return take_log(process, &record->call);
+	case AGENT_RECORD_POLLS:
+		return calls_take_agent_polls(&process->calls, &record->polls);
 	case AGENT_RECORD_OP:
 		return device_ops_take_op(&process->ops, &record->op);
 	case AGENT_RECORD_NAME:

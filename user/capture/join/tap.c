@@ -150,6 +150,8 @@ void tap_agent_record(uint32_t process, const struct agent_record *record)
 		tap_note(TAP_ENTRY, process, &record->entry, NULL);
 	else if (record->type == AGENT_RECORD_LAUNCH)
 		tap_note(TAP_LAUNCH, process, &record->entry, NULL);
+	else if (record->type == AGENT_RECORD_POLLS)
+		tap_note(TAP_POLLS, process, &record->polls, NULL);
 	else if (record->type == AGENT_RECORD_RAW)
 		take_raw_piece(process, &record->raw);
 }

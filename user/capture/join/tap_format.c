@@ -50,6 +50,12 @@ static const struct tap_field call_log[] = {
 	FIELD(correlation), FIELD(result), FIELD(context), FIELD(order_key), FIELD(handle), { 0 } };
 #undef TYPE
 
+#define TYPE struct agent_polls
+static const struct tap_field polls[] = {
+	FIELD(call_ns), FIELD(time_ns), FIELD(tid), FIELD(handle), FIELD(context), FIELD(result),
+	FIELD(count), FIELD(repeats), FIELD(other_count), API(other_api), { 0 } };
+#undef TYPE
+
 #define TYPE struct agent_report
 static const struct tap_field report[] = {
 	FIELD(taken_ns), FIELD(state), FIELD(trouble), FIELD(cupti_result), FIELD(cupti_version),
@@ -87,4 +93,5 @@ const struct tap_layout tap_layouts[TAP_KIND_COUNT] = {
 	[TAP_END] = { "end", numbers },
 	[TAP_AGENT_STACK] = { "agent-stack", numbers },
 	[TAP_LAUNCH] = { "launch", entry },
+	[TAP_POLLS] = { "polls", polls },
 };

@@ -44,7 +44,8 @@ enum tap_kind {
 	TAP_END,	 /* numbers: when the process ended */
 	TAP_AGENT_STACK, /* as TAP_STACK */
 	TAP_LAUNCH,	 /* an enter callback of a call whose probe may be off */
-	TAP_CUT,	 /* numbers: how many lines were left out for want of room */
+	TAP_POLLS,
+	TAP_CUT, /* numbers: how many lines were left out for want of room */
 	TAP_KIND_COUNT,
 };
 

@@ -31,6 +31,7 @@ struct join_thread {
 	uint64_t busy_until_ns;		    /* the end of the last call that left `unlogged` */
 	uint64_t agent_only_ns;		    /* the entry of its last call that no probe saw */
 	struct agent_entry_event arguments; /* the last that its agent sent */
+	struct probe_return polls; /* the same; with no count, none of that run has returned */
 
 	/* As of its last call that was resolved: emit.c. */
 	bool defined;

@@ -148,6 +148,13 @@ static void leave_call(struct thread_history *thread, const struct agent_call *l
 		array_last(&thread->calls)->exit_ns = MAX(log->enter_ns, log->exit_ns);
 }
 
+/* A run of polls is one call, which grows. */
+static void extend_polls(struct thread_history *thread, const struct agent_polls *polls)
+{
+	if (fifo_length(&thread->calls) && array_last(&thread->calls)->enter_ns == polls->call_ns)
+		array_last(&thread->calls)->exit_ns = MAX(polls->call_ns, polls->time_ns);
+}
+
 void sampling_take_record(struct sampling *sampling, const struct agent_record *record,
 			  uint32_t frame)
 {
@@ -162,6 +169,9 @@ void sampling_take_record(struct sampling *sampling, const struct agent_record *
 		enter_call(thread, record->entry.time_ns, frame);
 	if (record->type == AGENT_RECORD_CALL && (thread = find_thread(sampling, record->call.tid)))
 		leave_call(thread, &record->call);
+	if (record->type == AGENT_RECORD_POLLS &&
+	    (thread = find_thread(sampling, record->polls.tid)))
+		extend_polls(thread, &record->polls);
 }
 
 /* /proc calls a thread running while it waits for a CPU, so the last such samples are put right. */
