@@ -156,7 +156,7 @@ struct agent_entry_event {
 /*
  * With no probes: how far a run of polls has come, in the terms of struct probe_return. Its first
  * poll had an AGENT_RECORD_ENTRY. The next poll that returns this long after such a record sends
- * another, and so does the run's end.
+ * another, and so does the run's end. A run that has ended may go on to count ready polls.
  */
 #define AGENT_POLLS_PERIOD_NS 200000ULL
 

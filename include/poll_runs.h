@@ -28,13 +28,18 @@ POLL_RUN_INLINE void expect_return(struct thread_state *thread, const struct pro
 }
 
 /* A poll that is made by one function may be shown under the name of another. */
-POLL_RUN_INLINE bool poll_run_has_room(const struct thread_state *thread, __u16 api, __u16 shown)
+POLL_RUN_INLINE bool poll_run_can_count(const struct thread_state *thread, __u16 api, __u16 shown)
 {
 	const struct probe_return *run = &thread->pending;
 
-	return thread->phase == THREAD_BETWEEN_POLLS && thread->asides < ASIDES_MAX &&
-	       run->count != ~0U && run->other_count != ~0U &&
+	return run->count != ~0U && run->other_count != ~0U &&
 	       (api == run->header.api || !run->other_count || run->other_api == shown);
+}
+
+POLL_RUN_INLINE bool poll_run_has_room(const struct thread_state *thread, __u16 api, __u16 shown)
+{
+	return thread->phase == THREAD_BETWEEN_POLLS && thread->asides < ASIDES_MAX &&
+	       poll_run_can_count(thread, api, shown);
 }
 
 POLL_RUN_INLINE bool poll_run_is_recent(const struct thread_state *thread, __u64 now_ns)

@@ -94,21 +94,11 @@ static uint64_t tell_of_entry(unsigned int api, const CUpti_CallbackData *call, 
 	uint64_t now_ns = clock_now_ns();
 
 	ranges_catch_up();
-	if (channel->no_probes) {
-		polls_end();
+	if (channel->no_probes)
 		stacks_take(spec, tid, now_ns);
-	}
 	if (channel->no_probes || !call_kind_needs_only_stream(spec->kind))
 		arguments_send(AGENT_RECORD_ENTRY, api, call, tid, now_ns);
 	return now_ns;
-}
-
-static void take_poll(unsigned int api, const CUpti_CallbackData *call, uint32_t tid)
-{
-	if (call->callbackSite == CUPTI_API_EXIT)
-		polls_take_exit(call);
-	else if (!polls_extend(api, call))
-		polls_begin(api, call, tid, tell_of_entry(api, call, tid));
 }
 
 void call_log_take(unsigned int api, const CUpti_CallbackData *call, bool expects_records)
@@ -124,10 +114,12 @@ void call_log_take(unsigned int api, const CUpti_CallbackData *call, bool expect
 	if (call_kind_is_poll(spec->kind)) {
 		/* One that the driver makes inside another call is none of the program's. */
 		if (!log->enter_ns)
-			take_poll(api, call, log->tid);
+			polls_take(api, call, tell_of_entry, log->tid);
 		return;
 	}
 	if (call->callbackSite == CUPTI_API_ENTER) {
+		if (channel->no_probes)
+			polls_end();
 		log->context = call->context;
 		log->correlation = call->correlationId;
 		log->enter_ns = tells_of_launch(api, call) ? tell_of_launch(api, call, log) :

@@ -7,11 +7,15 @@
 
 #include "agent/cupti_library.h"
 
-/* At a poll's entry. Returns whether it joined a run; if not, tell of it and call polls_begin. */
-bool polls_extend(unsigned int api, const CUpti_CallbackData *call);
-void polls_begin(unsigned int api, const CUpti_CallbackData *call, uint32_t tid, uint64_t time_ns);
-void polls_take_exit(const CUpti_CallbackData *call);
-/* Before the entry of any other call. */
+/* Sends a call's stack and arguments, and returns its time. */
+typedef uint64_t entry_teller(unsigned int api, const CUpti_CallbackData *call, uint32_t tid);
+
+/* Before the first callback on a poll. */
+void polls_prepare(void);
+/* For both callbacks of a poll. Only the first of each run has its entry told. */
+void polls_take(unsigned int api, const CUpti_CallbackData *call, entry_teller *tell_of_entry,
+		uint32_t tid);
+/* Before the entry of any other call, and at exit. */
 void polls_end(void);
 
 void polls_forget_in_child(void);

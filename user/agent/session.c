@@ -15,6 +15,7 @@
 #include "agent/launch_probes.h"
 #include "agent/migrations.h"
 #include "agent/order_keys.h"
+#include "agent/polls.h"
 #include "agent/redirect.h"
 #include "agent/stacks.h"
 #include "agent/sudden_exit.h"
@@ -210,6 +211,7 @@ static void flush_at_exit(void)
 	    lock_within(&session_lock, LOCK_WAIT_NS))
 		return;
 	if (__atomic_exchange_n(&phase, PHASE_EXITED, __ATOMIC_ACQ_REL) == PHASE_TRACING) {
+		polls_end();
 		STORE(channel->active_until_ns, clock_now_ns());
 		/* Only what is left for the forced flush counts as unfinished. */
 		activity_flush();
@@ -283,6 +285,8 @@ static enum agent_trouble subscribe(CUptiResult *result)
 	captures_begin_session(channel->started_in_init);
 	watchdog_begin_session();
 	order_keys_forget();
+	if (LOAD(channel->no_probes))
+		polls_prepare();
 	stacks_start();
 	STORE(phase, PHASE_TRACING);
 	*result = *result ?: enable_callbacks() ?: activity_start(!cupti_initialised);

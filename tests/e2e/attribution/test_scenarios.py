@@ -123,6 +123,15 @@ def test_a_polling_loop_may_do_other_things_between_its_polls(tmp_path, aside, o
 
 
 @BOTH_WAYS
+def test_ready_polls_are_all_counted_and_hide_no_wait(tmp_path, options):
+    traced = trace(tmp_path, scenario("polls_of_nothing"), *options)
+    true_calls = read_truth(tmp_path, traced.process["pid"]).calls
+    assert {name for wait in traced.waits for name in kernels(wait)} == {"spin_late"}
+    for api in ("cuStreamQuery", "cuEventQuery"):
+        assert traced.process["calls"][api] == true_calls[api]
+
+
+@BOTH_WAYS
 def test_a_watchdog_is_not_a_wait(tmp_path, options):
     traced = trace(tmp_path, scenario("watchdog"), *options)
     true_calls = read_truth(tmp_path, traced.process["pid"]).calls

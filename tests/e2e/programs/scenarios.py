@@ -227,6 +227,34 @@ def polling_loop():
         pass
 
 
+def polls_of_nothing():
+    """All are ready but for one loop, and each thread ends amid them."""
+    context, work, done = cuda.make("cuCtxGetCurrent"), cuda.stream(), cuda.record(None)
+
+    def poll():
+        call("cuCtxSetCurrent", context)
+        for _ in range(5000):
+            call("cuStreamQuery", work)
+            call("cuEventQuery", done)
+
+    def launch_late():
+        call("cuCtxSetCurrent", context)
+        launch("spin_late", 500, work)
+
+    thread = threading.Thread(target=poll)
+    thread.start()
+    thread.join()
+    poll()
+    launcher = threading.Timer(0.05, launch_late)
+    launcher.start()
+    while launcher.is_alive():
+        call("cuStreamQuery", work)
+    time.sleep(0.02)
+    while call("cuStreamQuery", work):
+        pass
+    poll()
+
+
 def mixed_polling(aside):
     context, work, done = cuda.use_gpu(), cuda.stream(), cuda.stream()
     event = cuda.record(done)

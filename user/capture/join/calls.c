@@ -518,7 +518,7 @@ bool calls_take_agent_polls(struct calls *calls, const struct agent_polls *told)
 			take_return(calls, run, &thread->polls);
 		return true;
 	}
-	/* It was taken to be over. */
+	/* It is over, or was taken to be. */
 	add_other_polls(calls, thread, before.header.api, time_since(told->count, before.count),
 			told->time_ns);
 	add_other_polls(calls, thread, told->other_api,

@@ -22,6 +22,7 @@ struct known_sample {
 struct known_call {
 	uint64_t enter_ns, exit_ns; /* TIME_NEVER until it returns */
 	uint32_t stack;
+	bool is_over; /* a run of polls, which until then may grow */
 };
 
 struct thread_history {
@@ -148,11 +149,14 @@ static void leave_call(struct thread_history *thread, const struct agent_call *l
 		array_last(&thread->calls)->exit_ns = MAX(log->enter_ns, log->exit_ns);
 }
 
-/* A run of polls is one call, which grows. */
 static void extend_polls(struct thread_history *thread, const struct agent_polls *polls)
 {
-	if (fifo_length(&thread->calls) && array_last(&thread->calls)->enter_ns == polls->call_ns)
-		array_last(&thread->calls)->exit_ns = MAX(polls->call_ns, polls->time_ns);
+	struct known_call *run = fifo_length(&thread->calls) ? array_last(&thread->calls) : NULL;
+
+	if (!run || run->enter_ns != polls->call_ns || run->is_over)
+		return;
+	run->exit_ns = MAX(polls->call_ns, polls->time_ns);
+	run->is_over = polls->result != CUDA_RESULT_NOT_READY;
 }
 
 void sampling_take_record(struct sampling *sampling, const struct agent_record *record,
