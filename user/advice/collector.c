@@ -4,6 +4,7 @@
 #include "advice/legacy_stream.h"
 #include "model/cuda_call.h"
 #include "resolve/work.h"
+#include "resolve/latency.h"
 
 /* An eager framework takes 10 to 100 us from one launch to the next, and under a profiler more. */
 #define LAUNCHING_GAP_MAX_NS (200 * NS_PER_US)
@@ -395,6 +396,24 @@ static void note_reasons_for_gaps(struct process_facts *process, const struct wa
 	}
 }
 
+/* Without a wait, only what the host does until its next one could overlap the awaited work. */
+static void note_host_time_before(struct process_facts *process, const struct wait *wait,
+				  struct topic *topic)
+{
+	struct tally after = {
+		0, { [WAIT_HOST_AFTER] = time_since(wait->start_ns, process->last_wait_end_ns) }
+	};
+
+	if (process->last_wait)
+		journal_add(&process->journal, process->last_wait, wait->start_ns, &after);
+	if (process->last_long_wait && process->last_long_wait != process->last_wait)
+		journal_add(&process->journal, process->last_long_wait, wait->start_ns, &after);
+	process->last_wait = topic;
+	process->last_wait_end_ns = MAX(process->last_wait_end_ns, wait->end_ns);
+	if (wait->end_ns - wait->start_ns >= BLOCKED_UNTIMED_MIN_NS)
+		process->last_long_wait = topic;
+}
+
 static void collect_wait(struct observer *observer, const struct wait *wait)
 {
 	struct collector *collector = collector_of(observer);
@@ -419,6 +438,8 @@ static void collect_wait(struct observer *observer, const struct wait *wait)
 	topic_note_stack(topic, origin->stack, tally.amounts[AMOUNT_NS]);
 	journal_add(&collector_facts(collector, origin->process)->journal, topic, wait->start_ns,
 		    &tally);
+	if (!(catalog_process(collector->catalog, origin->process)->flags & PROCESS_DEVICE_TIMES))
+		note_host_time_before(collector_facts(collector, origin->process), wait, topic);
 }
 
 static __attribute__((noinline)) void note_gpu_span(struct collector *collector,

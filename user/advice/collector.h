@@ -21,6 +21,9 @@ struct process_facts {
 	struct span_list
 		across_gaps; /* from a period's last work to just before the next's first */
 	uint64_t last_op_end_ns, last_launch_ns;
+	/* Without device times: its last wait, and the last that was long enough to find work. */
+	struct topic *last_wait, *last_long_wait;
+	uint64_t last_wait_end_ns;
 	uint64_t set_up_ns; /* the end of a slow call of the kind that start-up is made of */
 	/* The first kernel after the last such call; with no kernels, the first operation. */
 	uint64_t active_from_ns;

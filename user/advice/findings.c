@@ -53,10 +53,10 @@ static bool has_finding(const struct search *search, enum finding_kind kind)
 /* The lesser of how long a wait lasted, and how long the GPU then lacked work. */
 static struct gain estimate_of_wait(const struct assessment *assessment, const struct tally *waits)
 {
-	uint64_t idle_ns = gain_most_from_idle_ns(assessment);
+	uint64_t idle_ns =
+		MIN(gain_most_from_idle_ns(assessment),
+		    waits->amounts[assessment->device_times ? WAIT_IDLE_AFTER : WAIT_HOST_AFTER]);
 
-	if (assessment->device_times)
-		idle_ns = MIN(idle_ns, waits->amounts[WAIT_IDLE_AFTER]);
 	return (struct gain){ GAIN_ESTIMATE, MIN(waits->amounts[AMOUNT_NS], idle_ns) };
 }
 

@@ -44,6 +44,7 @@ enum amount {
 	WAIT_CALLS,
 	WAIT_BESIDE_NEIGHBOUR,
 	WAIT_BEHIND_NEIGHBOUR,
+	WAIT_HOST_AFTER, /* without device times: until the host waits again */
 
 	COPY_BYTES = 1,
 	COPY_PAGEABLE, /* a count */

@@ -147,6 +147,8 @@ static void take_process(struct combiner_input *input, struct process update)
 
 	if (before->end_ns || (before->id && !sighting->has_period))
 		return;
+	if (sighting->lacks_times)
+		update.caveat = 0;
 	if (combined->process->sightings.count > 1) {
 		update.flags |= before->flags;
 		/* Of a live process, every period but the first was joined late. */

@@ -239,7 +239,7 @@ static bool adds_nothing(const struct job_recording *recording)
 	bool has_calls = false;
 
 	array_each(sighting, &recording->sightings) {
-		if ((*sighting)->has_calls && (*sighting)->has_period)
+		if ((*sighting)->has_calls && ((*sighting)->has_period || (*sighting)->lacks_times))
 			return false;
 		has_calls |= (*sighting)->has_calls;
 	}
@@ -253,6 +253,12 @@ void job_recording_start(struct job_recording *recording, struct combiner *combi
 		log_warning(
 			"%s adds nothing, since the other files cover its processes at that time",
 			recording->file.path);
+	array_each(sighting, &recording->sightings) {
+		if (!quiet && (*sighting)->lacks_times)
+			log_warning(
+				"process %u has device times in another file, and none in %s, so that part of it is left out; report that file by itself",
+				(*sighting)->last.pid, recording->file.path);
+	}
 	recording->source.advance = advance;
 	recording->combiner = combiner;
 	recording->quiet = quiet;

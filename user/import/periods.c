@@ -142,14 +142,34 @@ static int by_pid_then_start(const void *a, const void *b)
 	return ORDER_OF(left->pid, right->pid) ?: ORDER_OF(left->start_ns, right->start_ns);
 }
 
+static bool is_timed(const struct sighting *sighting)
+{
+	return sighting->last.flags & PROCESS_DEVICE_TIMES;
+}
+
+/* Launches with no names and times would pass for start-up. A dump is needed for its hang. */
+static bool lacks_times_of_others(const struct sighting *sighting)
+{
+	if (is_timed(sighting) || (sighting->last.flags & PROCESS_SAMPLED))
+		return false;
+	array_each(other, &sighting->process->sightings) {
+		if (is_timed(*other) && !((*other)->last.flags & PROCESS_SAMPLED))
+			return true;
+	}
+	return false;
+}
+
 void periods_find(struct periods *periods)
 {
 	array_each(sighting, &periods->sightings)
 		shift(*sighting);
 	array_sort(&periods->sightings, by_pid_then_start);
-	array_each(sighting, &periods->sightings) {
+	array_each(sighting, &periods->sightings)
 		join_process(periods, *sighting);
-		add_periods(*sighting);
+	array_each(sighting, &periods->sightings) {
+		(*sighting)->lacks_times = lacks_times_of_others(*sighting);
+		if (!(*sighting)->lacks_times)
+			add_periods(*sighting);
 	}
 	array_each(process, &periods->processes)
 		remove_overlaps(*process);

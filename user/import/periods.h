@@ -34,6 +34,7 @@ struct sighting {
 	/* Set by periods_find. */
 	struct job_process *process;
 	bool has_period;
+	bool lacks_times; /* that other files have of its process, so it has no period */
 };
 
 struct job_process {

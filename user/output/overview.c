@@ -208,7 +208,8 @@ void overview_verdicts(struct sentences *into, const struct output_context *cont
 	if (is_late)
 		add_new(into, phrase_lateness(advice, group));
 	add_verdict(into, context, group, shown, is_late ? 1 : counts[verdict_of(advice, shown)]);
-	if (advice_of(advice, shown->id)->verdict == BOUND_UNEXPLAINED)
+	if (advice_of(advice, shown->id)->verdict == BOUND_UNEXPLAINED &&
+	    !phrase_leads_with_idle_cause(advice_of(advice, shown->id)))
 		sentences_add(
 			into,
 			"The trace cannot tell what that was. A graph's host node, a prefetch, a wait on memory, a process that is not traced and a thread with no CPU all look like this.");

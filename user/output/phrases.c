@@ -219,7 +219,7 @@ static struct phrase runner_up(const struct assessment *assessment)
 }
 
 /* Removing a wait can hide a cause, but if the plan begins with the cause, so does the verdict. */
-static bool leads_with_idle_cause(const struct assessment *assessment)
+bool phrase_leads_with_idle_cause(const struct assessment *assessment)
 {
 	enum bound verdict = assessment->verdict;
 
@@ -293,7 +293,7 @@ char *phrase_verdict(const struct catalog *catalog, const struct assessment *ass
 {
 	char *reason, *work, *text;
 
-	if (leads_with_idle_cause(assessment))
+	if (phrase_leads_with_idle_cause(assessment))
 		return why_idle(assessment);
 	reason = why(catalog, assessment);
 	work = assessment->verdict == BOUND_GPU ? largest_work(catalog, &assessment->gpu_work) :

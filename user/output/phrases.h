@@ -18,6 +18,8 @@ const char *phrase_whither(enum copy_direction direction);
 
 /* "held up by syncs". */
 const char *phrase_bound(enum bound bound);
+/* Whether the sentence below names an idle cause in the place of the bound. */
+bool phrase_leads_with_idle_cause(const struct assessment *assessment);
 /* One sentence. */
 char *phrase_verdict(const struct catalog *catalog, const struct assessment *assessment);
 

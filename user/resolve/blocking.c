@@ -6,8 +6,6 @@
 
 /* A launch takes about 8 us; below this there is no room for a wait inside it. */
 #define BLOCKED_MIN_NS (30 * NS_PER_US)
-/* With no device times only a call's length can show that it blocked. */
-#define BLOCKED_UNTIMED_MIN_NS (200 * NS_PER_US)
 /* Launching a graph takes the host up to 3 us for each node, however empty the queue. */
 #define GRAPH_NODE_NS (4 * NS_PER_US)
 /* Releasing memory is slow work of its own, so the device need explain only this share of a free.

@@ -15,6 +15,8 @@
 #define WAKE_UP_MAX_NS (100 * NS_PER_US)
 /* One that sleeps needs an interrupt, and a core that may have been asleep too. */
 #define SLEEPER_WAKE_UP_MAX_NS NS_PER_MS
+/* With no device times only a call's length can show that it blocked. */
+#define BLOCKED_UNTIMED_MIN_NS (200 * NS_PER_US)
 
 /*
  * The longest that a wait's own call accounts for after its work has ended. The nodes of a graph

@@ -8,6 +8,7 @@ import subprocess
 import tarfile
 
 import pytest
+from harness.model.records import DEVICE_TIMES
 from harness.paths import GPUTRACE, SIM_RUN
 from harness.profiles import PID, US, Kineto, refusal
 from harness.recording import SAMPLE, read_records, write_records
@@ -142,6 +143,22 @@ def test_only_the_same_process_has_periods(tmp_path, first, later, count):
     live(tmp_path / "b.gtrace", 50_000, 4, **later)
     processes = report_of(tmp_path)["processes"]
     assert [len(process["waits"]) for process in processes] == ([7] if count == 1 else [3, 4])
+
+
+@pytest.mark.parametrize("untimed_us", [1000, 90_000], ids=["earlier", "later"])
+def test_a_period_with_no_device_times_is_not_taken_for_start_up(tmp_path, untimed_us):
+    timed = live(tmp_path / "timed.gtrace", 50_000, 20)
+    records = read_records(live(tmp_path / "untimed.gtrace", untimed_us, 30))
+    for record in records:
+        if record["type"] == "PROCESS":
+            record["flags"] &= ~DEVICE_TIMES
+        elif record["type"] == "CALL":
+            record["ops"] = []
+    untimed = write_records(tmp_path / "untimed.gtrace", records)
+    merged, alone = only_process(timed, untimed), only_process(timed)
+    for key in ("calls", "duration_ns", "phases", "threads"):
+        assert merged[key] == alone[key]
+    assert "report that file by itself" in gputrace("report", timed, untimed).stderr
 
 
 def test_hosts_are_placed_by_their_wall_clocks_and_it_is_said(tmp_path):

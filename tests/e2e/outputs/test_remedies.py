@@ -4,7 +4,7 @@
 import pytest
 from harness.advice import found, process_of, saving_us, words
 from harness.host_loops import NEXT, TORCH, Loader, Loop, at
-from harness.idle import START_US
+from harness.idle import START_US, Host
 from harness.loops import write_loop
 from harness.model.records import DEVICE_TIMES, NO_PROBES, record
 from harness.run import gputrace
@@ -316,3 +316,26 @@ def test_samples_do_not_count_short_sleeps(path, flags, title):
     loop.finish()
     (finding,) = (f for f in process_of(loop.host.write(path))["findings"] if f["cause"] == "sleep")
     assert (finding["title"], "pauses" in finding["evidence"]) == (title, not flags)
+
+
+def test_without_device_times_a_sync_saves_only_the_host_time_until_the_next(path):
+    host, now = Host(flags=0), START_US
+    for _ in range(STEPS):
+        for line, host_us in ((20, 10), (21, 5000)):
+            host.call("cuLaunchKernel", now, now + 5, at(line - 10))
+            host.call("cuStreamSynchronize", now + 10, now + 10_000, at(line))
+            now += 10_000 + host_us
+    (finding,) = process_of(host.write(path))["findings"]
+    assert (finding["site"]["line"], finding["saving_is"]) == (21, "estimate")
+
+
+def test_the_waits_of_threads_that_have_yet_to_launch_are_in_the_steps(path):
+    host, now, done = Host(), START_US, START_US
+    for tid in range(100, 100 + STEPS):
+        host.call("cuStreamSynchronize", now, max(now, done) + 6, at(20), tid=tid)
+        now = max(now, done) + 5000
+        host.launch(now, now + 9, done := now + 10_000, at(10), tid=tid)
+        now += 100
+    (site,) = process_of(host.write(path))["sync_sites"]
+    assert site["saving_ns"] is None
+    assert "The host waited for the GPU 9.81 ms a step" in gputrace("report", path).stdout
