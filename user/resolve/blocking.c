@@ -54,6 +54,32 @@ static void take_all(struct blocking *blocking, uint32_t point)
 	blocking->candidates.nodes.count = 0;
 }
 
+/* Another thread's launch that was still in progress may have come after this call. */
+static bool was_queued_too_late(const struct examination *exam, const struct work *work)
+{
+	const struct call *call = exam->call;
+
+	return work && work->queued_ns > call->start_ns && work->activity.tid != call->tid &&
+	       work->activity.op.end_ns > latest_plausible_end(exam) &&
+	       !(call->flags & CALL_UNFINISHED);
+}
+
+static void take_all_before(const struct examination *exam, uint32_t point)
+{
+	struct blocking *blocking = exam->blocking;
+
+	pending_list(blocking->pending, point, &blocking->candidates);
+	array_each(candidate, &blocking->candidates.nodes) {
+		struct work *work = *candidate;
+
+		while (was_queued_too_late(exam, work))
+			work = work->after[0];
+		if (work_is_pending(&blocking->pending->graph, work))
+			add_root(blocking, work);
+	}
+	blocking->candidates.nodes.count = 0;
+}
+
 /* Takes the candidates that did not outlast the call. Returns the last of their known ends. */
 static uint64_t take_plausible(struct examination *exam)
 {
@@ -93,7 +119,7 @@ static void await_object(struct examination *exam)
 		if (awaited->kind == AWAIT_IF_BLOCKING) {
 			take_as_doubt(blocking, awaited->point);
 		} else if (awaited->kind == AWAIT_ALWAYS || exam->call->result) {
-			take_all(blocking, awaited->point);
+			take_all_before(exam, awaited->point);
 			blocking->drained = blocking->roots.nodes.count;
 		} else {
 			pending_list(blocking->pending, awaited->point, &blocking->candidates);

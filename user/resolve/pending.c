@@ -62,6 +62,7 @@ static void add_timed(struct pending *pending, struct pending_point *stream,
 {
 	struct work *work = work_append(&pending->graph, &stream->tail, WORK_TIMED, activity);
 
+	work->queued_ns = call->end_ns;
 	work->graph_node = call->op_count > 1;
 	work->inferred = call->flags & CALL_INFERRED;
 	note_launch(pending, stream, work);

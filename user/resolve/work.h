@@ -30,6 +30,7 @@ struct work {
 	bool graph_node;     /* the edge to a node of the same launch may not be a real one */
 	bool on_device;	     /* untimed, and known to occupy a GPU */
 	bool painted;	     /* during a split: all of it is in the top layer */
+	uint64_t queued_ns;  /* timed: it was in its stream by then, when its launch returned */
 	uint64_t line_ns;    /* its done_ns when it got in line */
 	struct work *next;   /* in the line of finishing nodes, or among the spare ones */
 	uint64_t visit;	     /* the last walk that reached it */
