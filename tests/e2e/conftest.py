@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 from harness.fleet import Fleet
-from harness.host import own_host
-from harness.paths import CACHE, GPUTRACE
+from harness.host import NOBODY, copy_driver, own_host
+from harness.paths import CACHE, GPUTRACE, PROGRAMS
 from harness.process import probes_are_being_removed
 from harness.run import environment, starter, wait_until
 
@@ -91,6 +91,18 @@ def torch_python():
             pytest.skip(f"{MACHINE_LACKS} the disk space for PyTorch")
         pytest.skip("PyTorch is not installed; run `make test-torch`")
     return CACHE / "torch/bin/python"
+
+
+@pytest.fixture
+def home():
+    """A plain user's folder, with the tracer, the driver and a job."""
+    with tempfile.TemporaryDirectory() as name:
+        path = copy_driver(Path(name) / "home")
+        for file in (GPUTRACE, PROGRAMS / "cuda.py", PROGRAMS / "tenant.py"):
+            shutil.copy(file, path)
+        for directory in (name, path):
+            os.chown(directory, NOBODY["user"], NOBODY["group"])
+        yield path
 
 
 @pytest.fixture

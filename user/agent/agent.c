@@ -7,6 +7,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@
 #include <unistd.h>
 
 #include "agent/channel.h"
+#include "agent/descriptor.h"
 #include "agent/driver.h"
 #include "agent/ranges.h"
 #include "agent/session.h"
@@ -136,41 +138,60 @@ static bool start_thread(void)
 	return true;
 }
 
-static bool connect_to_beacon(int type)
+/* Returns a descriptor, or -1. */
+static int connect_to_beacon(int type)
 {
 	const char *name = getenv(AGENT_BEACON_VARIABLE);
 	struct sockaddr_un address = { AF_UNIX };
 	size_t length = name ? strlen(name) : 0;
-	bool present;
 	int fd;
 
 	if (!length || length >= sizeof(address.sun_path))
-		return false;
+		return -1;
 	memcpy(address.sun_path + 1, name, length);
 	fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (fd < 0)
-		return false;
-	present = !connect(fd, (struct sockaddr *)&address,
-			   offsetof(struct sockaddr_un, sun_path) + 1 + length);
+	if (fd < 0 || !connect(fd, (struct sockaddr *)&address,
+			       offsetof(struct sockaddr_un, sun_path) + 1 + length))
+		return fd;
 	close(fd);
-	return present;
+	return -1;
 }
 
 static bool tracer_expects_us(void)
 {
-	return connect_to_beacon(SOCK_DGRAM);
+	int fd = connect_to_beacon(SOCK_DGRAM);
+
+	if (fd >= 0)
+		close(fd);
+	return fd >= 0;
+}
+
+/*
+ * A tracer with no probes learns of us by the connection, which waits for it also if we end. It
+ * hangs up once it has asked us to trace, or has found out why it cannot.
+ */
+static void await_tracer(void)
+{
+	uint64_t deadline_ns = clock_now_ns() + BLOCK_MAX_NS;
+	struct pollfd greeting = { descriptor_move_above_stdio(connect_to_beacon(SOCK_STREAM)),
+				   POLLIN };
+	struct stat identity;
+	bool greeted = descriptor_identify(greeting.fd, &identity);
+
+	while ((channel ? !LOAD(channel->request) : greeted) && clock_now_ns() < deadline_ns &&
+	       tracer_expects_us() &&
+	       poll(&greeting, 1, channel ? 0 : BLOCK_STEP_NS / NS_PER_MS) <= 0) {
+		if (channel)
+			channel_wait_for_request(0, BLOCK_STEP_NS);
+	}
+	if (greeted && descriptor_is(greeting.fd, &identity))
+		close(greeting.fd);
 }
 
 /* CUPTI is started on this thread: another one could need a lock that cuInit holds. */
 static void block_init(void)
 {
-	uint64_t deadline_ns = clock_now_ns() + BLOCK_MAX_NS;
-
-	/* A tracer with no probes learns of us by this. The connection waits for it, also if we
-	 * end. */
-	connect_to_beacon(SOCK_STREAM);
-	while (!LOAD(channel->request) && clock_now_ns() < deadline_ns && tracer_expects_us())
-		channel_wait_for_request(0, BLOCK_STEP_NS);
+	await_tracer();
 	/* A fork may be waiting for a lock that this thread holds. Ours then starts CUPTI, later.
 	 */
 	if (session_keep_forks_out(FORK_WAIT_NS)) {
@@ -212,6 +233,8 @@ static void start(bool inside_init)
 			session_after_fork();
 		}
 		sem_post(&init_released);
+	} else if (inside_init && !channel) {
+		await_tracer();
 	}
 	STORE(starting, false);
 }

@@ -138,6 +138,21 @@ char *procfs_read_of_thread(int dir_fd, uint32_t tid, const char *name)
 	return procfs_read(dir_fd, path, NULL);
 }
 
+void procfs_list_children(int dir_fd, struct pid_list *children)
+{
+	struct pid_list threads = { 0 };
+
+	procfs_list_threads(dir_fd, &threads);
+	array_each(tid, &threads.pids) {
+		char *text = procfs_read_of_thread(dir_fd, *tid, "children"), *rest = text;
+
+		for (uint32_t pid; rest && (pid = strtoul(rest, &rest, 10));)
+			array_push(&children->pids, pid);
+		free(text);
+	}
+	array_free(&threads.pids);
+}
+
 const char *procfs_field(const char *status, const char *name)
 {
 	size_t length = strlen(name);
@@ -209,7 +224,15 @@ bool procfs_has_ended(int dir_fd)
 {
 	struct process_status status;
 
-	return !procfs_status(dir_fd, &status) || status.ended;
+	/* We may only have no descriptor left to read it with. */
+	return procfs_status(dir_fd, &status) ? status.ended : faccessat(dir_fd, "status", F_OK, 0);
+}
+
+bool procfs_is_closed(int dir_fd)
+{
+	char letter;
+
+	return readlinkat(dir_fd, "exe", &letter, 1) < 0 && errno == EACCES;
 }
 
 bool procfs_has_thread(int dir_fd, uint32_t tid)

@@ -52,6 +52,8 @@ void procfs_list(struct pid_list *all);
 void procfs_add_descendants(const struct map *family, void (*add)(void *context, uint32_t pid),
 			    void *context);
 void procfs_list_threads(int dir_fd, struct pid_list *threads);
+/* Without reading all of /proc. It finds none on a kernel without CONFIG_PROC_CHILDREN. */
+void procfs_list_children(int dir_fd, struct pid_list *children);
 
 /* What follows "name:" and its blanks in a status file, or NULL. */
 const char *procfs_field(const char *status, const char *name);
@@ -61,6 +63,8 @@ void procfs_groups(const char *status, struct group_list *groups);
 bool procfs_status(int dir_fd, struct process_status *status);
 bool procfs_status_of(uint32_t pid, struct process_status *status);
 bool procfs_has_ended(int dir_fd);
+/* Whether the kernel refuses us its memory and descriptors. */
+bool procfs_is_closed(int dir_fd);
 bool procfs_has_thread(int dir_fd, uint32_t tid);
 
 /*

@@ -64,3 +64,9 @@ int sudo_user_run(rights_action *action, void *argument)
 	rights_free(&rights);
 	return result;
 }
+
+const char *sudo_or_capability(void)
+{
+	return geteuid() ? "run it with sudo" :
+			   "give the tracer CAP_SYS_PTRACE (Docker: --cap-add)";
+}

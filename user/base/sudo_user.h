@@ -16,3 +16,6 @@ void sudo_user_groups(const char *name, gid_t gid, struct group_list *groups);
 
 /* Acts with that user's rights, or with our own if there is none. */
 int sudo_user_run(rights_action *action, void *argument);
+
+/* How to get at a process that is closed to us, as a clause. sudo is no help to root. */
+const char *sudo_or_capability(void);

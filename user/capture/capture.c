@@ -13,6 +13,7 @@
 #include "capture/host/discovery.h"
 #include "capture/agents/host_cupti.h"
 #include "capture/agents/greetings.h"
+#include "capture/left_out.h"
 #include "capture/target.h"
 #include "capture/probes/closer.h"
 #include "capture/probes/spill.h"
@@ -35,8 +36,9 @@
 struct followed {
 	uint32_t pid;
 	struct target *target;
-	bool gone;     /* its exit event may still be in the ring */
-	bool is_named; /* by -p, so it stands for a job */
+	bool gone;	  /* its exit event may still be in the ring */
+	bool is_named;	  /* by -p, so it stands for a job */
+	bool was_reached; /* as left_out has been told */
 };
 
 struct capture {
@@ -45,6 +47,7 @@ struct capture {
 	struct probes *probes;	     /* NULL for ATTACH_AGENT_ONLY */
 	struct discovery *discovery; /* NULL unless a scope is traced */
 	int greetings_fd;	     /* negative unless a job is traced with no probes */
+	struct left_out *left_out;   /* NULL with probes */
 	uint64_t start_ns;
 	uint64_t agents_complete_ns; /* when all that they had begun to write was last read */
 	uint64_t hurries_until_ns;
@@ -250,10 +253,22 @@ void capture_add_scope(struct capture *capture, struct scope *scope)
 	discover(capture, capture->start_ns);
 }
 
+void capture_count_left_out(struct capture *capture)
+{
+	const struct followed *followed;
+
+	capture->left_out =
+		left_out_new(&capture->context.agents, join_definer(capture->context.join)->sink);
+	map_each(followed, &capture->followed)
+		left_out_watch(capture->left_out, followed->pid);
+}
+
 void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path, int beacon_fd)
 {
 	if (!capture->probes) {
 		capture->greetings_fd = greetings_listen(beacon_fd);
+		capture_count_left_out(capture);
+		left_out_watch(capture->left_out, pid);
 		return;
 	}
 	probes_watch_signals(capture->probes, pid);
@@ -307,19 +322,48 @@ static void on_greeting(void *context, uint32_t pid)
 	struct capture *capture = context;
 	struct followed *earlier = map_find(&capture->followed, &pid);
 	uint64_t now_ns = clock_now_ns();
+	struct target *target;
+	int error;
 
 	if (earlier)
 		unfollow(capture, earlier, now_ns, true);
-	target_note_agent(follow(capture, target_new(&capture->context, pid, TARGET_CHILD, 0)),
-			  now_ns);
+	target = follow(capture, target_new(&capture->context, pid, TARGET_CHILD, 0));
+	target_note_agent(target, now_ns);
+	target_check(target, now_ns);
+	error = agent_session_facts(target_agent(target)).link_error;
+	if (!error || agent_session_is_starting(target_agent(target))) {
+		left_out_note_reached(capture->left_out, pid);
+	} else if (left_out_note_unreached(capture->left_out, pid, error)) {
+		target_note_counted(target);
+		unfollow(capture, map_find(&capture->followed, &pid), now_ns, false);
+	}
+}
+
+/* Returns false once it has taken a tick, with greetings left. */
+static bool find_agents(struct capture *capture)
+{
+	struct followed *followed;
+
+	if (!capture->left_out)
+		return true;
+	if (capture->greetings_fd >= 0 &&
+	    !greetings_take(capture->greetings_fd, clock_now_ns() + CAPTURE_TICK_MS * NS_PER_MS,
+			    on_greeting, capture))
+		return false;
+	map_each(followed, &capture->followed) {
+		if (followed->was_reached || !agent_session_link(target_agent(followed->target)))
+			continue;
+		followed->was_reached = true;
+		left_out_note_reached(capture->left_out, followed->pid);
+	}
+	left_out_poll(capture->left_out);
+	return true;
 }
 
 static void look_around(struct capture *capture)
 {
 	struct followed *followed;
 
-	if (capture->greetings_fd >= 0)
-		greetings_take(capture->greetings_fd, on_greeting, capture);
 	if (capture->discovery)
 		discover(capture, 0);
 	attacher_poll(capture->context.attacher);
@@ -381,6 +425,7 @@ void capture_poll(struct capture *capture)
 		horizon_ns = drain(capture);
 		look_around(capture);
 		done = check_targets(capture, &cursor);
+		done &= find_agents(capture);
 		spans_flush(capture->context.spans, horizon_ns);
 		settle_samples(capture, horizon_ns);
 		join_flush(capture->context.join, horizon_ns);
@@ -479,6 +524,8 @@ void capture_stop(struct capture *capture)
 	}
 	map_each(followed, &capture->followed)
 		unfollow(capture, followed, end_ns, false);
+	left_out_finish(capture->left_out);
+	capture->left_out = NULL;
 	discovery_finish(capture->discovery);
 	capture->discovery = NULL;
 	join_hold_from(capture->context.join, TIME_NEVER);

@@ -47,6 +47,9 @@ void capture_add_scope(struct capture *capture, struct scope *scope);
 void capture_add_job(struct capture *capture, uint32_t pid, const char *library_path,
 		     int beacon_fd);
 
+/* For running processes with no probes: counts from now on those that use CUDA out of reach. */
+void capture_count_left_out(struct capture *capture);
+
 /* From now on, loads the agent into each process that uses CUDA and has none. */
 void capture_allow_injection(struct capture *capture);
 

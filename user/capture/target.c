@@ -77,6 +77,8 @@ static void update_caveat(struct target *target)
 	char *text;
 
 	facts.agent_was_there = program->announced_agent;
+	facts.files_too_small = program->maps_cuda && agent_session_is_absent(program->agent) &&
+				!agent_link_fits_file_limit(target->proc_fd);
 	facts.missed_start = program->newborn && program->late;
 	facts.sampled = target->context->mode == ATTACH_GATED;
 	facts.no_bpf = target->context->mode == ATTACH_AGENT_ONLY;
@@ -335,7 +337,7 @@ bool target_check(struct target *target, uint64_t now_ns)
 	if (now_ns < program->next_check_ns && !program->wants_agent)
 		return true;
 	if (!read_status(target, now_ns, &status))
-		return false;
+		return !target_has_ended(target);
 	program->idle_fork = program->idle_fork && driver_threads_show_idle_fork(target->main_fd);
 	if (program->idle_fork)
 		program->wants_agent = false;
@@ -376,6 +378,18 @@ void target_mark_agent(struct target *target)
 void target_settle_samples(struct target *target, uint64_t until_ns)
 {
 	sampling_settle(target->program.sampling, until_ns);
+}
+
+/* Whether the agent alone could not have traced it, however soon we had come. */
+static bool was_left_out(const struct target *target)
+{
+	const struct agent_report *report = agent_session_report(target->program.agent);
+	int error = agent_session_facts(target->program.agent).link_error;
+
+	if (probes_of(target) || join_has_calls(target->program.joined))
+		return false;
+	return error ? error != -ENOENT && target->program.cuda_began_ns :
+		       report->trouble && !report->active_from_ns;
 }
 
 /* Whether it began CUDA, and any calls that it made went by unseen. */
@@ -424,7 +438,9 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 
 	if (agent_session_close(program->agent, writers_gone))
 		follow_agent(target);
-	if (went_untraced(target, time_ns, writers_gone))
+	if (was_left_out(target))
+		count_lost(target, LOSS_PROCESS_LEFT_OUT, time_ns);
+	else if (went_untraced(target, time_ns, writers_gone))
 		count_lost(target, LOSS_PROCESS_UNTRACED, time_ns);
 	else if (was_reached_late(target, writers_gone))
 		count_lost(target, LOSS_PROCESS_LATE, time_ns);
@@ -493,6 +509,11 @@ void target_note_agent(struct target *target, uint64_t time_ns)
 {
 	target->program.wants_agent = target->program.announced_agent = true;
 	begin_cuda(target, time_ns);
+}
+
+void target_note_counted(struct target *target)
+{
+	target->program.cuda_began_ns = 0;
 }
 
 static void take_driver_thread(struct target *target, uint64_t time_ns)

@@ -53,6 +53,8 @@ void target_detach(struct target *target);
 void target_take_event(struct target *target, const struct probe_header *event);
 /* Its agent has announced itself. */
 void target_note_agent(struct target *target, uint64_t time_ns);
+/* It is counted as lost already. */
+void target_note_counted(struct target *target);
 /* The probes' ring must be drained between this and agent_session_read. */
 void target_mark_agent(struct target *target);
 /* See sampling_settle. */

@@ -18,6 +18,7 @@
 #include "cli/pipeline.h"
 #include "cli/signals.h"
 #include "job/job.h"
+#include "model/loss.h"
 
 /* A cold cuptiSubscribe has been seen to take 15 s. */
 #define AGENT_START_WAIT_NS (30 * NS_PER_S)
@@ -57,10 +58,12 @@ const char *command_sudo(void)
 
 bool command_may_read(uint32_t pid)
 {
-	char path[sizeof("/proc/4294967295/exe")], letter;
+	int fd = procfs_open(pid);
+	bool closed = fd < 0 ? fd == -EACCES : procfs_is_closed(fd);
 
-	snprintf(path, sizeof(path), "/proc/%u/exe", pid);
-	return readlink(path, &letter, 1) >= 0 || errno != EACCES;
+	if (fd >= 0)
+		close(fd);
+	return !closed;
 }
 
 uint32_t command_running_process(uint32_t id)
@@ -177,7 +180,7 @@ static bool finish_trace(struct trace_run *run)
 	log_status_clear();
 	complete = !capture_status(run->capture).probes_failed;
 	run->saw_calls = pipeline_saw_calls(run->pipeline);
-	run->missed_processes = pipeline_summary(run->pipeline)->lost[LOSS_PROCESS_UNTRACED];
+	run->missed_processes = loss_count_processes(pipeline_summary(run->pipeline)->lost);
 	complete &= !pipeline_close(run->pipeline);
 	run->pipeline = NULL;
 	return complete;
@@ -265,6 +268,8 @@ static bool attach(struct trace_run *run)
 		agent_alone_explain_absence(options, run->capture, run->agent_path);
 		return false;
 	}
+	if (run->no_bpf)
+		capture_count_left_out(run->capture);
 	run->origin_ns = clock_now_ns();
 	cut_set_origin(run->cut, run->origin_ns);
 	announce_running(run, &status);
@@ -358,7 +363,7 @@ static void explain_no_calls(const struct trace_run *run)
 			    run->job.exit_status);
 	else if (run->no_bpf)
 		log_warning(
-			"no CUDA calls were seen; without root, or with --no-bpf, we see only processes that call cuInit, keep CUDA_INJECTION64_PATH, share our network namespace, and can start CUPTI");
+			"no CUDA calls were seen, and no process of the job was found to be left out; check that it uses the GPU, and is not run by a daemon, as with `docker run`. The agent alone can miss a short process that drops CUDA_INJECTION64_PATH");
 	else if (run->options->delay_ns)
 		log_warning("the job made no CUDA calls after --delay; make it shorter");
 	else

@@ -4,9 +4,8 @@
 
 #include <signal.h>
 
+#include "injection_variable.h"
 #include "job/identity.h"
-
-#define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
 
 struct job {
 	pid_t pid;

@@ -13,6 +13,12 @@ struct loss_info {
 
 extern const struct loss_info loss_infos[LOSS_CAUSE_COUNT];
 
+/* Of counts by cause, the processes of which nothing was traced. */
+static inline uint64_t loss_count_processes(const uint64_t *lost)
+{
+	return lost[LOSS_PROCESS_UNTRACED] + lost[LOSS_PROCESS_LEFT_OUT];
+}
+
 /* The one caveat of a process that tells of nothing amiss. */
 #define CAVEAT_AGENT_ALONE \
 	"Traced by the agent alone. With sudo, on Linux 5.15 or later, more causes of idle time are seen."

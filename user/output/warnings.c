@@ -187,7 +187,7 @@ static bool is_incomplete(const struct catalog *catalog, const struct rank_group
 static char *describe_losses(const struct summary *summary, const struct rank_group *group)
 {
 	uint64_t lost = warnings_lost_by(summary, group);
-	uint64_t processes = MIN(lost, summary->lost[LOSS_PROCESS_UNTRACED]);
+	uint64_t processes = MIN(lost, loss_count_processes(summary->lost));
 	uint64_t files = MIN(lost - processes, summary->lost[LOSS_INPUT_UNREADABLE] +
 						       summary->lost[LOSS_INPUT_CUT_SHORT]);
 

@@ -19,6 +19,7 @@ from .report_rules import unexplained_in
 from .run import MS, TIMEOUT_S, Trace, absorbed_names, output_options, wait_until
 
 PYTHON = "/usr/bin/python3"
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 
 def copy_driver(directory):

@@ -78,7 +78,9 @@ def test_calls_lie_under_their_nvtx_ranges(tmp_path):
 
 def test_it_says_why_a_job_without_cupti_cannot_be_traced():
     done = gputrace("--no-bpf", "--", *scenario("one_stream"), env={"GPUSIM_CUPTI_TAKEN": 1})
-    assert "cannot be traced with --no-bpf: another tool holds CUPTI" in done.stderr
+    assert "cannot be traced by the agent alone: another tool holds CUPTI" in done.stderr
+    assert "could not trace: 1" in " ".join(done.stdout.split())
+    assert "free core" not in done.stdout
 
 
 def test_it_cannot_inject():

@@ -6,16 +6,14 @@ import os
 import re
 import shutil
 import signal
-import tempfile
 from pathlib import Path
 
 import pytest
-from harness.host import PYTHON, copy_driver, job_environment
-from harness.paths import AGENT, BUILD, GPUTRACE, PROGRAMS
+from harness.host import NOBODY, PYTHON, job_environment
+from harness.paths import AGENT, BUILD, GPUTRACE
 from harness.process import needs_x86
 from harness.run import Trace, absorbed_names, output_options
 
-NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 ROOT_ADDS = "Traced by the agent alone. With sudo"
 # The calls that a tracer might make, and that Docker's default profile refuses, or once did.
 REFUSED = [
@@ -51,17 +49,6 @@ def test_a_job_in_a_container_gets_its_lines_steps_and_findings(host, uid, job, 
     assert " steps of " in text
     assert line in text.partition("The host waited for the GPU")[2]
     assert says in text
-
-
-@pytest.fixture
-def home():
-    with tempfile.TemporaryDirectory() as name:
-        path = copy_driver(Path(name) / "home")
-        for file in (GPUTRACE, PROGRAMS / "cuda.py", PROGRAMS / "tenant.py"):
-            shutil.copy(file, path)
-        for directory in (name, path):
-            os.chown(directory, NOBODY["user"], NOBODY["group"])
-        yield path
 
 
 def start_job(start, home, agent=True, **user):

@@ -106,7 +106,7 @@ static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid
 		return -ENOENT;
 	fd = procfs_open_regular(directory_fd, name, O_RDWR);
 	if (fd < 0)
-		return -ENOENT;
+		return fd == -EMFILE ? fd : -ENOENT;
 	error = map_channel(fd, inner_pid, claim, &channel);
 	if (!channel) {
 		close(fd);
@@ -123,7 +123,8 @@ static int try_descriptor(int directory_fd, const char *name, uint32_t inner_pid
 
 static int find_channel(int proc_fd, uint32_t inner_pid, enum claim claim, struct agent_link **link)
 {
-	int fd = openat(proc_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC), error = -ENOENT;
+	int fd = openat(proc_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int error = fd < 0 && errno == EMFILE ? -EMFILE : -ENOENT;
 	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
 	const struct dirent *entry;
 
@@ -141,6 +142,17 @@ int agent_link_look(int proc_fd)
 
 	procfs_status(proc_fd, &status);
 	return find_channel(proc_fd, status.inner_pid, CLAIM_NOTHING, &none);
+}
+
+bool agent_link_fits_file_limit(int proc_fd)
+{
+	char *limits = procfs_read(proc_fd, "limits", NULL);
+	struct rlimit limit;
+	bool fits = !limits || !procfs_limit(limits, RLIMIT_FSIZE, &limit) ||
+		    limit.rlim_cur >= sizeof(struct agent_channel);
+
+	free(limits);
+	return fits;
 }
 
 int agent_link_open(int proc_fd, uint32_t inner_pid, bool background, struct agent_link **link)

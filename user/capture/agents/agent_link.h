@@ -43,6 +43,8 @@ struct agent_link;
 int agent_link_open(int proc_fd, uint32_t inner_pid, bool background, struct agent_link **link);
 /* What that would give a foreground tracer in the end. It takes no lease, and changes nothing. */
 int agent_link_look(int proc_fd);
+/* Whether its `ulimit -f` lets an agent make the memfd. In doubt it does. */
+bool agent_link_fits_file_limit(int proc_fd);
 /* Whether a background tracer is asked for its lease. */
 bool agent_link_is_wanted(const struct agent_link *link);
 

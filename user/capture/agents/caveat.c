@@ -16,9 +16,16 @@ char *caveat_why_no_link(const struct caveat_facts *facts)
 	if (facts->link_error == -EPROTO)
 		return alloc_string(
 			"this process's agent is from another release. Trace it with that release, or restart it with this one's agent.");
+	if (facts->link_error == -EMFILE)
+		return alloc_string(
+			"the tracer has run out of descriptors. Raise its hard limit, which `ulimit -Hn` shows.");
 	if (facts->link_error != -ENOENT)
 		return alloc_printf("the agent could not be reached: %s.",
 				    strerror(-facts->link_error));
+	if (facts->files_too_small)
+		return alloc_printf(
+			"its limit on the size of files is less than the %zu MiB of memory that the agent shares with the tracer. Raise its `ulimit -f`.",
+			(sizeof(struct agent_channel) >> 20) + 1);
 	if (facts->agent_was_there)
 		return alloc_string(
 			"the process ended, or closed its agent's descriptor, before the tracer could reach that. Give the tracer a free core.");
@@ -89,7 +96,7 @@ void caveat_warn_untraced(uint32_t pid, const struct agent_report *report)
 {
 	char *why = why_no_cupti(report);
 
-	log_warning("process %u cannot be traced with --no-bpf: %s", pid, why);
+	log_warning("process %u cannot be traced by the agent alone: %s", pid, why);
 	free(why);
 }
 

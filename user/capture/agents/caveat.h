@@ -9,6 +9,7 @@ struct caveat_facts {
 	bool started_with_agent; /* under -- COMMAND */
 	int link_error;		 /* from agent_link_open; 0 if there is a link */
 	bool agent_was_there;	 /* so that not finding it means that we came too late */
+	bool files_too_small;	 /* for an agent, by its `ulimit -f` */
 	bool injecting;
 	const char *why_not_injected; /* or NULL */
 	const struct agent_report *report;

@@ -7,6 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 
 int greetings_listen(int beacon_fd)
@@ -25,18 +26,20 @@ int greetings_listen(int beacon_fd)
 	return -1;
 }
 
-void greetings_take(int listener_fd, void (*handler)(void *context, uint32_t pid), void *context)
+bool greetings_take(int listener_fd, uint64_t until_ns,
+		    void (*handler)(void *context, uint32_t pid), void *context)
 {
-	for (int i = 0; i < SOMAXCONN; i++) {
+	do {
 		int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC);
 		struct ucred sender;
 
 		if (fd < 0)
-			return;
+			return true;
 		if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &sender,
 				&(socklen_t){ sizeof(sender) }) &&
 		    sender.pid > 0 && (sender.uid == getuid() || !getuid()))
 			handler(context, sender.pid);
 		close(fd);
-	}
+	} while (clock_now_ns() < until_ns);
+	return false;
 }

@@ -24,13 +24,14 @@ static void look_at_thread(int proc_fd, uint32_t tid, struct threads_seen *seen)
 	free(text);
 }
 
-static struct threads_seen look_at_threads(int proc_fd)
+/* It stops at the first thread of the kind that is sought. */
+static struct threads_seen look_at_threads(int proc_fd, bool for_agent)
 {
 	struct threads_seen seen = { 0 };
 	struct pid_list threads = { 0 };
 
 	procfs_list_threads(proc_fd, &threads);
-	for (size_t i = 0; i < threads.pids.count && !seen.driver; i++)
+	for (size_t i = 0; i < threads.pids.count && !(for_agent ? seen.agent : seen.driver); i++)
 		look_at_thread(proc_fd, threads.pids.items[i], &seen);
 	array_free(&threads.pids);
 	return seen;
@@ -38,7 +39,14 @@ static struct threads_seen look_at_threads(int proc_fd)
 
 bool driver_threads_exist(int proc_fd)
 {
-	return look_at_threads(proc_fd).driver;
+	return look_at_threads(proc_fd, false).driver;
+}
+
+bool driver_threads_lack_agent(int proc_fd)
+{
+	struct threads_seen seen = look_at_threads(proc_fd, true);
+
+	return seen.driver && !seen.agent;
 }
 
 /* Nothing promises the names, so their absence counts only where the parent shows them. */
@@ -50,7 +58,7 @@ bool driver_threads_show_idle_fork(int proc_fd)
 
 	if (!procfs_is_fork(proc_fd))
 		return false;
-	seen = look_at_threads(proc_fd);
+	seen = look_at_threads(proc_fd, false);
 	if (seen.driver || seen.agent)
 		return false;
 	if (seen.count == 1)
