@@ -10,6 +10,7 @@
 #include "agent_channel.h"
 #include "base/log.h"
 #include "base/procfs.h"
+#include "base/sudo_user.h"
 #include "base/text.h"
 #include "capture/agents/caveat.h"
 #include "capture/agents/host_cupti.h"
@@ -79,6 +80,11 @@ static void check_privileges(struct checkup *checkup)
 	else if (geteuid() != 0)
 		tell(checkup, GRADE_NOTE, "privileges", "run it with sudo, if you can",
 		     "not root, so a trace goes through the agent alone and sees less");
+	else if (kernel_refuses_probes())
+		tell(checkup, GRADE_NOTE, "privileges",
+		     "run the container with --privileged, if you can",
+		     "root, but without %s, so a trace goes through the agent alone and sees less",
+		     missing);
 	else
 		tell(checkup, GRADE_FAIL, "privileges", "run the container with --privileged",
 		     "root, but without %s", missing);
@@ -91,18 +97,19 @@ static void ignore_event(void *context, const struct probe_header *event)
 
 static void check_kernel(struct checkup *checkup)
 {
+	/* The agent alone needs nothing of the kernel. */
+	enum grade lack = checkup->privileged ? GRADE_FAIL : GRADE_NOTE;
 	struct probes *probes = NULL;
 	struct utsname system;
 
 	uname(&system);
 	if (access(BTF_PATH, R_OK))
-		tell(checkup, GRADE_FAIL, "kernel",
+		tell(checkup, lack, "kernel",
 		     "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys",
 		     "Linux %s has no " BTF_PATH, system.release);
 	else if (access(UPROBES_PATH, F_OK))
-		tell(checkup, GRADE_FAIL, "kernel",
-		     "boot a kernel built with CONFIG_UPROBE_EVENTS=y", "Linux %s has no uprobes",
-		     system.release);
+		tell(checkup, lack, "kernel", "boot a kernel built with CONFIG_UPROBE_EVENTS=y",
+		     "Linux %s has no uprobes", system.release);
 	else if (!checkup->privileged)
 		tell(checkup, GRADE_NOTE, "kernel", NULL,
 		     "Linux %s has BTF and uprobes; trying the probes takes privileges",
@@ -270,8 +277,9 @@ static void check_process_without_probes(struct checkup *checkup)
 
 	/* We would take what we cannot see of it for what it lacks. */
 	if (!command_may_read(checkup->pid)) {
-		tell(checkup, GRADE_FAIL, "process", "run it with sudo",
-		     "%u is not open to this user, so tracing it needs root", checkup->pid);
+		tell(checkup, GRADE_FAIL, "process", sudo_or_capability(),
+		     "%u is not open to this user, so tracing it needs %s", checkup->pid,
+		     geteuid() ? "root" : "more rights");
 		return;
 	}
 	prospect = agent_prospect_of(checkup->proc_fd);

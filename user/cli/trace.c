@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/procfs.h"
+#include "base/sudo_user.h"
 #include "base/units.h"
 #include "capture/standstill.h"
 #include "capture/source/source_lines.h"
@@ -91,9 +92,8 @@ static bool all_our_own(const struct options *options)
 {
 	array_each(pid, &options->pids) {
 		if (!command_may_read(*pid)) {
-			log_error(
-				"process %u is not open to this user, so tracing it needs root; run it with sudo",
-				*pid);
+			log_error("process %u is not open to this user, so tracing it needs %s; %s",
+				  *pid, geteuid() ? "root" : "more rights", sudo_or_capability());
 			return false;
 		}
 	}

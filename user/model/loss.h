@@ -19,6 +19,8 @@ static inline uint64_t loss_count_processes(const uint64_t *lost)
 	return lost[LOSS_PROCESS_UNTRACED] + lost[LOSS_PROCESS_LEFT_OUT];
 }
 
-/* The one caveat of a process that tells of nothing amiss. */
+/* The two caveats of a process that tell of nothing amiss. sudo is no help to root. */
+#define CAVEAT_AGENT_ALONE_AS_ROOT \
+	"Traced by the agent alone. With the probes, polling loops are seen too, and more causes of idle time; `gputrace-bpf doctor` says what they need."
 #define CAVEAT_AGENT_ALONE \
 	"Traced by the agent alone. With sudo, on Linux 5.15 or later, more causes of idle time are seen."

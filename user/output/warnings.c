@@ -175,9 +175,11 @@ static bool is_incomplete(const struct catalog *catalog, const struct rank_group
 {
 	array_each(member, &group->members) {
 		const struct process *process = catalog_process(catalog, (*member)->id);
+		const char *caveat = catalog_text(catalog, process->caveat);
 
 		if (process->caveat && (process->flags & PROCESS_DEVICE_TIMES) &&
-		    strcmp(catalog_text(catalog, process->caveat), CAVEAT_AGENT_ALONE) != 0)
+		    strcmp(caveat, CAVEAT_AGENT_ALONE) != 0 &&
+		    strcmp(caveat, CAVEAT_AGENT_ALONE_AS_ROOT) != 0)
 			return true;
 	}
 	return false;

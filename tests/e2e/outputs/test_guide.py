@@ -12,7 +12,11 @@ from harness.run import TIMEOUT_S, environment
 GUIDE = ROOT / "docs/guide"
 # A block of commands, and the block of their output if one follows.
 EXAMPLE = re.compile(r"^```sh\n(.*?)^```\n(?:\n```\n(.*?)^```)?", re.M | re.S)
-NO_POWERS = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+# A plain user, who can reach the test's files all the same.
+NO_POWERS = [
+    *("setpriv", "--reuid=65534"),
+    *(f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")),
+]
 SLEEP = "slow_steps.py:10 time.sleep(0.5)"
 
 # What each page shows and a busy machine cannot change. None stands for all of it.
@@ -26,7 +30,7 @@ SHOWN = {
     ],
     "one-rank-lags": ["wait for rank 1, because it has more GPU work", "waiting transfer"],
     "job-hangs": ["The job seems stuck: rank 0", "rank 1 was elsewhere"],
-    "no-root": ["Traced by the agent alone", f"idle: sleeping {SLEEP}"],
+    "no-root": ["Traced by the agent alone. With sudo", f"idle: sleeping {SLEEP}"],
     "existing-trace": None,
 }
 

@@ -56,6 +56,17 @@ def test_a_plain_user_can_still_trace_so_that_is_no_failure():
     assert "agent alone" in text
 
 
+def test_root_with_no_right_to_bpf_is_told_that_the_agent_alone_traces():
+    hide = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
+    powerless = ["setpriv", "--bounding-set=-sys_admin,-sys_ptrace,-bpf,-perfmon"]
+    command = ["unshare", "-m", "sh", "-c", hide, "", *powerless, GPUTRACE, "doctor"]
+    env = environment(LD_LIBRARY_PATH=BUILD / "sim")
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    grade, text = findings(done.stdout)["privileges"]
+    assert (done.returncode, grade) == (0, "note"), done.stdout
+    assert "agent alone" in text
+
+
 def test_missing_privileges_and_btf():
     found = doctor_under("setpriv", "--bounding-set=-sys_admin")
     assert found["privileges"][0] == "FAIL"

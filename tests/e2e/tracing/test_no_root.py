@@ -45,7 +45,9 @@ def test_a_job_in_a_container_gets_its_lines_steps_and_findings(host, uid, job, 
     stdout, stderr = host.container(image, edit=edit).finish()
     text = " ".join(stdout.split())
     assert "warning" not in stderr
-    assert text.count(ROOT_ADDS) == 1
+    assert text.count(ROOT_ADDS if uid else "Traced by the agent alone. With the probes") == 1
+    assert uid or "sudo" not in text
+    assert "incomplete" not in text
     assert " steps of " in text
     assert line in text.partition("The host waited for the GPU")[2]
     assert says in text

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -156,10 +157,10 @@ char *caveat_describe(const struct caveat_facts *facts)
 		append(&text, "",
 		       "Its first calls may be missing: it started during the trace, and was not held until its probes were set.");
 	if (facts->no_bpf)
-		append(&text, "", CAVEAT_AGENT_ALONE);
+		append(&text, "", geteuid() ? CAVEAT_AGENT_ALONE : CAVEAT_AGENT_ALONE_AS_ROOT);
 	if (report && report->cannot_read_memory)
 		append(&text, "",
-		       "No source lines: the agent cannot open /proc/self/mem, as in a process that has changed its user. Trace it with sudo, and without --no-bpf.");
+		       "No source lines: the agent cannot open /proc/self/mem, as in a process that has changed its user. The probes would give them; `gputrace-bpf doctor` says what those need.");
 	if (facts->no_return_probes)
 		append(&text, "",
 		       "Return probes are off, by request or because this kernel would let its seccomp filter kill it for them: only the agent times its waits, and polling is not seen as waiting.");
