@@ -25,7 +25,8 @@
 #define THREAD_NAME_SIZE 16
 /* The agent's thread takes this name once its channel exists, which tells the loader to look. */
 #define AGENT_THREAD_NAME "gputrace-agent"
-#define SIGNAL_LIMIT 32
+/* Past SIGRTMAX, and a power of two for the verifier. */
+#define SIGNAL_LIMIT 128
 
 /* Names are padded with zeros. BPF has no memcmp. */
 static inline __attribute__((always_inline)) int name_begins(const char *name, const char *start,

@@ -10,8 +10,9 @@
 struct signals {
 	int fd;
 	sigset_t original_mask;
-	bool interrupted; /* by Ctrl-C or SIGTERM */
-	bool hung_up;
+	sigset_t for_job;
+	bool interrupted;   /* by any of those but SIGUSR1 and SIGUSR2 */
+	bool hung_up;	    /* or we have reached our own limit of CPU time */
 	uint64_t looked_ns; /* when we last found no signal waiting */
 	/* For each that is not yet passed on, the span in which it came. */
 	struct {
@@ -22,6 +23,8 @@ struct signals {
 
 /* Logs and returns a negative errno on failure. */
 int signals_open(struct signals *signals);
+/* The same, and takes every other signal that would end us: a batch system can send any. */
+int signals_open_for_trace(struct signals *signals);
 
 /* Waits until a signal comes, the other descriptor (or -1) is readable, or the time is up. */
 void signals_wait(struct signals *signals, int other_fd, int timeout_ms);

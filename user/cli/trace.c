@@ -481,7 +481,7 @@ static int run_trace(struct trace_run *run)
 	if (!agent_alone_choose(options, run->agent_path ? NULL : run->why_no_agent, &run->no_bpf))
 		return EXIT_FAILURE;
 	if (!all_running(options) || (run->no_bpf && !all_our_own(options)) ||
-	    signals_open(&run->signals))
+	    signals_open_for_trace(&run->signals))
 		return EXIT_FAILURE;
 	run->scope = options->host_wide ? scope_new(options->container, options->cgroup) : NULL;
 	if (options->host_wide && !run->scope)

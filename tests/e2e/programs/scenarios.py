@@ -360,11 +360,11 @@ def stuck():
     sync()
 
 
-def counts_signals():
+def counts_signals(*more):
     """Prints how many signals came, once its standard input says to."""
     read_end, write_end = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(write_end)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, *map(int, more)):
         signal.signal(number, lambda *_: None)
     print("ready", flush=True)
     select.select([read_end], [], [])

@@ -2,6 +2,7 @@
 """-- COMMAND: the job's status, signals, descendants and timing."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -107,6 +108,24 @@ def test_a_signal_reaches_the_job_once_and_recording_goes_on(start, send, number
     stdout, _ = tracer.finish()
     assert "signals=1\n" in stdout
     assert "spin_after_signal" in stdout
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to the tracer", "to the group"])
+@pytest.mark.parametrize("name", ["SIGXCPU", "SIGALRM", "SIGSEGV", "SIGRTMAX"])
+@pytest.mark.parametrize("mode", [[], ["--no-bpf"]], ids=["probes", "no probes"])
+def test_any_other_signal_that_the_job_handles_ends_neither(start, send, name, mode):
+    number = int(getattr(signal, name))
+    tracer = start([GPUTRACE, *mode, "--", *scenario("counts_signals", number)]).expect("ready")
+    send(tracer.pid, number)
+    assert "spin_after_signal" in tracer.expect("signalled").finish()[0]
+
+
+def test_the_tracers_own_limit_of_cpu_time_ends_the_trace_and_not_the_job(tmp_path, start):
+    tracer = start([GPUTRACE, *output_options(tmp_path), "--", *scenario("steps_until_told")])
+    wait_until_recorded(tmp_path / "trace.gtrace", "spin_step")
+    resource.prlimit(tracer.pid, resource.RLIMIT_CPU, (0, resource.RLIM_INFINITY))
+    tracer.expect("raise `ulimit -t`", on="stderr").expect("The job goes on", on="stderr")
+    assert "finished" in tracer.finish()[0]
 
 
 def test_sighup_finishes_the_outputs_and_leaves_the_job_alone(tmp_path, start):

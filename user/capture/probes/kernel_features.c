@@ -122,7 +122,11 @@ static bool child_finds_call_filtered(void)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	struct sock_fprog filter = { LENGTH_OF(rules), rules };
+	sigset_t none;
 
+	/* The tracer blocks SIGILL, and a blocked fault kills. */
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
 	signal(SIGILL, on_refusal);
 	/* Under a filter of our own, ENOSYS could be that filter's word and not the kernel's. */
 	if (try_uretprobe_call() == ENOSYS && prctl(PR_GET_SECCOMP) <= 0)
