@@ -3,12 +3,15 @@
 
 #include <signal.h>
 
+#include "analysis/span_set.h"
 #include "base/units.h"
 #include "model/loss.h"
 #include "output/wording.h"
 
 /* A fiftieth of the run would move its percentages. */
 #define NOTABLE_SHARE 50
+/* A trace outlasts its last process by a tick or two in any case. */
+#define EARLY_END_SHARE 10
 
 static const char *const time_sources[SOURCE_COUNT] = {
 	[SOURCE_LIVE] = "device times from CUPTI",
@@ -223,24 +226,54 @@ static bool began_later(const struct catalog *catalog, const struct process_tota
 		       process->duration_ns / NOTABLE_SHARE;
 }
 
-char *warnings_describe_trace(const struct summary *summary, const struct rank_group *group)
+/* Processes may follow each other, as after an exec. This counts each moment of any once. */
+static uint64_t covered_ns(const struct rank_group *group)
+{
+	struct span_set lives = { 0 };
+	uint64_t covered, unrecorded = 0;
+
+	array_each(member, &group->members) {
+		span_set_add(&lives, (struct span){ (*member)->start_ns, (*member)->end_ns });
+		unrecorded += unrecorded_of(*member, NULL);
+	}
+	covered = span_set_take(&lives, (struct span){ 0, TIME_NEVER });
+	span_set_free(&lives);
+	return time_since(covered, unrecorded);
+}
+
+static char *describe_length(const struct summary *summary, const struct rank_group *group)
 {
 	const struct catalog *catalog = summary->catalog;
 	const struct process_total *first = group->members.items[0];
-	const struct process *definition = catalog_process(catalog, first->id);
-	struct unit_text length = units_duration(rank_group_spread(group, duration_of, NULL).most);
+	uint64_t length_ns = rank_group_spread(group, duration_of, NULL).most, last_ns = 0;
+	uint64_t end_ns = view_clip(summary->view, 0, catalog->end_ns).end_ns;
+	uint64_t whole_ns = time_since(end_ns, catalog->trace.start_ns);
+
+	array_each(member, &group->members) {
+		first = (*member)->start_ns < first->start_ns ? *member : first;
+		last_ns = MAX(last_ns, (*member)->end_ns);
+	}
+	if (catalog->trace.source == SOURCE_LIVE)
+		length_ns = MAX(length_ns, covered_ns(group));
+	if (!began_later(catalog, first))
+		return alloc_string(units_duration(length_ns).text);
+	if (!rank_group_spread(group, unrecorded_of, NULL).most)
+		length_ns = last_ns - first->start_ns;
+	if (time_since(end_ns, last_ns) > whole_ns / EARLY_END_SHARE)
+		return alloc_printf(
+			"%s (%s of that from the first CUDA call until the process%s ended)",
+			units_duration(whole_ns).text, units_duration(length_ns).text,
+			plural_es(group->members.count));
+	return alloc_printf("%s (%s of that after the first CUDA call)",
+			    units_duration(whole_ns).text, units_duration(length_ns).text);
+}
+
+char *warnings_describe_trace(const struct summary *summary, const struct rank_group *group)
+{
+	const struct catalog *catalog = summary->catalog;
+	const struct process *definition = catalog_process(catalog, group->members.items[0]->id);
 	char *losses = describe_losses(summary, group);
-	char *span =
-		began_later(catalog, first) ?
-			alloc_printf(
-				"%s (%s of that after the first CUDA call)",
-				units_duration(
-					time_since(
-						view_clip(summary->view, 0, catalog->end_ns).end_ns,
-						catalog->trace.start_ns))
-					.text,
-				length.text) :
-			alloc_string(length.text);
+	char *span = describe_length(summary, group);
 	char *text = alloc_printf("%s, %s, %s", span,
 				  definition->flags & PROCESS_DEVICE_TIMES ?
 					  time_sources[catalog->trace.source] :

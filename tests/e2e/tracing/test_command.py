@@ -2,6 +2,7 @@
 """-- COMMAND: the job's status, signals, descendants and timing."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -67,6 +68,16 @@ def test_an_exec_starts_a_new_program_in_the_same_pid(tmp_path):
     assert first["pid"] == second["pid"]
     assert absorbed_names(first["waits"][0]) == ["spin_before_exec"]
     assert absorbed_names(second["waits"][0]) == ["spin_after_exec"]
+
+
+@pytest.mark.parametrize("before", [0, 0.5])
+def test_the_length_of_a_trace_covers_processes_that_follow_each_other(tmp_path, before):
+    script = f"sleep {before}; {RUN_SCENARIO} execs; {RUN_SCENARIO} execs"
+    traced = trace(tmp_path, in_shell(script))
+    footer = " ".join(gputrace("report", traced.recording).stdout.split())
+    *_, (number, unit) = re.findall(r"([\d.]+) (m?s)", re.search("Traced for (.*?),", footer)[1])
+    lives_ns = sum(process["duration_ns"] for process in traced.report["processes"])
+    assert float(number) * (MS if unit == "ms" else 1000 * MS) > 0.99 * lives_ns
 
 
 def test_a_forked_child_exits_without_touching_cupti(tmp_path):
