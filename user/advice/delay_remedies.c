@@ -21,6 +21,11 @@ uint64_t advice_without_cpu_ns(const struct assessment *assessment)
 	       assessment->idle.cause_ns[IDLE_THROTTLED];
 }
 
+bool advice_has_no_probes(const struct assessment *assessment, const struct catalog *catalog)
+{
+	return catalog_process(catalog, assessment->process->id)->flags & PROCESS_NO_PROBES;
+}
+
 static bool is_for(const struct catalog *catalog, const struct delay_total *total,
 		   enum purpose purpose)
 {
@@ -80,7 +85,12 @@ static enum remedy remedy_of_peer(const struct assessment *assessment,
 	if (is_for(catalog, total, PURPOSE_QUEUE))
 		return sender_keeps_up(assessment, total) ? REMEDY_LENGTHEN_QUEUE :
 							    REMEDY_SPEED_UP_PRODUCER;
-	return is_for(catalog, total, PURPOSE_MUTEX) ? REMEDY_HOLD_LOCK_LESS : REMEDY_SPEED_UP_PEER;
+	if (is_for(catalog, total, PURPOSE_MUTEX))
+		return REMEDY_HOLD_LOCK_LESS;
+	/* Only the scheduler tells a wake-up from a timeout, which it calls a sleep. */
+	return !total->finding.holder && advice_has_no_probes(assessment, catalog) ?
+		       REMEDY_FIND_WAKER :
+		       REMEDY_SPEED_UP_PEER;
 }
 
 static enum remedy remedy_of_collections(const struct catalog *catalog,

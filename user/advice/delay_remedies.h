@@ -31,3 +31,5 @@ void delay_classify(const struct assessment *assessment, const struct catalog *c
 unsigned int advice_loader_workers(const struct finding *finding);
 /* The idle time in which the host was ready to run, and had no CPU. */
 uint64_t advice_without_cpu_ns(const struct assessment *assessment);
+/* Whether its process was traced by the agent alone. */
+bool advice_has_no_probes(const struct assessment *assessment, const struct catalog *catalog);

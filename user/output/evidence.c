@@ -265,6 +265,8 @@ static const char *doing_of(const struct finding *finding)
 		return "waiting for the first batch of an epoch";
 	if (finding->remedy == REMEDY_USE_WORKERS)
 		return "preparing batches itself, inside the DataLoader,";
+	if (finding->remedy == REMEDY_FIND_WAKER)
+		return "waiting";
 	return idle_cause_phrases[finding->cause];
 }
 
@@ -373,6 +375,8 @@ static void describe_delay(FILE *out, const struct catalog *catalog, const struc
 	uint32_t within = advice_enclosing_call(finding), caller = advice_telling_caller(finding);
 
 	describe_length(out, finding);
+	if (finding->remedy == REMEDY_FIND_WAKER)
+		fputs(" The agent alone does not see what ends the wait.", out);
 	if (finding->delay.period_ns)
 		fprintf(out,
 			" It ends every %s however late it begins, so it would take up any time saved elsewhere.",

@@ -202,6 +202,10 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 		"Speed up the thread or process that this line waits for",
 		"Make its work faster or share it among several. If it holds a lock that this line needs, let it hold that for less time.",
 	},
+	[REMEDY_FIND_WAKER] = {
+		"Shorten the wait at this line",
+		"If it waits until a timeout, it is a sleep: remove it. If another thread or process ends it, make that one's work faster.",
+	},
 	[REMEDY_SPEED_UP_PRODUCER] = {
 		"Fill this queue faster",
 		"Make the producer's work cheaper, or run several producers; as processes, if they compute in Python. It is too slow on average, so a longer queue would not help.",

@@ -55,6 +55,12 @@ def test_a_wait_on_a_socket_has_its_line_and_no_cause(tmp_path):
     assert "No single change" not in text
 
 
+def test_a_wait_whose_waker_was_not_seen_is_not_blamed_on_one(tmp_path):
+    traced = trace(tmp_path, [SIM_RUN, sys.executable, STATES, "timing_out"], "--no-bpf")
+    titles = {each["title"] for each in traced.process["findings"] if each.get("cause") == "lock"}
+    assert titles <= {"Shorten the wait at this line"}
+
+
 def test_a_line_that_polls_the_gpu_is_not_told_to_be_faster(tmp_path):
     traced = trace(tmp_path, [SIM_RUN, sys.executable, STATES, "polling_the_gpu"], "--no-bpf")
     assert "Stop polling for the GPU" in [each["title"] for each in traced.process["findings"]]
