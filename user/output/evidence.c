@@ -377,6 +377,9 @@ static void describe_delay(FILE *out, const struct catalog *catalog, const struc
 	describe_length(out, finding);
 	if (finding->remedy == REMEDY_FIND_WAKER)
 		fputs(" The agent alone does not see what ends the wait.", out);
+	if (!finding->site && advice_has_no_probes(finding->of, catalog))
+		fputs(" Its line is not known: between CUDA calls, the agent alone sees only the lines of Python.",
+		      out);
 	if (finding->delay.period_ns)
 		fprintf(out,
 			" It ends every %s however late it begins, so it would take up any time saved elsewhere.",

@@ -231,6 +231,16 @@ bool phrase_leads_with_idle_cause(const struct assessment *assessment)
 		assessment->findings.count && finding_has_cause(&assessment->findings.items[0]));
 }
 
+/* What to add to the verdict's cause, which by itself would claim a waker. */
+static const char *or_timeout(const struct assessment *assessment, enum idle_cause cause)
+{
+	array_each(finding, &assessment->findings) {
+		if (finding->remedy == REMEDY_FIND_WAKER && finding->cause == cause)
+			return ", or for a timeout";
+	}
+	return "";
+}
+
 static char *why_idle(const struct assessment *assessment)
 {
 	const struct idle_rows *idle = &assessment->idle;
@@ -240,7 +250,8 @@ static char *why_idle(const struct assessment *assessment)
 			    phrase_share(assessment, idle->total_ns).text,
 			    idle->cause_ns[cause] * 2 > idle->total_ns ? "mostly" : "in large part",
 			    idle_cause_phrases[cause],
-			    cause == IDLE_NO_REQUEST ? ", which is no fault" : "");
+			    cause == IDLE_NO_REQUEST ? ", which is no fault" :
+						       or_timeout(assessment, cause));
 }
 
 /* A sync leaves the GPU idle only because the host has something else to do after it. */
@@ -253,7 +264,8 @@ static struct phrase after_the_syncs(const struct assessment *assessment)
 	if (assessment->verdict == BOUND_SYNCS && cause != IDLE_UNKNOWN &&
 	    idle->cause_ns[cause] * 2 > idle->total_ns)
 		snprintf(phrase.text, sizeof(phrase.text),
-			 " While it idles, the host is mostly %s.", idle_cause_phrases[cause]);
+			 " While it idles, the host is mostly %s%s.", idle_cause_phrases[cause],
+			 or_timeout(assessment, cause));
 	return phrase;
 }
 

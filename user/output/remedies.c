@@ -203,7 +203,7 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 		"Make its work faster or share it among several. If it holds a lock that this line needs, let it hold that for less time.",
 	},
 	[REMEDY_FIND_WAKER] = {
-		"Shorten the wait at this line",
+		"Shorten this wait",
 		"If it waits until a timeout, it is a sleep: remove it. If another thread or process ends it, make that one's work faster.",
 	},
 	[REMEDY_SPEED_UP_PRODUCER] = {

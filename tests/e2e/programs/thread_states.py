@@ -78,13 +78,6 @@ def sleeping():
     loop(stall)
 
 
-def timing_out():
-    def stall():
-        threading.Event().wait(PAUSE_S)
-
-    loop(stall)
-
-
 def polling_the_gpu():
     stream = types.SimpleNamespace(query=lambda: not call("cuStreamQuery", None))
     for _ in range(40):
