@@ -12,11 +12,8 @@ from harness.run import TIMEOUT_S, environment
 GUIDE = ROOT / "docs/guide"
 # A block of commands, and the block of their output if one follows.
 EXAMPLE = re.compile(r"^```sh\n(.*?)^```\n(?:\n```\n(.*?)^```)?", re.M | re.S)
-# A plain user, who can reach the test's files all the same.
-NO_POWERS = [
-    *("setpriv", "--reuid=65534"),
-    *(f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")),
-]
+# A plain user, who owns the test's files all the same.
+NO_POWERS = ["unshare", "--map-user=1000", "--map-group=1000"]
 SLEEP = "slow_steps.py:10 time.sleep(0.5)"
 
 # What each page shows and a busy machine cannot change. None stands for all of it.
