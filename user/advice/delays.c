@@ -130,9 +130,8 @@ static bool count_is_known(const struct assessment *assessment, const struct cat
 	const struct tally *tally = &finding->tally;
 	uint64_t steps = assessment->steady.steps, least_ns = TICK_MAX_NS;
 	enum idle_cause cause = finding->cause;
-	bool is_sampled =
-		cause == IDLE_PYTHON || cause == IDLE_NATIVE || cause == IDLE_GC ||
-		(catalog_process(catalog, assessment->process->id)->flags & PROCESS_NO_PROBES);
+	bool is_sampled = cause == IDLE_PYTHON || cause == IDLE_NATIVE || cause == IDLE_GC ||
+			  advice_has_no_probes(assessment, catalog);
 
 	if (catalog->trace.source != SOURCE_LIVE || !is_sampled)
 		return true;

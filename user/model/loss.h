@@ -21,6 +21,6 @@ static inline uint64_t loss_count_processes(const uint64_t *lost)
 
 /* The two caveats of a process that tell of nothing amiss. sudo is no help to root. */
 #define CAVEAT_AGENT_ALONE_AS_ROOT \
-	"Traced by the agent alone. With the probes, polling loops are seen too, and more causes of idle time; `gputrace-bpf doctor` says what they need."
+	"Traced by the agent alone. With the probes, more causes of idle time are seen; `gputrace-bpf doctor` says what they need."
 #define CAVEAT_AGENT_ALONE \
 	"Traced by the agent alone. With sudo, on Linux 5.15 or later, more causes of idle time are seen."
