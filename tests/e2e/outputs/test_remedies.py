@@ -318,6 +318,28 @@ def test_samples_do_not_count_short_sleeps(path, flags, title):
     assert (finding["title"], "pauses" in finding["evidence"]) == (title, not flags)
 
 
+def sampled(path, status, stack):
+    loop = Loop(flags=DEVICE_TIMES | NO_PROBES)
+    for _ in range(STEPS):
+        loop.launch(1000)
+        loop.launch(2000, line=11)
+        loop.sync()
+        loop.host.span(status, loop.now, loop.now + 20_000, stack)
+        loop.now += 20_000
+    loop.finish()
+    return process_of(loop.host.write(path))
+
+
+def test_a_wait_whose_waker_samples_cannot_see_is_not_blamed_on_one(path):
+    process = sampled(path, "lock", f"{at(30)} {LIB}/threading.py:655:wait")
+    assert process["findings"][0]["title"] == "Shorten this wait"
+    assert "or for a timeout" in process["verdict"]["text"]
+
+
+def test_a_sampled_pause_of_a_native_program_is_said_to_have_no_known_line(path):
+    assert "Its line is not known" in sampled(path, "sleep", "")["findings"][0]["evidence"]
+
+
 def test_without_device_times_a_sync_saves_only_the_host_time_until_the_next(path):
     host, now = Host(flags=0), START_US
     for _ in range(STEPS):

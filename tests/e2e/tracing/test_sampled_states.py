@@ -8,7 +8,7 @@ import re
 import sys
 
 import pytest
-from harness.paths import AGENT, BUILD, GPUTRACE, PROGRAMS, SIM_RUN
+from harness.paths import AGENT, GPUTRACE, PROGRAMS, SIM_RUN
 from harness.python_stacks import build
 from harness.run import Trace, gputrace, output_options, scenario, trace
 from harness.spans import STATES, Measured, spans_of
@@ -53,20 +53,6 @@ def test_a_wait_on_a_socket_has_its_line_and_no_cause(tmp_path):
     text = gputrace("report", tmp_path / "trace.gtrace").stdout
     assert re.search(r"idle: unknown +thread_states.py:\d+ +client.recv", text)
     assert "No single change" not in text
-
-
-def test_a_wait_whose_waker_was_not_seen_is_not_blamed_on_one(tmp_path):
-    traced = trace(tmp_path, [SIM_RUN, sys.executable, STATES, "timing_out"], "--no-bpf")
-    titles = {each["title"] for each in traced.process["findings"] if each.get("cause") == "lock"}
-    assert titles <= {"Shorten this wait"}
-    assert not titles or "another thread or process." not in traced.process["verdict"]["text"]
-
-
-def test_a_native_programs_pause_is_said_to_have_no_known_line(tmp_path):
-    traced = trace(tmp_path, [SIM_RUN, BUILD / "tests/e2e/programs/native_states"], "--no-bpf")
-    for finding in traced.process["findings"]:
-        if finding.get("cause") in ("sleep", "lock") and not finding["site"]:
-            assert "Its line is not known" in finding["evidence"]
 
 
 def test_a_line_that_polls_the_gpu_is_not_told_to_be_faster(tmp_path):
