@@ -102,6 +102,14 @@ static struct phrase describe_warm_up(const struct phase_list *list)
 	return phrase;
 }
 
+static const char *why_no_steps(const struct assessment *assessment)
+{
+	if (assessment->has_holes)
+		return "too much was lost to count steps";
+	return assessment->phases.has_overlong_steps ? "steps unknown: each has too many launches" :
+						       "no loop was found";
+}
+
 char *overview_period(const struct output_context *context, const struct process_total *process)
 {
 	const struct assessment *assessment = advice_of(context->advice, process->id);
@@ -119,8 +127,7 @@ char *overview_period(const struct output_context *context, const struct process
 	if (!steady->steps)
 		return alloc_printf("%s analysed, starting %s into the trace; %s",
 				    units_duration(steady_ns(steady)).text, from.text,
-				    assessment->has_holes ? "too much was lost to count steps" :
-							    "no loop was found");
+				    why_no_steps(assessment));
 	steps = phrase_step_count(main, steady->steps);
 	text = alloc_printf(
 		"%s of %s%s%s%s%s", steps, units_duration(steady_ns(steady) / steady->steps).text,

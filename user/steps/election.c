@@ -374,17 +374,25 @@ static const struct voter *wait_around(const struct election *election, uint32_t
 	return best;
 }
 
+static bool may_be_inner(const struct election *election, const struct voter *kernel)
+{
+	size_t kernels = election->kernels.count;
+
+	return !has_wait(election, kernel) &&
+	       (kernels == 1 ||
+		(kernels <= INNER_KERNELS_MAX && comes_round_soon(election, kernel)));
+}
+
 /* Where no kernel may come just once in a step, only the waits can tell. */
 static const struct voter *wait_instead_of(const struct election *election,
 					   const struct party *party)
 {
 	const struct voter *kernel = party->anchor;
 	const struct voter *wait = wait_around(election, (kernel->count + 1) / 2, kernel->reach);
-	size_t kernels = election->kernels.count;
 
 	if (!wait || has_wait(election, kernel))
 		return NULL;
-	if (kernels == 1 || (kernels <= INNER_KERNELS_MAX && comes_round_soon(election, kernel)))
+	if (may_be_inner(election, kernel))
 		return wait;
 	return !divides_others(election, party) &&
 			       kernel->count <= wait->count * INNER_KERNELS_MAX ?
@@ -449,6 +457,7 @@ static const struct voter *choose(const struct election *election, struct anchor
 	anchor->is_regular = party->anchor->count > UNLIKE_ROUNDS_MAX ||
 			     (party->anchor->is_regular && !has_variants(election, party->anchor));
 	anchor->is_among_single_kernels = is_among_single_kernels(election, party);
+	anchor->may_be_inner = may_be_inner(election, party->anchor);
 	return wait_instead_of(election, party) ?: party->anchor;
 }
 

@@ -17,6 +17,8 @@ struct anchor {
 	bool is_whole_pass;
 	bool is_regular;	      /* its rounds are much alike, or many */
 	bool is_among_single_kernels; /* as many as a model has around its layers */
+	bool may_be_inner; /* a few quick kernels with no wait: steps only if nothing is around them
+			    */
 };
 
 /* The caller frees the positions. */

@@ -122,6 +122,9 @@ static __attribute__((noinline)) void take_steps(struct process_steps *process, 
 		process->has_overflowed = true;
 	else
 		process->window.room *= 2;
+	/* A small window stays in the cache. */
+	if (process->history.runs_flat_out)
+		process->window.room = EVENTS_MIN;
 }
 
 static inline __attribute__((always_inline)) void add_event(struct step_finder *finder, uint32_t id,

@@ -21,6 +21,10 @@
 #define MANY_STEPS 16
 #define MANY_PASSES 64
 #define MANY_ROUNDS 256
+/* Other work that comes after fewer of a loop's events than this is left to the election. */
+#define LONG_RUN_EVENTS (1 << 14)
+/* With the run after them, they are the three rounds that a loop needs. */
+#define LONG_RUNS_MIN 2
 
 static void add_recorded(struct step_history *history, struct known_stretch stretch)
 {
@@ -130,7 +134,23 @@ static unsigned int likeness(const struct known_loop *loop, const struct known_l
 	return shared * 100 / MAX(MAX(loop->types.at.count, known->types.at.count), 1);
 }
 
-/* Its index; or NO_LOOP if there is no room for another. */
+/* Where a window has too few of a loop's long steps to find it again, it finds what is in them. */
+static bool is_inside_known_steps(const struct step_history *history,
+				  const struct step_window *window, const struct found_loop *seen)
+{
+	array_each(known, &history->loops) {
+		if (!seen->may_be_inner || known->launches.at.count < LONG_RUN_EVENTS)
+			continue;
+		for (uint32_t at = seen->usual.first; at < seen->usual.end; at++) {
+			if (bsearch(&window->events.items[at].type, known->types.at.items,
+				    known->types.at.count, sizeof(uint32_t), compare_u32))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Its index; or NO_LOOP if its rounds are no steps, or there is no room for another. */
 static uint32_t recognise(struct step_history *history, const struct step_window *window,
 			  const struct found_loops *found, uint32_t which)
 {
@@ -139,6 +159,8 @@ static uint32_t recognise(struct step_history *history, const struct step_window
 	struct known_loop loop = { seen->source, seen->kind };
 	uint32_t index = 0;
 
+	if (is_inside_known_steps(history, window, seen))
+		return NO_LOOP;
 	if (history->going_on && first->loop == which &&
 	    first->events.first < seen->usual.end - seen->usual.first &&
 	    history->loops.items[history->going_on - 1].kind == seen->kind)
@@ -291,6 +313,32 @@ static void take_tokens(struct known_loop *loop, const struct round_list *tokens
 	}
 }
 
+static uint32_t kernels_and_waits_in(const struct step_window *window, struct extent extent)
+{
+	uint32_t count = window_kernels_in(window, extent);
+
+	for (uint32_t at = extent.first; at < extent.end; at++)
+		count += event_is_wait(window_type_at(window, at));
+	return count;
+}
+
+/* `events` are those of a round, with any between it and the round before. */
+static void note_run(struct known_loop *loop, const struct step_window *window,
+		     struct extent events, struct extent usual)
+{
+	loop->unbroken_events += events.end - events.first;
+	if (events.end - events.first <= usual.end - usual.first ||
+	    kernels_and_waits_in(window, events) <= kernels_and_waits_in(window, usual))
+		return;
+	loop->long_runs += loop->unbroken_events >= LONG_RUN_EVENTS;
+	loop->unbroken_events = 0;
+}
+
+bool history_is_inner_loop(const struct known_loop *loop)
+{
+	return loop->long_runs >= LONG_RUNS_MIN;
+}
+
 static void take_rounds(struct step_history *history, const struct step_window *window,
 			struct found_loops *found, size_t count)
 {
@@ -305,10 +353,17 @@ static void take_rounds(struct step_history *history, const struct step_window *
 		array_push(&intakes, intake);
 	}
 	for (size_t i = 0; i < count; i++) {
-		struct intake *intake = array_at(&intakes, found->list.rounds.items[i].loop);
+		const struct round *round = &found->list.rounds.items[i];
+		const struct found_loop *seen = &found->loops.items[round->loop];
+		struct intake *intake = array_at(&intakes, round->loop);
 
-		if (intake->index != NO_LOOP)
-			take_round(history, window, intake, found->list.rounds.items[i]);
+		if (intake->index == NO_LOOP)
+			continue;
+		take_round(history, window, intake, *round);
+		if (seen->may_be_inner)
+			note_run(&history->loops.items[intake->index], window,
+				 (struct extent){ i ? round[-1].events.end : 0, round->events.end },
+				 seen->usual);
 	}
 	history->going_on = 0;
 	if (count && count < found->list.rounds.count &&
@@ -383,14 +438,14 @@ static void make_room(struct step_history *history, struct step_window *window,
 	array_remove(&window->idle, 0, MAX(idle, least_idle));
 }
 
-static bool has_many_steps(const struct found_loops *found)
+static bool has_many_steps(const struct step_history *history, const struct found_loops *found)
 {
 	const struct found_loop *first = found->loops.items;
 	size_t count = 0;
 
 	array_each(round, &found->list.rounds)
 		count += !round->loop;
-	if (count < MANY_STEPS)
+	if (count < MANY_STEPS || (first->may_be_inner && !history->runs_flat_out))
 		return false;
 	return count >= MANY_ROUNDS || first->source >= STEPS_FROM_OPTIMIZER ||
 	       first->kind == PHASE_DECODE || (first->is_whole_pass && count >= MANY_PASSES);
@@ -403,7 +458,7 @@ bool history_take(struct step_history *history, struct step_window *window, enum
 	struct found_loops found = loops_find(window, in_calls);
 	size_t count =
 		taking == TAKE_ALL ? found.list.rounds.count : count_ready(window, &found.list);
-	bool takes = taking != TAKE_IF_MANY || has_many_steps(&found);
+	bool takes = taking != TAKE_IF_MANY || has_many_steps(history, &found);
 
 	if (takes) {
 		timing_set_spans(window, &found.list, history->covered_ns);
@@ -411,6 +466,7 @@ bool history_take(struct step_history *history, struct step_window *window, enum
 		timing_set_spans(window, &found.tokens, history->covered_ns);
 		take_rounds(history, window, &found, count);
 	}
+	history->runs_flat_out = takes && history->going_on && found.loops.items[0].may_be_inner;
 	if (takes && taking != TAKE_ALL)
 		make_room(history, window, &found.list, count);
 	found_loops_free(&found);

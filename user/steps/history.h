@@ -22,6 +22,8 @@ struct known_loop {
 	struct span open_call;
 	uint64_t rounds, last_end_ns;
 	uint64_t work_ns; /* without device times, its launches */
+	/* Its events since other work last broke into it, and how often that ended a long run. */
+	uint64_t unbroken_events, long_runs;
 };
 
 struct known_stretch {
@@ -40,6 +42,8 @@ struct step_history {
 	bool is_cut;	     /* by --from, so its first steps are not the run's first */
 	bool follows_step;   /* that is the end of a step */
 	uint32_t going_on;   /* the loop that the window begins with: its index plus one, or 0 */
+	/* That loop may be an inner one, but even the largest window showed nothing around it. */
+	bool runs_flat_out;
 	ARRAY(struct known_loop) loops;
 	ARRAY(struct known_stretch) stretches;
 	uint64_t unlisted_ns[PHASE_KIND_COUNT]; /* past the last stretch that there was room for */
@@ -57,6 +61,8 @@ bool history_take(struct step_history *history, struct step_window *window, enum
 /* Follows the last of those: what is left of the run had no steps. */
 void history_cover(struct step_history *history, const struct step_window *window,
 		   uint64_t until_ns);
+/* Whether its rounds turned out to be parts of steps that are too long for the window. */
+bool history_is_inner_loop(const struct known_loop *loop);
 /* The share of one loop's launches whose kernels the other has too, by their names alone. */
 unsigned int history_shared_percent(const struct event_types *types, const struct known_loop *loop,
 				    const struct known_loop *other);

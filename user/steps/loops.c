@@ -237,7 +237,9 @@ static bool find_tokens(struct search *search, struct found_loop *loop, size_t s
 /* Frees the anchor. Returns whether it had a loop. */
 static bool take_loop(struct search *search, struct anchor anchor)
 {
-	struct found_loop loop = { anchor.source, .is_whole_pass = anchor.is_whole_pass };
+	struct found_loop loop = { anchor.source, .is_whole_pass = anchor.is_whole_pass,
+				   .may_be_inner = anchor.may_be_inner &&
+						   anchor.source == STEPS_FROM_KERNELS };
 	struct round_list list = { 0 };
 	bool taken;
 

@@ -7,8 +7,8 @@
 struct found_loop {
 	enum step_source source;
 	enum phase_kind kind;
-	bool is_whole_pass;
-	struct extent usual; /* the events of one round */
+	bool is_whole_pass, may_be_inner; /* as its anchor says */
+	struct extent usual;		  /* the events of one round */
 };
 
 struct found_loops {

@@ -33,7 +33,7 @@ static bool sift_loops(struct step_history *history, const struct run_facts *run
 	bool marked = false;
 
 	array_each(loop, &history->loops) {
-		if (!loop->steps.times.count || run->has_holes)
+		if (!loop->steps.times.count || run->has_holes || history_is_inner_loop(loop))
 			loop->source = STEPS_NONE;
 		if (loop->source && (!largest || loop->work_ns > largest->work_ns))
 			largest = loop;
@@ -229,6 +229,8 @@ struct phase_list naming_make_phases(struct step_history *history, const struct 
 	struct naming naming = { history, run->work, sift_loops(history, run, kernels_ns) };
 
 	find_evaluation(history, types);
+	array_each(loop, &history->loops)
+		naming.list.has_overlong_steps |= history_is_inner_loop(loop);
 	if (naming.has_loops) {
 		naming.stepped = (struct span){ TIME_NEVER, 0 };
 		array_each(stretch, &history->stretches) {

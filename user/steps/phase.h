@@ -83,7 +83,8 @@ struct phase_list {
 	ARRAY(struct phase) phases;	       /* by their starts */
 	ARRAY(struct phase_stretch) stretches; /* in order */
 	bool lacks_stretches;		       /* there were too many, so the last are left out */
-	const struct phase *main;	       /* or NULL */
+	bool has_overlong_steps;  /* of so many launches that they could not be found */
+	const struct phase *main; /* or NULL */
 };
 
 /* Whether a change to one of its steps would count many times. */

@@ -6,6 +6,7 @@ import re
 
 import pytest
 from harness.advice import MB, process_of, words
+from harness.loops import CALL_US, Program
 from harness.perfetto import query
 from harness.profiles import US
 from harness.run import gputrace
@@ -180,6 +181,47 @@ def test_the_p99_of_more_steps_than_are_kept_has_a_pause_of_every_32nd(path):
         job.sync()
     main = main_phase(job.report(path))
     assert (main["steps"], main["median_ns"], main["p99_ns"]) == (19_999, 105 * US, 5105 * US)
+
+
+def launch_alike(path, runs, ends=True):
+    """Steps of so many launches of one kernel, 10 us apart, each with another kernel and a sync."""
+    program = Program()
+    for launches in runs:
+        for _ in range(launches):
+            program.launch("small", 2)
+            program.host(10 - CALL_US)
+        if ends:
+            program.launch("large", 3000, line=11)
+            program.sync()
+            program.host(2000 - CALL_US)
+    events = program.trace.events
+    program.trace.events = [event for event in events if event["cat"] != "python_function"]
+    recording = path.with_suffix(".gtrace")
+    gputrace("export", program.trace.write(path), "-o", recording)
+    return recording
+
+
+def test_a_step_of_more_like_launches_than_the_first_window_holds_is_one_step(path):
+    process = process_of(launch_alike(path, [20_000] * 8))
+    assert counts(process) == {"warm-up": 1, "loop": 7}
+    assert main_phase(process)["median_ns"] == (20_000 * 10 + 3000 + 2000) * US
+
+
+def test_steps_of_more_like_launches_than_any_window_holds_are_unknown(path):
+    recording = launch_alike(path, [66_000] * 3)
+    assert counts(process_of(recording)) == {}
+    assert "steps unknown" in gputrace("report", recording).stdout
+
+
+def test_the_launches_of_an_outsize_last_step_are_no_steps(path):
+    process = process_of(launch_alike(path, [20_000] * 7 + [100_000]))
+    assert sum(counts(process).values()) in (7, 8)
+
+
+def test_each_launch_of_a_flat_out_loop_is_a_step(path):
+    process = process_of(launch_alike(path, [170_000], ends=False))
+    assert counts(process) == {"warm-up": 1, "loop": 169_999}
+    assert main_phase(process)["median_ns"] == 10 * US
 
 
 def generate(job, tokens, named, syncs=True):
