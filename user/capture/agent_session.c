@@ -83,7 +83,7 @@ static void ask_for_stacks(struct agent_session *session)
 
 	session->launches.allowed = attachment_may_remove_launches(session->launches.attachment);
 	session->takes_stacks = settings->take_stacks &&
-				(session->launches.allowed || settings->mode == ATTACH_AGENT_ONLY);
+				(session->launches.allowed || !settings->attach.has_probes);
 	rules = agent_link_ask_for_stacks(session->link, session->takes_stacks,
 					  settings->name_nodes);
 	if (session->takes_stacks)
@@ -101,7 +101,7 @@ bool agent_session_start(struct agent_session *session)
 	procfs_status(session->proc_fd, &status);
 	session->report = (struct agent_report){ 0 };
 	session->link_error = agent_link_open(session->proc_fd, status.inner_pid,
-					      settings->mode == ATTACH_GATED, &session->link);
+					      settings->attach.is_background, &session->link);
 	session->lease_due_ns = session->lease_due_ns ?: clock_now_ns() + LEASE_WAIT_NS;
 	if (session->link_error != -EAGAIN || clock_now_ns() > session->lease_due_ns)
 		session->lease_due_ns = 0;
@@ -112,7 +112,7 @@ bool agent_session_start(struct agent_session *session)
 			       settings->cupti_preferred);
 	agent_link_ask_for_raw_records(session->link, tap_is_on);
 	ask_for_stacks(session);
-	agent_link_start(session->link, settings->no_finalize, settings->mode == ATTACH_AGENT_ONLY);
+	agent_link_start(session->link, settings->no_finalize, !settings->attach.has_probes);
 	return true;
 }
 
@@ -135,7 +135,7 @@ bool agent_session_was_injected(struct agent_session *session)
 
 bool agent_session_ask_for_lease(struct agent_session *session)
 {
-	if (!session->lease_due_ns || session->settings->mode == ATTACH_GATED)
+	if (!session->lease_due_ns || session->settings->attach.is_background)
 		return false;
 	agent_session_start(session);
 	return !session->lease_due_ns;
@@ -143,7 +143,7 @@ bool agent_session_ask_for_lease(struct agent_session *session)
 
 bool agent_session_mark(struct agent_session *session)
 {
-	bool alone = session->settings->mode == ATTACH_AGENT_ONLY;
+	bool alone = !session->settings->attach.has_probes;
 	bool started_in_init = session->report.started_in_init;
 	const struct agent_report *report = &session->report;
 	enum agent_state before = report->state;
@@ -186,7 +186,7 @@ static void repair_cupti(struct agent_session *session)
 	struct agent_wishes wishes = join_agent_wishes(session->joined);
 
 	agent_link_ask_for_api_records(session->link, wishes.api_records);
-	if (!wishes.restart || session->settings->mode == ATTACH_GATED)
+	if (!wishes.restart || session->settings->attach.traces_in_windows)
 		return;
 	restore_probes(session, true);
 	if (!agent_link_restart(session->link))

@@ -15,7 +15,7 @@
 
 /* What all sessions of a trace share. */
 struct agent_settings {
-	enum attach_mode mode;
+	struct attach_traits attach;
 	const char *path; /* NULL if it is not installed */
 	bool started_with_agent;
 	bool no_finalize;

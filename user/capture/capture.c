@@ -29,7 +29,7 @@
 #define HURRY_FOR_NS NS_PER_S
 /* A drain is late so long after its tick. The daemon's ticks are longer. */
 #define DRAIN_SLACK_MS 10
-#define GATED_DRAIN_WITHIN_NS (125 * NS_PER_MS)
+#define BACKGROUND_DRAIN_WITHIN_NS (125 * NS_PER_MS)
 /* Dropped events may have told of an exit, or of CUDA in an idle fork. */
 #define CHECK_AFTER_DROPS_NS NS_PER_S
 
@@ -148,10 +148,10 @@ static int open_cupti(const char *given)
 
 struct capture *capture_new(const struct capture_options *options)
 {
-	enum attach_mode mode = options->probes.mode;
+	struct attach_traits attach = attach_traits_of(options->probes.mode);
 	/* libcudart's probes lend their names only to the driver's. */
-	bool leaves_launches = mode == ATTACH_PER_PROCESS && !options->probe_launches &&
-			       !options->probes.runtime_api;
+	bool leaves_launches =
+		attach.keeps_own_links && !options->probe_launches && !options->probes.runtime_api;
 	struct capture *capture;
 	int cupti_fd;
 
@@ -160,27 +160,28 @@ struct capture *capture_new(const struct capture_options *options)
 		return NULL;
 	capture = alloc_new(struct capture);
 	capture->greetings_fd = -1;
-	capture->context.mode = mode;
+	capture->context.attach = attach;
 	capture->context.agents = (struct agent_settings){
-		.mode = mode,
+		.attach = attach,
 		.path = options->agent_path,
 		.started_with_agent = options->started_with_agent,
 		.no_finalize = options->no_finalize,
-		.take_stacks = (leaves_launches || mode == ATTACH_AGENT_ONLY) &&
-			       !options->probes.no_stacks,
+		.take_stacks =
+			(leaves_launches || !attach.has_probes) && !options->probes.no_stacks,
 		.name_nodes = options->name_nodes,
 		.cupti_fd = cupti_fd,
 		.cupti_preferred = options->cupti_path,
 	};
-	capture->context.samples = mode == ATTACH_AGENT_ONLY && !options->probes.no_stacks &&
-				   !options->probes.no_idle_causes;
-	if (mode != ATTACH_AGENT_ONLY)
+	capture->context.samples =
+		!attach.has_probes && !options->probes.no_stacks && !options->probes.no_idle_causes;
+	if (attach.has_probes)
 		capture->probes = probes_new(&options->probes, on_probe_event, capture);
-	if (mode != ATTACH_AGENT_ONLY && !capture->probes) {
+	if (attach.has_probes && !capture->probes) {
 		capture_free(capture);
 		return NULL;
 	}
-	capture->context.attacher = attacher_new(mode, capture->probes, leaves_launches);
+	capture->context.attacher =
+		attacher_new(options->probes.mode, capture->probes, leaves_launches);
 	return capture;
 }
 
@@ -202,10 +203,9 @@ void capture_start(struct capture *capture, struct sink *sink)
 	source_lines_set_definer(capture->context.source_lines,
 				 join_definer(capture->context.join));
 	if (capture->probes && !probes_options(capture->probes)->no_idle_causes)
-		capture->context.spans = spans_new(capture->context.join, capture->probes,
-						   capture->context.mode == ATTACH_GATED ?
-							   probes_gate(capture->probes, 0) :
-							   NULL);
+		capture->context.spans = spans_new(
+			capture->context.join, capture->probes,
+			capture->context.attach.has_gates ? probes_gate(capture->probes, 0) : NULL);
 }
 
 static struct target *add(struct capture *capture, uint32_t pid, enum target_origin origin,
@@ -395,8 +395,8 @@ int capture_tick_ms(const struct capture *capture)
 
 static void expect_next_drain(const struct capture *capture)
 {
-	spill_expect_drain(capture->context.mode == ATTACH_GATED ?
-				   GATED_DRAIN_WITHIN_NS :
+	spill_expect_drain(capture->context.attach.is_background ?
+				   BACKGROUND_DRAIN_WITHIN_NS :
 				   (capture_tick_ms(capture) + DRAIN_SLACK_MS) * NS_PER_MS);
 }
 
@@ -494,7 +494,7 @@ static void remove_probes(struct capture *capture)
 	map_each(followed, &capture->followed)
 		target_detach(followed->target);
 	attacher_remove_shared(capture->context.attacher);
-	if (capture->context.mode != ATTACH_GATED)
+	if (!capture->context.attach.is_background)
 		closer_hand_over();
 	closer_resume();
 }

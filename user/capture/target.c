@@ -15,7 +15,7 @@
 #define CHECK_PERIOD_NS (20 * NS_PER_MS)
 #define RECHECK_PERIOD_NS (250 * NS_PER_MS)
 /* The daemon hears of a new CUDA library from its discovery. */
-#define GATED_CHECK_PERIOD_NS (2 * NS_PER_S)
+#define BACKGROUND_CHECK_PERIOD_NS (2 * NS_PER_S)
 /* A real cuInit and a context take about this long, and no work is launched before. */
 #define LINKING_NS NS_PER_S
 /* It doubles with each search. */
@@ -80,8 +80,8 @@ static void update_caveat(struct target *target)
 	facts.files_too_small = program->maps_cuda && agent_session_is_absent(program->agent) &&
 				!agent_link_fits_file_limit(target->proc_fd);
 	facts.missed_start = program->newborn && program->late;
-	facts.sampled = target->context->mode == ATTACH_GATED;
-	facts.no_bpf = target->context->mode == ATTACH_AGENT_ONLY;
+	facts.sampled = target->context->attach.traces_in_windows;
+	facts.no_bpf = !target->context->attach.has_probes;
 	facts.no_return_probes = attachment_status(target->attachment).no_return_probes;
 	facts.python_trouble = program->interpreter.trouble;
 	text = caveat_describe(&facts);
@@ -127,7 +127,7 @@ static void begin_program(struct target *target, uint64_t start_ns, bool late)
 		.newborn = !start_ns,
 		.late = late,
 	};
-	join_set_sources(joined, target->proc_fd, context->mode != ATTACH_AGENT_ONLY);
+	join_set_sources(joined, target->proc_fd, context->attach.has_probes);
 	update_caveat(target);
 }
 
@@ -209,7 +209,7 @@ static void look_at_libraries(struct target *target)
 	program->maps_cuda |= any;
 	if (any)
 		describe(target);
-	if (any && (target->context->mode != ATTACH_GATED || owner.gate))
+	if (any && (!target->context->attach.has_gates || owner.gate))
 		prepare_stacks(target);
 	program->put_off_names = expects_cupti(target);
 	program->late |= attachment_add_mapped(target->attachment, &mapped, target->filtered,
@@ -228,8 +228,8 @@ static void inject_if_needed(struct target *target)
 
 static uint64_t check_period_ns(const struct target *target)
 {
-	if (target->context->mode == ATTACH_GATED)
-		return GATED_CHECK_PERIOD_NS;
+	if (target->context->attach.is_background)
+		return BACKGROUND_CHECK_PERIOD_NS;
 	return target->program.maps_cuda && attachment_status(target->attachment).has_driver ?
 		       RECHECK_PERIOD_NS :
 		       CHECK_PERIOD_NS;
@@ -244,7 +244,7 @@ static void look(struct target *target, const struct process_status *status)
 		return;
 	program->library_kib = status->library_kib;
 	look_at_libraries(target);
-	if (program->wants_agent && target->context->mode != ATTACH_GATED)
+	if (program->wants_agent && !target->context->attach.traces_in_windows)
 		agent_session_start(program->agent);
 	program->wants_agent = false;
 	update_caveat(target);
@@ -258,8 +258,8 @@ static bool loses_probes_with_thread(const struct target *target)
 {
 	return probes_of(target) && !target->detached &&
 	       attachment_status(target->attachment).has_driver &&
-	       (target->context->mode == ATTACH_GATED ||
-		(target->context->mode == ATTACH_PER_PROCESS &&
+	       (target->context->attach.has_gates ||
+		(target->context->attach.keeps_own_links &&
 		 (target->living_tid != target->pid ||
 		  probes_options(probes_of(target))->no_uprobe_multi)));
 }
@@ -313,9 +313,9 @@ static bool has_new_agent(struct target *target, uint64_t now_ns)
 {
 	struct program *program = &target->program;
 
-	if (target->context->mode != ATTACH_AGENT_ONLY ||
-	    target->context->agents.started_with_agent || !program->maps_cuda ||
-	    !agent_session_is_absent(program->agent) || now_ns < program->next_agent_search_ns)
+	if (target->context->attach.has_probes || target->context->agents.started_with_agent ||
+	    !program->maps_cuda || !agent_session_is_absent(program->agent) ||
+	    now_ns < program->next_agent_search_ns)
 		return false;
 	program->next_agent_search_ns = now_ns + RECHECK_PERIOD_NS;
 	return agent_link_look(target->proc_fd) != -ENOENT;
@@ -359,12 +359,12 @@ static void follow_agent(struct target *target)
 	struct program *program = &target->program;
 
 	if (agent_session_is(program->agent, AGENT_ACTIVE) &&
-	    target->context->mode != ATTACH_GATED) {
+	    !target->context->attach.traces_in_windows) {
 		log_debug("process %u: its agent is tracing", target->pid);
 		attachment_remove_names(target->attachment);
 		join_forget_kernel_names(program->joined);
 	}
-	program->late |= target->context->mode == ATTACH_AGENT_ONLY;
+	program->late |= !target->context->attach.has_probes;
 	program->late &= !agent_session_report(program->agent)->started_in_init;
 	update_caveat(target);
 }
@@ -402,7 +402,7 @@ static bool went_untraced(const struct target *target, uint64_t end_ns, bool exi
 	if (!began_ns || join_has_calls(target->program.joined) ||
 	    (!exited && end_ns < began_ns + LINKING_NS))
 		return false;
-	if (target->context->mode == ATTACH_AGENT_ONLY)
+	if (!target->context->attach.has_probes)
 		return !report->started_in_init || !report->active_from_ns;
 	return !attached.has_driver ||
 	       (!report->started_in_init && attached.driver_linked_ns > began_ns);
@@ -414,7 +414,7 @@ static bool was_reached_late(const struct target *target, bool exited)
 	const struct program *program = &target->program;
 	uint64_t began_ns = program->cuda_began_ns;
 
-	if (!began_ns || target->context->mode == ATTACH_GATED ||
+	if (!began_ns || target->context->attach.traces_in_windows ||
 	    !join_has_calls(program->joined) ||
 	    agent_session_report(program->agent)->started_in_init)
 		return false;
@@ -704,7 +704,7 @@ void target_detach(struct target *target)
 {
 	target->detached = true;
 	/* Its gate may go to another process. */
-	if (target->context->mode == ATTACH_GATED) {
+	if (target->context->attach.has_gates) {
 		spans_end_process(target->program.spans, clock_now_ns());
 		target->program.spans = NULL;
 	}

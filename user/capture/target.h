@@ -18,7 +18,7 @@
 
 /* What all targets share. */
 struct target_context {
-	enum attach_mode mode;
+	struct attach_traits attach;
 	struct attacher *attacher;
 	struct join *join;
 	struct spans *spans; /* NULL if the scheduler is left alone */

@@ -17,14 +17,9 @@ static const struct {
 	[CHECK_OTHERS] = { 0.125, 2 },
 };
 
-static int64_t calls_left(const struct checks *checks, enum check_kind kind)
-{
-	return __atomic_load_n(&checks->links->gate->checks_left[kind], __ATOMIC_RELAXED);
-}
-
 bool checks_are_spent(const struct checks *checks, enum check_kind kind)
 {
-	return calls_left(checks, kind) <= 0;
+	return gated_links_checks_left(checks->links, kind) <= 0;
 }
 
 static int64_t affordable_calls(const struct stall_pace *pace, enum check_kind kind)
@@ -48,7 +43,7 @@ static void refill(struct checks *checks, enum check_kind kind)
 						  affordable_calls(checks->pace, kind) + 1;
 
 	checks->sets[kind].allowance = allowance;
-	__atomic_store_n(&checks->links->gate->checks_left[kind], allowance, __ATOMIC_RELAXED);
+	gated_links_allow_checks(checks->links, kind, allowance);
 }
 
 /* Only once the last ones are paid for, with all the traps until they were really gone. */
@@ -56,7 +51,8 @@ static void begin(struct checks *checks, enum check_kind kind)
 {
 	const struct stall_pace *pace = checks->pace;
 	struct check_set *set = &checks->sets[kind];
-	int64_t traps = (set->allowance - calls_left(checks, kind)) * costs[kind].traps_per_call;
+	int64_t traps = (set->allowance - gated_links_checks_left(checks->links, kind)) *
+			costs[kind].traps_per_call;
 	double cost_ns = LINKING_COST_NS + (double)traps * (double)pace->trap_ns;
 	uint64_t rest_ns = (uint64_t)(cost_ns / (pace->budget * costs[kind].share));
 
@@ -84,7 +80,7 @@ void checks_begin_period(struct checks *checks, size_t polled_objects)
 
 void checks_begin_tick(struct checks *checks)
 {
-	uint64_t drops = probes_dropped(checks->links->owner.probes).all;
+	uint64_t drops = gated_links_dropped(checks->links);
 
 	if (drops != checks->drops_seen)
 		checks->dropped_ns = clock_now_ns();

@@ -137,13 +137,13 @@ static void admit(struct sampled *process, struct target *target)
 
 static void charge(struct sampler *sampler, struct sampled *process, struct target *target)
 {
-	const struct probe_gate *gate = links_of(target)->gate;
+	const struct gated_links *links = links_of(target);
 	struct account *account = &process->account;
 	enum gate_level base = process->budget.base;
 	uint64_t cost_ns[GATE_LEVELS];
 
 	for (int level = 0; level < GATE_LEVELS; level++) {
-		uint64_t load = __atomic_load_n(&gate->load[level], __ATOMIC_RELAXED);
+		uint64_t load = gated_links_load(links, level);
 
 		cost_ns[level] = (load - process->load[level]) * sampler->trap_ns;
 		process->load[level] = load;
@@ -256,7 +256,7 @@ static void visit(struct sampler *sampler, struct target *target, uint64_t tick_
 			steer(sampler, process, target, now_ns);
 	}
 	account->base = process->budget.base;
-	level = links_of(target)->gate ? links_of(target)->gate->level : GATE_NOTHING;
+	level = gated_links_level(links_of(target));
 	/* Linking takes milliseconds, which belong to the level before. */
 	if (level > account->level) {
 		process->accounted_ns = clock_now_ns();

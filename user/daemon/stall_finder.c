@@ -83,12 +83,13 @@ void stall_finder_tick(struct stall_finder *finder, struct capture *capture)
 		uint32_t pid = target_pid(target);
 
 		join_found_waits(target_joined(target))->list.count = 0;
-		process = links->gate ? map_obtain(&finder->processes, &pid, struct searched) :
-					map_find(&finder->processes, &pid);
+		process = gated_links_has_gate(links) ?
+				  map_obtain(&finder->processes, &pid, struct searched) :
+				  map_find(&finder->processes, &pid);
 		if (!process)
 			continue;
 		process->tick = finder->ticks;
-		if (links->gate)
+		if (gated_links_has_gate(links))
 			search(&finder->pace, process, target, links);
 	}
 	map_each(process, &finder->processes) {

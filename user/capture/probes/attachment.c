@@ -387,6 +387,21 @@ void attachment_free(struct attachment *attachment)
 	free(attachment);
 }
 
+struct attach_traits attach_traits_of(enum attach_mode mode)
+{
+	static const struct attach_traits traits[] = {
+		[ATTACH_PER_PROCESS] = { .has_probes = true, .keeps_own_links = true },
+		[ATTACH_PER_LIBRARY] = { .has_probes = true },
+		[ATTACH_GATED] = { .has_probes = true,
+				   .has_gates = true,
+				   .traces_in_windows = true,
+				   .is_background = true },
+		[ATTACH_AGENT_ONLY] = { .has_probes = false },
+	};
+
+	return traits[mode];
+}
+
 struct attacher *attacher_new(enum attach_mode mode, struct probes *probes, bool for_agents)
 {
 	struct attacher *attacher = alloc_new(struct attacher);

@@ -12,6 +12,20 @@
 #include "capture/host/program.h"
 #include "capture/probes/gated_links.h"
 
+/* How the ways of attaching differ, for the rest of the tracer. */
+struct attach_traits {
+	bool has_probes;      /* else the agent is the only source */
+	bool keeps_own_links; /* a process has links by its pid, set once for the whole trace */
+	bool has_gates;	      /* a process's probes act only while it has a gate, up to its level */
+	/* Most calls are seen only in windows, and it is the daemon that starts the agent for each.
+	 */
+	bool traces_in_windows;
+	/* It looks and drains seldom, gives way to other tracers, and goes on after a stop. */
+	bool is_background;
+};
+
+struct attach_traits attach_traits_of(enum attach_mode mode);
+
 struct attacher;
 struct attachment;
 

@@ -65,6 +65,41 @@ void gated_links_drop_returns(struct gated_links *gated, enum gate_level level);
 int gated_links_begin_checks(struct gated_links *gated, enum check_kind kind);
 void gated_links_end_checks(struct gated_links *gated, enum check_kind kind);
 
+/* Whether it is between gated_links_begin and gated_links_end. */
+static inline bool gated_links_has_gate(const struct gated_links *gated)
+{
+	return gated->gate;
+}
+
+static inline enum gate_level gated_links_level(const struct gated_links *gated)
+{
+	return gated->gate ? gated->gate->level : GATE_NOTHING;
+}
+
+/* This and the next four need a gate. Each call that a check sees counts it down. */
+static inline int64_t gated_links_checks_left(const struct gated_links *gated, enum check_kind kind)
+{
+	return __atomic_load_n(&gated->gate->checks_left[kind], __ATOMIC_RELAXED);
+}
+
+static inline void gated_links_allow_checks(struct gated_links *gated, enum check_kind kind,
+					    int64_t calls)
+{
+	__atomic_store_n(&gated->gate->checks_left[kind], calls, __ATOMIC_RELAXED);
+}
+
+/* Events that the ring had no room for. All processes share it, so any may have been this one's. */
+static inline uint64_t gated_links_dropped(const struct gated_links *gated)
+{
+	return probes_dropped(gated->owner.probes).all;
+}
+
+/* What the probes of one level have cost so far, in traps. */
+static inline uint64_t gated_links_load(const struct gated_links *gated, enum gate_level level)
+{
+	return __atomic_load_n(&gated->gate->load[level], __ATOMIC_RELAXED);
+}
+
 /* Adds a cost that no probe counts, in traps. */
 static inline void gated_links_charge(struct gated_links *gated, uint64_t load)
 {
