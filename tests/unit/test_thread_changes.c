@@ -2,7 +2,7 @@
 /* Which wake ends a block, in each order in which two CPUs can tell of them. */
 #include "unit.h"
 
-#include "capture/spans/changes.h"
+#include "capture/spans/thread.h"
 
 #define BLOCKED_AT_US 1000
 #define RUNS_AGAIN_AT_US 21000
@@ -26,14 +26,14 @@ static uint64_t blocked_us(uint64_t woken_at_us, uint8_t leaving_flags)
 
 	for (size_t i = 0; i < LENGTH_OF(events); i++)
 		changes_take(&threads, &kinds, &thread, &events[i], 0);
-	for (size_t i = 0; i < fifo_length(&thread.history); i++) {
-		const struct interval *interval = fifo_at(&thread.history, i);
+	for (size_t i = 0; i < intervals_count(&thread.history); i++) {
+		const struct interval *interval = intervals_at(&thread.history, i);
 
 		if (interval->reason == BLOCK_READ)
 			blocked_ns += interval->end_ns - interval->start_ns;
 	}
-	fifo_free(&thread.history);
-	array_free(&thread.stretch.samples);
+	intervals_free(&thread.history);
+	running_free(&thread.stretch);
 	return blocked_ns / NS_PER_US;
 }
 

@@ -2,9 +2,21 @@
 /* Follows a thread off its CPU and back, and writes that into its history. */
 #pragma once
 
+#include "base/map.h"
 #include "capture/spans/running.h"
 
-/* `threads` has all that are watched. */
+struct span_thread;
+
+/* What a thread's events have said so far. */
+struct change_state {
+	uint64_t python_state;
+	uint32_t last_stacks[BLOCK_REASONS];
+	uint32_t last_gil_holder;
+	uint64_t throttled_ns;
+	struct probe_scheduler early_wake; /* one that overtook the thread's leaving its CPU */
+};
+
+/* `threads` has all that are profiled. */
 void changes_take(const struct map *threads, struct stretch_kinds *kinds,
 		  struct span_thread *thread, const struct probe_scheduler *event, uint32_t stack);
 /* It has shown that it runs, whatever the scheduler's events said. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/spans/holders.h"
 
-#include "capture/spans/suppliers.h"
+#include "capture/spans/thread.h"
 
 #define CHAIN_MAX 12
 #define REQUEST_SEARCH_MAX 32
@@ -124,9 +124,9 @@ static void add_request(struct chain *chain, const struct link *link)
 	part.status = THREAD_NO_REQUEST;
 	/* There is no hand-over to follow. */
 	part.waker_tid = 0;
-	chain->waiter->server = link->thread->tid;
-	chain->waiter->server_parent = link->thread->parent;
-	chain->waiter->server_waited_stack = chain->wait->stack;
+	chain->waiter->as_waiter.server = link->thread->tid;
+	chain->waiter->as_waiter.server_parent = link->thread->parent;
+	chain->waiter->as_waiter.request_stack = chain->wait->stack;
 	add_part(chain, part);
 }
 
@@ -146,11 +146,11 @@ static uint32_t enter_process(struct chain *chain, struct span_process *process)
 static bool has_awaited_waiter(const struct chain *chain, const struct span_thread *thread)
 {
 	const struct span_thread *waiter = chain->waiter;
-	size_t first = intervals_from(thread, waiter->answered_ns);
-	size_t end = intervals_from(thread, chain->wait->end_ns);
+	size_t first = intervals_from(&thread->history, waiter->as_waiter.answered_ns);
+	size_t end = intervals_from(&thread->history, chain->wait->end_ns);
 
 	for (size_t i = first; i < MIN(end, first + REQUEST_SEARCH_MAX); i++) {
-		const struct interval *interval = fifo_at(&thread->history, i);
+		const struct interval *interval = intervals_at(&thread->history, i);
 		const struct span_thread *waker = span_thread_find(chain->threads, interval->waker);
 
 		if (waker && interval->reason != BLOCK_GIL &&
@@ -187,7 +187,7 @@ static uint32_t flags_of_holder(const struct chain *chain, const struct span_thr
 	if (interval->flags & SCHEDULER_COLLECTING)
 		return SPAN_HOLDER_COLLECTING;
 	return !interval->stack && holder->process == chain->waiter->process &&
-			       !holder->settled_ns &&
+			       !holder->calls_cuda &&
 			       (interval_awaits_others(interval) ||
 				interval->reason == BLOCK_OTHER) ?
 		       SPAN_HOLDER_IS_DRIVER :
@@ -236,9 +236,9 @@ static void follow(struct chain *chain, struct link link)
 		link.start_ns = part.end_ns = MIN(link.end_ns, thread->born_ns);
 		follow(chain, part);
 	}
-	for (size_t i = intervals_from(thread, link.start_ns); i < fifo_length(&thread->history);
-	     i++) {
-		const struct interval *interval = fifo_at(&thread->history, i);
+	for (size_t i = intervals_from(&thread->history, link.start_ns);
+	     i < intervals_count(&thread->history); i++) {
+		const struct interval *interval = intervals_at(&thread->history, i);
 
 		if (interval->start_ns >= link.end_ns)
 			break;
@@ -256,10 +256,11 @@ static void follow(struct chain *chain, struct link link)
 static struct span_thread *likely_server(const struct map *threads,
 					 const struct span_thread *waiter)
 {
-	struct span_thread *server = span_thread_find(threads, waiter->server);
+	struct span_thread *server = span_thread_find(threads, waiter->as_waiter.server);
 
-	return server && !server->ended_ns ? server :
-					     span_thread_find(threads, waiter->server_parent);
+	return server && !server->ended_ns ?
+		       server :
+		       span_thread_find(threads, waiter->as_waiter.server_parent);
 }
 
 void holders_describe(const struct map *threads, struct span_thread *thread,
@@ -286,7 +287,7 @@ void holders_describe(const struct map *threads, struct span_thread *thread,
 	} else if (waker && waker->process == thread->process) {
 		chain.plain.waker_tid = waker->tid;
 	} else if (may_be_retried && !waker && interval->reason != BLOCK_GIL &&
-		   interval->stack == thread->server_waited_stack) {
+		   interval->stack == thread->as_waiter.request_stack) {
 		/* A server can be idle for longer than any record can wait. */
 		link.thread = likely_server(threads, thread);
 		chain.requests_only = true;
@@ -299,5 +300,5 @@ void holders_describe(const struct map *threads, struct span_thread *thread,
 		count_peers(&chain);
 	if (waker && interval->reason != BLOCK_GIL && end_ns == interval->end_ns &&
 	    !(interval->flags & SCHEDULER_TIMED_OUT))
-		thread->answered_ns = end_ns;
+		thread->as_waiter.answered_ns = end_ns;
 }

@@ -3,7 +3,19 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "capture/spans/intervals.h"
+#include "model/record.h"
+
+struct span_thread;
+
+/* What a thread's earlier waits tell of its next. */
+struct waiter_state {
+	uint64_t answered_ns; /* the end of its last wait that had a holder */
+	/* Of its last wait for a request: the thread at which it ended, and that one's parent. */
+	uint32_t server, server_parent;
+	uint32_t request_stack; /* its own, in that wait */
+};
 
 struct thread_spans {
 	ARRAY(struct thread_span) spans;

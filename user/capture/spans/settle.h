@@ -14,6 +14,20 @@ struct settling {
 	struct thread_spans scratch;
 };
 
-/* Both move the thread's settled_ns on. */
+/* How much of one thread's history the join has. */
+struct settled {
+	uint64_t until_ns;
+	uint64_t short_spans_spent_ns; /* see coalesce_spans */
+};
+
+/* Nothing before a thread's first CUDA call is told. */
+static inline void settle_begin(struct settled *settled, uint64_t first_call_ns)
+{
+	settled->until_ns = first_call_ns;
+}
+
+/* The time before which its next span cannot begin; TIME_NEVER if it has nothing to settle. */
+uint64_t settle_pending_from_ns(const struct span_thread *thread);
+/* Both are for threads that call CUDA. */
 void settle_old(struct settling *settling, struct span_thread *thread);
 void settle_until(struct settling *settling, struct span_thread *thread, uint64_t until_ns);

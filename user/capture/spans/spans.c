@@ -2,9 +2,7 @@
 #include "capture/spans/spans.h"
 
 #include "capture/probes/probes.h"
-#include "capture/spans/changes.h"
-#include "capture/spans/settle.h"
-#include "capture/spans/suppliers.h"
+#include "capture/spans/thread.h"
 #include "model/cuda_call.h"
 
 #define PATIENCE_NS (15 * NS_PER_S)
@@ -60,8 +58,8 @@ static void release(struct span_process *process)
 static void forget(struct spans *spans, struct span_thread *thread)
 {
 	release(thread->process);
-	fifo_free(&thread->history);
-	array_free(&thread->stretch.samples);
+	intervals_free(&thread->history);
+	running_free(&thread->stretch);
 	map_delete(&spans->threads, thread);
 }
 
@@ -80,7 +78,7 @@ void spans_free(struct spans *spans)
 
 static bool has_records(const struct span_thread *thread)
 {
-	return thread->settled_ns && thread->process->joined;
+	return thread->calls_cuda && thread->process->joined;
 }
 
 /* The one that had the tid before has ended. Across an exec, it is the same child of its parent. */
@@ -119,7 +117,7 @@ static void settle_all(struct spans *spans, const struct span_process *only, uin
 	struct span_thread *thread;
 
 	map_each(thread, &spans->threads)
-		running_cut(&spans->kinds, thread, time_ns);
+		running_cut(&spans->kinds, &thread->stretch, &thread->history, time_ns);
 	map_each(thread, &spans->threads) {
 		if (has_records(thread) && (!only || thread->process == only))
 			settle_until(&spans->settling, thread, time_ns);
@@ -134,7 +132,7 @@ static void take_back_unheard(struct spans *spans, const struct span_process *on
 		if (only && thread->process != only)
 			continue;
 		changes_lose_track(&spans->kinds, thread, spans->heard_ns);
-		intervals_forget_after(thread, spans->heard_ns);
+		intervals_forget_after(&thread->history, spans->heard_ns);
 	}
 }
 
@@ -188,7 +186,9 @@ static void note_caller(struct span_thread *thread, const struct probe_header *c
 	struct span_process *process = thread->process;
 
 	process->calls_cuda = true;
-	thread->settled_ns = thread->settled_ns ?: call->time_ns;
+	if (!thread->calls_cuda)
+		settle_begin(&thread->settled, call->time_ns);
+	thread->calls_cuda = true;
 	if (call_kind_runs_on_device(cuda_call_spec(call->api)->kind))
 		thread->launched_ns = process->launched_ns = call->time_ns;
 }
@@ -199,7 +199,7 @@ static void take_call(struct span_process *process, const struct probe_call *cal
 
 	note_caller(thread, &call->header);
 	changes_see_running(thread, call->header.time_ns);
-	running_take_call(&process->spans->kinds, thread, &call->header,
+	running_take_call(&process->spans->kinds, &thread->stretch, &thread->history, &call->header,
 			  frame_of(thread->call_stack, call->stack));
 }
 
@@ -213,13 +213,14 @@ void spans_take_launch(struct span_process *process, const struct told_launch *l
 		return;
 	time_ns = launch->header.time_ns;
 	thread = thread_of(process, launch->header.tid);
-	last = intervals_last(thread);
+	last = intervals_last(&thread->history);
 	note_caller(thread, &launch->header);
 	/* It comes late if it lay behind a record that another thread was slow to write. */
-	if (time_ns < thread->stretch.call_ns || (last && time_ns < last->start_ns))
+	if (time_ns < running_call_ns(&thread->stretch) || (last && time_ns < last->start_ns))
 		return;
 	changes_see_running(thread, time_ns);
-	running_take_call(&process->spans->kinds, thread, &launch->header, launch->frame);
+	running_take_call(&process->spans->kinds, &thread->stretch, &thread->history,
+			  &launch->header, launch->frame);
 }
 
 static void take_change(struct span_process *process, const struct probe_scheduler *event)
@@ -250,8 +251,9 @@ void spans_take_event(struct span_process *process, const struct probe_header *e
 			take_call(process, (const void *)event);
 	} else if (event->type == PROBE_RETURN) {
 		thread = span_thread_find(&process->spans->threads, event->tid);
-		if (thread && thread->stretch.start_ns)
-			running_take_return(&process->spans->kinds, thread, event->time_ns);
+		if (thread && running_is_on_cpu(&thread->stretch))
+			running_take_return(&process->spans->kinds, &thread->stretch,
+					    &thread->history, event->time_ns);
 	}
 }
 
@@ -281,8 +283,8 @@ static void catch_up(struct spans *spans, uint64_t horizon_ns)
 		/* The daemon closes a window just after a flush. */
 		if (is_outside_window(spans, thread->process))
 			changes_lose_track(&spans->kinds, thread, spans->settling.now_ns);
-		else if (thread->stretch.start_ns + SETTLE_DELAY_NS < horizon_ns)
-			running_cut(&spans->kinds, thread, horizon_ns);
+		else if (running_since_ns(&thread->stretch) + SETTLE_DELAY_NS < horizon_ns)
+			running_cut(&spans->kinds, &thread->stretch, &thread->history, horizon_ns);
 	}
 	spans->settling.now_ns = horizon_ns;
 	spans->heard_ns = MAX(spans->heard_ns, horizon_ns);
@@ -293,7 +295,7 @@ static bool is_spent(const struct span_thread *thread, uint64_t settled_ns)
 {
 	if (thread->ended_ns)
 		return thread->ended_ns < settled_ns;
-	return !thread->stretch.start_ns && !intervals_last(thread) &&
+	return !running_is_on_cpu(&thread->stretch) && !intervals_last(&thread->history) &&
 	       thread->born_ns < settled_ns && thread->tid != thread->process->pid;
 }
 
@@ -314,16 +316,13 @@ void spans_flush(struct spans *spans, uint64_t horizon_ns)
 		if (!has_records(thread))
 			continue;
 		settle_old(&spans->settling, thread);
-		/* With nothing to settle, its next span begins after the horizon. */
-		if (thread->stretch.start_ns ||
-		    intervals_from(thread, thread->settled_ns) < fifo_length(&thread->history))
-			settled_ns = MIN(settled_ns, thread->settled_ns);
+		settled_ns = MIN(settled_ns, settle_pending_from_ns(thread));
 	}
 	join_hold_from(spans->join, settled_ns);
 	settled_ns = time_since(MIN(settled_ns, horizon_ns), 2 * SETTLE_DELAY_NS);
 	map_each(thread, &spans->threads) {
 		suppliers_flush(&spans->threads, join_definer(spans->join), thread, horizon_ns);
-		intervals_forget_before(thread, settled_ns);
+		intervals_forget_before(&thread->history, settled_ns);
 		if (is_spent(thread, settled_ns))
 			forget(spans, thread);
 	}

@@ -2,6 +2,7 @@
 #include "capture/spans/suppliers.h"
 
 #include "base/text.h"
+#include "capture/spans/thread.h"
 #include "model/stack_role.h"
 
 #define WOKEN_RECORD_GAP_NS (50 * NS_PER_MS)
@@ -74,9 +75,9 @@ static void count_work(struct span_thread *thread)
 {
 	struct supplier *own = &thread->supplier;
 
-	for (size_t i = intervals_from(thread, own->counted_ns); i < fifo_length(&thread->history);
-	     i++) {
-		const struct interval *interval = fifo_at(&thread->history, i);
+	for (size_t i = intervals_from(&thread->history, own->counted_ns);
+	     i < intervals_count(&thread->history); i++) {
+		const struct interval *interval = intervals_at(&thread->history, i);
 		uint64_t ns = interval->end_ns - MAX(interval->start_ns, own->counted_ns);
 
 		if (interval->end_ns == TIME_NEVER)
@@ -141,7 +142,7 @@ void suppliers_take_wake(const struct map *threads, const struct definer *define
 {
 	const struct span_thread *consumer =
 		consumer_of(threads, span_thread_find(threads, wake->other_tid));
-	const struct interval *wait = intervals_open(thread);
+	const struct interval *wait = intervals_open(&thread->history);
 	struct supplier *own = &thread->supplier;
 	uint64_t now_ns = wake->header.time_ns;
 	enum queue_use use;
@@ -215,7 +216,7 @@ static void judge_child(const struct map *threads, const struct definer *definer
 			struct span_thread *thread, uint64_t now_ns)
 {
 	const struct span_thread *parent = span_thread_find(threads, thread->parent);
-	const struct interval *last = intervals_last(thread);
+	const struct interval *last = intervals_last(&thread->history);
 	struct supplier *own = &thread->supplier;
 
 	if (!can_supply(thread, parent) || !parent->launched_ns || !last || !last->stack ||

@@ -6,7 +6,26 @@
  */
 #pragma once
 
+#include "base/map.h"
+#include "capture/join/join.h"
 #include "capture/spans/intervals.h"
+
+struct span_thread;
+
+struct supplier {
+	uint32_t consumer; /* the launching thread that it works for; 0 if it has no record */
+	bool is_needed;
+	uint64_t recorded_ns, woken_ns; /* of its last record, and the last with SUPPLY_WOKEN */
+	/* Its work since that record, as far as it is counted. */
+	uint64_t counted_ns, work_ns, longest_ns;
+	uint32_t stack;
+	uint32_t judged_stack; /* of a child process: the last that was not a loader's */
+	struct awaited {
+		uint32_t waiter, stack;
+		uint64_t start_ns;
+		bool at_pipe;
+	} awaited; /* a wait for it that is yet to be judged */
+};
 
 /* Comes before the wake is put into the thread's history. */
 void suppliers_take_wake(const struct map *threads, const struct definer *definer,
