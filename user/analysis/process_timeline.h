@@ -32,6 +32,12 @@ static inline uint64_t timeline_op_busy_ns(const struct timeline_op *op)
 	return time_since(op->span.end_ns, MAX(op->span.start_ns, op->busy_until_ns));
 }
 
+/* The end of that time, with this operation in it. */
+static inline uint64_t timeline_op_busy_until_ns(const struct timeline_op *op)
+{
+	return MAX(op->busy_until_ns, op->span.end_ns);
+}
+
 /* The two follow one another, up to an operation's start. */
 struct timeline_gap {
 	struct span starved; /* idle, for want of this work */
@@ -85,7 +91,7 @@ static inline const struct timeline_op *process_timeline_take(struct process_tim
 	else
 		return NULL;
 	op->busy_until_ns = timeline->busy_until_ns;
-	timeline->busy_until_ns = MAX(timeline->busy_until_ns, op->span.end_ns);
+	timeline->busy_until_ns = timeline_op_busy_until_ns(op);
 	return op;
 }
 

@@ -195,7 +195,8 @@ static void take_started(struct observer *observer, const struct timeline_op *op
 
 	if (unlikely(work->running.entries.count))
 		note_ends_until(work, time_since(op->span.start_ns, 1));
-	work->busy_ns += span_extend_union(&work->busy_until_ns, op->span);
+	work->busy_ns += timeline_op_busy_ns(op);
+	work->busy_until_ns = timeline_op_busy_until_ns(op);
 	if (op->communicates)
 		start_kernel(collectives, work, op);
 	else

@@ -2,7 +2,8 @@
 /*
  * Idle time as far as the probes and the scheduler show it, with no CUPTI. Once a wait has ended
  * all the work that a window saw launched, the GPU has nothing to do until the next launch. Gaps
- * that no wait precedes are not found, so this is an estimate, and a low one.
+ * that no wait precedes are not found, so this is an estimate, and a low one. They come from
+ * calls alone: the timeline has gaps only between operations with device times.
  */
 #pragma once
 
