@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon/history.h"
 
-#include <sys/queue.h>
-
+#include "base/fifo.h"
 #include "recording/chunk.h"
 
 /* Small, since every process has one open, and a dump unpacks one of each. */
 #define OPEN_CHUNK_BYTES (30 << 10)
 
 struct packed_chunk {
-	STAILQ_ENTRY(packed_chunk) link;
 	struct chunk_header header;
 	uint32_t records;
 	uint64_t end_ns; /* nothing in it, or before it, ended later */
@@ -19,7 +17,7 @@ struct packed_chunk {
 struct history {
 	struct chunk_packer *packer;
 	struct process process;
-	STAILQ_HEAD(, packed_chunk) chunks;
+	FIFO(struct packed_chunk *) chunks;
 	size_t chunk_bytes;
 	struct codec open;
 	uint32_t open_records;
@@ -28,8 +26,8 @@ struct history {
 };
 
 struct history_reader {
-	struct chunk_packer *packer;
-	const struct packed_chunk *next_chunk;
+	const struct history *history;
+	size_t next_chunk;
 	struct codec codec;
 };
 
@@ -39,7 +37,6 @@ struct history *history_new(uint32_t process, struct chunk_packer *packer)
 
 	history->packer = packer;
 	history->process.id = process;
-	STAILQ_INIT(&history->chunks);
 	return history;
 }
 
@@ -72,7 +69,7 @@ static void pack_open_chunk(struct history *history)
 		chunk->records = history->open_records;
 		chunk->end_ns = history->latest_ns;
 		memcpy(chunk->packed, history->packer->packed.items, header.packed_size);
-		STAILQ_INSERT_TAIL(&history->chunks, chunk, link);
+		fifo_push(&history->chunks, chunk);
 		history->chunk_bytes += size_of(&header);
 	} else {
 		note_dropped(history, history->open_records, history->latest_ns);
@@ -81,11 +78,16 @@ static void pack_open_chunk(struct history *history)
 	codec_free(&history->open);
 }
 
+/* Counted from the oldest; NULL past the last. */
+static const struct packed_chunk *chunk_at(const struct history *history, size_t index)
+{
+	return index < fifo_length(&history->chunks) ? *fifo_at(&history->chunks, index) : NULL;
+}
+
 static void remove_oldest(struct history *history)
 {
-	struct packed_chunk *chunk = STAILQ_FIRST(&history->chunks);
+	struct packed_chunk *chunk = fifo_pop(&history->chunks);
 
-	STAILQ_REMOVE_HEAD(&history->chunks, link);
 	history->chunk_bytes -= size_of(&chunk->header);
 	free(chunk);
 }
@@ -111,8 +113,7 @@ void history_age(struct history *history, uint64_t span_ns)
 	/* Only as a chunk fills: a watchdog's few calls must not age what led up to a hang. */
 	if (history->open_records || history->process.end_ns)
 		return;
-	while ((chunk = STAILQ_FIRST(&history->chunks)) &&
-	       chunk->end_ns + span_ns < history->latest_ns) {
+	while ((chunk = chunk_at(history, 0)) && chunk->end_ns + span_ns < history->latest_ns) {
 		history->losses.aged_until_ns = chunk->end_ns;
 		remove_oldest(history);
 	}
@@ -120,7 +121,7 @@ void history_age(struct history *history, uint64_t span_ns)
 
 void history_shrink(struct history *history)
 {
-	const struct packed_chunk *oldest = STAILQ_FIRST(&history->chunks);
+	const struct packed_chunk *oldest = chunk_at(history, 0);
 
 	if (!oldest || open_bytes(history) > history->chunk_bytes) {
 		pack_open_chunk(history);
@@ -147,8 +148,9 @@ struct history_losses history_losses(const struct history *history)
 
 void history_free(struct history *history)
 {
-	while (!STAILQ_EMPTY(&history->chunks))
+	while (fifo_length(&history->chunks))
 		remove_oldest(history);
+	fifo_free(&history->chunks);
 	codec_free(&history->open);
 	free(history);
 }
@@ -158,20 +160,21 @@ struct history_reader *history_reader_new(struct history *history)
 	struct history_reader *reader = alloc_new(struct history_reader);
 
 	pack_open_chunk(history);
-	reader->packer = history->packer;
-	reader->next_chunk = STAILQ_FIRST(&history->chunks);
+	reader->history = history;
 	return reader;
 }
 
 bool history_reader_next(struct history_reader *reader, struct record *record)
 {
 	struct codec *codec = &reader->codec;
-	const struct packed_chunk *chunk = reader->next_chunk;
 
 	if (codec_is_read(codec)) {
-		if (!chunk || !chunk_unpack(reader->packer, &chunk->header, chunk->packed, codec))
+		const struct packed_chunk *chunk = chunk_at(reader->history, reader->next_chunk);
+
+		if (!chunk ||
+		    !chunk_unpack(reader->history->packer, &chunk->header, chunk->packed, codec))
 			return false;
-		reader->next_chunk = STAILQ_NEXT(chunk, link);
+		reader->next_chunk++;
 	}
 	return codec_decode(codec, record);
 }

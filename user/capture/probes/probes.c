@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/fifo.h"
 #include "base/log.h"
 #include "capture/host/namespaces.h"
 #include "capture/probes/closer.h"
@@ -34,7 +35,7 @@ struct probes {
 	void *context;
 	uint32_t python_programs;
 	uint32_t gates_made;
-	ARRAY(struct free_gate) free_gates;
+	FIFO(struct free_gate) free_gates;
 	enum {
 		SECCOMP_UNTESTED,
 		SECCOMP_SAFE,
@@ -343,17 +344,16 @@ struct probe_gate *probes_gate(const struct probes *probes, uint32_t number)
  */
 uint32_t probes_add_gate(struct probes *probes)
 {
+	const struct free_gate *oldest = fifo_oldest(&probes->free_gates);
 	struct probe_gate *gate;
 	uint32_t number;
 
-	if (probes->free_gates.count && closer_has_closed(probes->free_gates.items->closer_count)) {
-		number = probes->free_gates.items->number;
-		array_remove(&probes->free_gates, 0, 1);
-	} else if (probes->gates_made < GATES_MAX - 1) {
+	if (oldest && closer_has_closed(oldest->closer_count))
+		number = fifo_pop(&probes->free_gates).number;
+	else if (probes->gates_made < GATES_MAX - 1)
 		number = ++probes->gates_made;
-	} else {
+	else
 		return 0;
-	}
 	gate = probes_gate(probes, number);
 	*gate = (struct probe_gate){ GATE_NOTHING, .generation = gate->generation + 1 };
 	return number;
@@ -362,7 +362,7 @@ uint32_t probes_add_gate(struct probes *probes)
 void probes_remove_gate(struct probes *probes, uint32_t number)
 {
 	probes_gate(probes, number)->level = GATE_NOTHING;
-	array_push(&probes->free_gates, (struct free_gate){ number, closer_count() });
+	fifo_push(&probes->free_gates, (struct free_gate){ number, closer_count() });
 }
 
 int probes_add_python(struct probes *probes, uint32_t pid, struct python_process process)
@@ -435,6 +435,6 @@ void probes_free(struct probes *probes)
 	event_ring_free(probes->ring);
 	probes_bpf__destroy(probes->for_perf);
 	probes_bpf__destroy(probes->bpf);
-	array_free(&probes->free_gates);
+	fifo_free(&probes->free_gates);
 	free(probes);
 }
