@@ -124,12 +124,12 @@ static __always_inline void sample_run_time(struct probe_call *call, const struc
 		bpf_ringbuf_output(&events, event, sizeof(*event), BPF_RB_NO_WAKEUP);
 }
 
-static __always_inline void watch_caller(struct thread_state *thread, __u64 cookie)
+static __always_inline void profile_caller(struct thread_state *thread, __u64 cookie)
 {
-	if (!watches_threads || thread->watched)
+	if (!profiles_threads || thread->profiled)
 		return;
-	watch_current_process((struct watched_process){ COOKIE_GATE(cookie) }, BPF_ANY);
-	thread->watched = true;
+	profile_current_process((struct profiled_process){ COOKIE_GATE(cookie) }, BPF_ANY);
+	thread->profiled = true;
 }
 
 SEC("uprobe")
@@ -145,7 +145,7 @@ int on_entry(struct pt_regs *regs)
 		return 0;
 	if (is_check(cookie) && !take_check(cookie))
 		return 0;
-	watch_caller(thread, cookie);
+	profile_caller(thread, cookie);
 	if (is_poll(&spec))
 		end_poll_run_if_launched(thread);
 	call.header = (struct probe_header){
@@ -287,7 +287,7 @@ int on_agent_thread(struct pt_regs *regs)
 
 	if (!thread)
 		return 0;
-	watch_caller(thread, cookie);
+	profile_caller(thread, cookie);
 	thread->launch_count_at = arguments[0];
 	python_note_launcher(thread, arguments[1]);
 	return 0;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * Follows watched threads off their CPUs and back, and samples them in the timer interrupts that
+ * Follows profiled threads off their CPUs and back, and samples them in the timer interrupts that
  * happen anyway. See docs/internals/idle-capture.md.
  */
 #pragma once
 
 #include "native.bpf.h"
-#include "watched.bpf.h"
+#include "profiled.bpf.h"
 
 #define MATTERS_FOR_NS (60000 * MS)
 /* A little under a tick, at 1,000 Hz and at 250 Hz. */
@@ -33,7 +33,7 @@ struct {
 	__type(value, __u64);
 } timed_out_task SEC(".maps");
 
-static __always_inline bool matters(const struct watched_thread *thread, __u32 kernel_tid,
+static __always_inline bool matters(const struct profiled_thread *thread, __u32 kernel_tid,
 				    __u64 now_ns)
 {
 	return now_ns < thread->matters_until_ns || bpf_map_lookup_elem(&threads, &kernel_tid);
@@ -80,10 +80,10 @@ static __always_inline __u32 take_native_stack(struct thread_state *thread, bool
 }
 
 /* Under Python, reading symbols pays only for a thread of a library's own that calls CUDA. */
-static __always_inline bool wants_native_stack(const struct watched_thread *thread,
+static __always_inline bool wants_native_stack(const struct profiled_thread *thread,
 					       __u32 kernel_tid, bool has_python)
 {
-	const struct watched_process *process = watched_process(bpf_get_current_pid_tgid() >> 32);
+	const struct profiled_process *process = profiled_process(bpf_get_current_pid_tgid() >> 32);
 	__u64 now_ns = thread->event.header.time_ns;
 
 	if (!has_python)
@@ -94,7 +94,7 @@ static __always_inline bool wants_native_stack(const struct watched_thread *thre
 }
 
 /* A library's own sockets, as gloo's, listen and accept too, but what comes is no request. */
-static __always_inline bool may_serve(const struct watched_thread *thread, bool has_python,
+static __always_inline bool may_serve(const struct profiled_thread *thread, bool has_python,
 				      const char *name)
 {
 	return has_python ? thread->stacks.python_state :
@@ -106,7 +106,7 @@ SEC("raw_tp")
 int send_with_stack(struct bpf_raw_tracepoint_args *context)
 {
 	__u32 kernel_tid = bpf_get_current_pid_tgid(), pid;
-	struct watched_thread *thread = bpf_map_lookup_elem(&watched_threads, &kernel_tid);
+	struct profiled_thread *thread = bpf_map_lookup_elem(&profiled_threads, &kernel_tid);
 	const struct python_process *python;
 	struct probe_scheduler *event;
 	char name[THREAD_NAME_SIZE];
@@ -150,14 +150,14 @@ SEC("raw_tp/hrtimer_expire_entry")
 int on_timer(struct bpf_raw_tracepoint_args *context)
 {
 	__u64 ids = bpf_get_current_pid_tgid(), now_ns, gap_ns;
-	const struct watched_process *process = watched_process(ids >> 32);
+	const struct profiled_process *process = profiled_process(ids >> 32);
 	__u64 *sleeper = bpf_map_lookup_elem(&timed_out_task, &(__u32){ 0 });
 	const struct thread_state *caller;
-	struct watched_thread *thread;
+	struct profiled_thread *thread;
 
 	if (sleeper)
 		*sleeper = (__u64)BPF_CORE_READ((struct hrtimer_sleeper *)context->args[0], task);
-	thread = process && !is_cuda_thread() ? watch_thread(current_task()) : NULL;
+	thread = process && !is_cuda_thread() ? profile_thread(current_task()) : NULL;
 	if (!thread)
 		return 0;
 	now_ns = loader_time_ns();
@@ -175,13 +175,13 @@ int on_timer(struct bpf_raw_tracepoint_args *context)
 
 static __always_inline void switch_in(struct task_struct *task)
 {
-	const struct watched_process *process = watched_process(BPF_CORE_READ(task, tgid));
-	struct watched_thread *thread;
+	const struct profiled_process *process = profiled_process(BPF_CORE_READ(task, tgid));
+	struct profiled_thread *thread;
 	struct probe_scheduler event;
 
 	if (!process)
 		return;
-	thread = bpf_map_lookup_elem(&watched_threads, &(__u32){ BPF_CORE_READ(task, pid) });
+	thread = bpf_map_lookup_elem(&profiled_threads, &(__u32){ BPF_CORE_READ(task, pid) });
 	if (!thread || thread->muted)
 		return;
 	event = event_of(thread, process, CHANGE_ON_CPU);
@@ -190,7 +190,7 @@ static __always_inline void switch_in(struct task_struct *task)
 }
 
 /* Returns whether the thread's event is to be sent. */
-static __always_inline bool switch_out(struct watched_thread *thread, __u32 kernel_tid,
+static __always_inline bool switch_out(struct profiled_thread *thread, __u32 kernel_tid,
 				       bool preempted)
 {
 	struct probe_scheduler *event = &thread->event;
@@ -220,11 +220,11 @@ SEC("raw_tp/sched_switch")
 int on_switch(struct bpf_raw_tracepoint_args *context)
 {
 	__u64 ids = bpf_get_current_pid_tgid();
-	const struct watched_process *process = watched_process(ids >> 32);
-	struct watched_thread *thread;
+	const struct profiled_process *process = profiled_process(ids >> 32);
+	struct profiled_thread *thread;
 
 	switch_in((struct task_struct *)context->args[2]);
-	thread = process && !is_cuda_thread() ? watch_thread(current_task()) : NULL;
+	thread = process && !is_cuda_thread() ? profile_thread(current_task()) : NULL;
 	if (!thread)
 		return 0;
 	gate_charge(COOKIE_GATED(process->gate, GATE_ALL), LOAD_OF_TRAP);
@@ -237,16 +237,16 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 /* The current thread has woken one that matters. */
 static __always_inline void promote_waker(__u32 gate, __u64 now_ns)
 {
-	struct watched_thread *waker;
+	struct profiled_thread *waker;
 
 	if (!is_followed(current_pid()) || is_cuda_thread())
 		return;
-	if (!watched_process(bpf_get_current_pid_tgid() >> 32))
-		watch_current_process(
-			(struct watched_process){ gate, .native_from_ns =
-								now_ns + PYTHON_FOUND_WITHIN_NS },
+	if (!profiled_process(bpf_get_current_pid_tgid() >> 32))
+		profile_current_process(
+			(struct profiled_process){ gate, .native_from_ns =
+								 now_ns + PYTHON_FOUND_WITHIN_NS },
 			BPF_NOEXIST);
-	waker = watch_thread(current_task());
+	waker = profile_thread(current_task());
 	if (waker)
 		waker->matters_until_ns = now_ns + MATTERS_FOR_NS;
 }
@@ -255,8 +255,8 @@ SEC("raw_tp/sched_waking")
 int on_waking(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = (struct task_struct *)context->args[0];
-	const struct watched_process *process = watched_process(BPF_CORE_READ(task, tgid));
-	struct watched_thread *thread;
+	const struct profiled_process *process = profiled_process(BPF_CORE_READ(task, tgid));
+	struct profiled_thread *thread;
 	struct probe_scheduler event;
 	__u32 kernel_tid;
 	__u64 *sleeper;
@@ -264,7 +264,7 @@ int on_waking(struct bpf_raw_tracepoint_args *context)
 	if (!process)
 		return 0;
 	kernel_tid = BPF_CORE_READ(task, pid);
-	thread = bpf_map_lookup_elem(&watched_threads, &kernel_tid);
+	thread = bpf_map_lookup_elem(&profiled_threads, &kernel_tid);
 	sleeper = bpf_map_lookup_elem(&timed_out_task, &(__u32){ 0 });
 	if (!thread || thread->muted || !sleeper)
 		return 0;

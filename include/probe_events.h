@@ -229,7 +229,7 @@ struct thread_state {
 	__u32 runs_autograd;
 	__u32 unchecked_sends;
 	__u32 stack_flags; /* for the headers of its stacks */
-	__u32 watched;
+	__u32 profiled;
 	__u64 launch_count_at; /* where its agent counts the launches that have no probe, or 0 */
 	__u64 launch_count;    /* at its last poll */
 	__u64 lookup_result, lookup_owner, lookup_name; /* the arguments of one in progress */

@@ -5,7 +5,7 @@
  * names and line table the first time that it is, so the loader needs nothing of a process that has
  * gone.
  *
- * An address stands for one code object only until that is freed. Whoever watches the destructor
+ * An address stands for one code object only until that is freed. Whoever probes the destructor
  * forgets it then, and starts a new epoch of hashes. In a process that never calls CUDA nobody
  * does, so there each code object's fingerprint is read every time.
  *
@@ -88,7 +88,7 @@ WALK_STEP int python_send_object(struct python_workspace *space, struct thread_s
 	return true;
 }
 
-/* Tells a code object from another that had its address before. 0 where its end is watched. */
+/* Tells a code object from another that had its address before. 0 where its end is probed. */
 static __always_inline __u64 code_fingerprint(struct python_workspace *space, __u64 code)
 {
 	const struct python_layout *layout = &space->walk.process.layout;

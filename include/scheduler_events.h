@@ -66,8 +66,8 @@ struct probe_scheduler {
 	__u64 took_ns; /* to make it */
 };
 
-/* The value of the map of processes whose threads are watched. */
-struct watched_process {
+/* The value of the map of processes whose threads are profiled. */
+struct profiled_process {
 	__u32 gate;
 	__u32 gate_generation; /* it may outlive the gate, which then goes to another process */
 	__u64 native_from_ns;  /* until then the loader may yet find that it runs Python */

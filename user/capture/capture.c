@@ -271,7 +271,7 @@ void capture_add_job(struct capture *capture, uint32_t pid, const char *library_
 		left_out_watch(capture->left_out, pid);
 		return;
 	}
-	probes_watch_signals(capture->probes, pid);
+	probes_record_signals(capture->probes, pid);
 	attachment_add_likely(target_attachment(add(capture, pid, TARGET_CHILD, 0)), library_path);
 }
 

@@ -136,7 +136,8 @@ static void take_rank_place(struct look *look, const struct thread_snapshot *sna
 
 static bool is_watched_rank(const struct target *target)
 {
-	return is_rank(target) && attachment_gated_links(target_attachment(target))->gate;
+	return is_rank(target) &&
+	       gated_links_has_gate(attachment_gated_links(target_attachment(target)));
 }
 
 void standstill_find_ranks(struct capture *capture, struct rank_places *places)

@@ -131,8 +131,8 @@ static void take_result(struct flight *flight, enum dump_result result, uint64_t
 		flight->saved_until_ns = flight->saving_until_ns;
 }
 
-static void watch_for_stalls(struct flight *flight, const struct dump_source *source,
-			     const struct stall_finder *finder)
+static void dump_on_stall(struct flight *flight, const struct dump_source *source,
+			  const struct stall_finder *finder)
 {
 	uint64_t now_ns = join_horizon_ns(capture_join(source->capture));
 	struct stall stall;
@@ -150,8 +150,8 @@ static void watch_for_stalls(struct flight *flight, const struct dump_source *so
 }
 
 /* At most one for each span of the recorder, so that a job with many cannot keep the disk busy. */
-static void watch_for_slow_steps(struct flight *flight, const struct dump_source *source,
-				 const struct slow_step *step)
+static void dump_on_slow_step(struct flight *flight, const struct dump_source *source,
+			      const struct slow_step *step)
 {
 	uint64_t now_ns = join_horizon_ns(capture_join(source->capture));
 	enum dump_result result;
@@ -178,9 +178,9 @@ void flight_tick(struct flight *flight, struct capture *capture, const struct op
 		return;
 	serve_request(flight, &source);
 	if (stall_ns)
-		watch_for_stalls(flight, &source, finder);
+		dump_on_stall(flight, &source, finder);
 	if (flight->options.slow_step > 0)
-		watch_for_slow_steps(flight, &source, step);
+		dump_on_slow_step(flight, &source, step);
 }
 
 struct flight_totals flight_totals(const struct flight *flight)

@@ -244,7 +244,7 @@ static bool is_silent(const struct poll_loop *loop, const struct checks *checks)
 }
 
 /* Returns since when no call that could end the loop has gone unseen, or TIME_NEVER. */
-static uint64_t watch_work(const struct poll_loop *loop, struct checks *checks)
+static uint64_t check_work(const struct poll_loop *loop, struct checks *checks)
 {
 	uint64_t records_ns = checks_need(checks, CHECK_RECORDS);
 	uint64_t work_ns = polls_event(loop) ? 0 : checks_need(checks, CHECK_WORK);
@@ -263,10 +263,10 @@ static bool follow(struct poll_loop *loop, struct checks *checks)
 	if (is_silent(loop, checks))
 		return false;
 	if (wait->start_ns)
-		return watch_work(loop, checks) <= wait->start_ns;
+		return check_work(loop, checks) <= wait->start_ns;
 	if (loop->count >= POLL_LOOP_REPEATS &&
 	    wait->until_ns >= loop->first_ns + checks->pace->least_ns &&
-	    watch_work(loop, checks) != TIME_NEVER)
+	    check_work(loop, checks) != TIME_NEVER)
 		wait->start_ns = clock_now_ns();
 	return true;
 }

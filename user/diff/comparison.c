@@ -311,7 +311,7 @@ static bool keeps_gpus_pace(const struct assessment *assessment)
 	       assessment->waits.count >= 2 || assessment->work.count >= MANY_QUEUES_OF_LAUNCHES;
 }
 
-/* Whether its time says how fast it ran, and not just how long it was watched. */
+/* Whether its time says how fast it ran, and not just how long it was traced. */
 static bool is_timed(const struct comparison *comparison, enum side side)
 {
 	const struct diff_side *own = &comparison->sides[side];

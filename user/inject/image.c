@@ -182,7 +182,7 @@ static void read_file(struct survey *survey, struct mapped_file *file)
 		read_symbols(survey, file);
 		array_push(&survey->image->code, file->range);
 	}
-	/* Only in files that are never unloaded, since the stub outlasts our watch. */
+	/* Only in files that are never unloaded, since the stub runs on after we detach. */
 	if (code_end && !shares_page &&
 	    (file->range.owner != CODE_PROGRAM || is_program(survey, file) ||
 	     text_starts_with(name, "libm.so.6") || text_starts_with(name, "libm-2.")))

@@ -8,6 +8,6 @@
 
 void text_diff_print(const struct diff *diff, unsigned int top, struct outfile *file);
 void json_diff_write(const struct diff *diff, struct outfile *file);
-/* Each run was watched by an output from html_report_new, which needs no file for this. */
+/* Each run was observed by an output from html_report_new, which needs no file for this. */
 void html_diff_write(const struct diff *diff, struct output *before, struct output *after,
 		     struct outfile *file);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* An output watches the analysis as it runs, and completes its file once the trace has ended. */
+/* An output observes the analysis as it runs, and completes its file once the trace has ended. */
 #pragma once
 
 #include "advice/advice.h"

@@ -17,7 +17,7 @@ static void find_id(const char *name, struct container *container)
 	size_t end = strlen(name) - (text_ends_with(name, ".scope") ? strlen(".scope") : 0);
 	const char *id;
 
-	/* conmon watches a container from outside it. */
+	/* conmon supervises a container from outside it. */
 	if (end < CONTAINER_ID_LENGTH || strstr(name, "-conmon-"))
 		return;
 	id = name + end - CONTAINER_ID_LENGTH;

@@ -19,8 +19,8 @@ struct known_key {
 	uint32_t first_id, last_id;
 	uint64_t first_ns;
 	uint32_t strays;
-	uint32_t watched_id; /* of the last record of one of its graph's nodes */
-	uint64_t watched_node;
+	uint32_t chosen_node_id; /* of the last record of one of its graph's nodes */
+	uint64_t chosen_node;
 	uint64_t strays_until_ns;
 };
 
@@ -134,11 +134,11 @@ static bool repeats_node(struct id_check *check, const struct joined_op *op)
 	bool repeats;
 
 	if (!known || check->agent->report.started_in_init ||
-	    (known->watched_node && known->watched_node != op->graph_node))
+	    (known->chosen_node && known->chosen_node != op->graph_node))
 		return false;
-	repeats = known->watched_node && known->watched_id == id && known->last_id != id;
-	known->watched_node = op->graph_node;
-	known->watched_id = id;
+	repeats = known->chosen_node && known->chosen_node_id == id && known->last_id != id;
+	known->chosen_node = op->graph_node;
+	known->chosen_node_id = id;
 	return repeats;
 }
 

@@ -93,7 +93,7 @@ void join_stack(struct join_process *process, const struct probe_stack *event,
 /* A thread has begun a libcudart launch of this kernel: a string, or 0. */
 void join_runtime_launch(struct join_process *process, const struct probe_call *event,
 			 uint32_t kernel);
-/* The ends of its kernels' handles are no longer watched. */
+/* The ends of its kernels' handles are no longer probed. */
 void join_forget_kernel_names(struct join_process *process);
 struct definer *join_definer(struct join *join);
 

@@ -68,8 +68,8 @@ static void configure_scheduler(struct probes *probes)
 {
 	struct probes_bpf *bpf = probes->bpf;
 	struct bpf_program *const programs[] = {
-		bpf->progs.on_switch,	    bpf->progs.on_waking,  bpf->progs.on_timer,
-		bpf->progs.watch_fork,	    bpf->progs.watch_exec, bpf->progs.watch_exit,
+		bpf->progs.on_switch,	    bpf->progs.on_waking,    bpf->progs.on_timer,
+		bpf->progs.profile_fork,    bpf->progs.profile_exec, bpf->progs.profile_exit,
 		bpf->progs.send_with_stack,
 	};
 	bool wanted = !probes->options.no_idle_causes && !probes->options.no_stacks;
@@ -82,18 +82,18 @@ static void configure_scheduler(struct probes *probes)
 		wanted = false;
 	}
 	probes->options.no_idle_causes = !wanted;
-	bpf->rodata->watches_threads = wanted;
+	bpf->rodata->profiles_threads = wanted;
 	for (size_t i = 0; i < LENGTH_OF(programs); i++)
 		bpf_program__set_autoload(programs[i], wanted);
 	if (!wanted)
-		bpf_map__set_max_entries(bpf->maps.watched_threads, 1);
+		bpf_map__set_max_entries(bpf->maps.profiled_threads, 1);
 }
 
 static int set_stack_sender(const struct probes_bpf *bpf)
 {
 	int fd = bpf_program__fd(bpf->progs.send_with_stack);
 
-	if (!bpf->rodata->watches_threads)
+	if (!bpf->rodata->profiles_threads)
 		return 0;
 	return bpf_map_update_elem(bpf_map__fd(bpf->maps.stack_sender), &(uint32_t){ 0 }, &fd,
 				   BPF_ANY);
@@ -418,7 +418,7 @@ bool probes_read_thread(const struct probes *probes, uint32_t kernel_tid,
 	return !bpf_map_lookup_elem(probes_threads_fd(probes), &kernel_tid, state);
 }
 
-void probes_watch_signals(struct probes *probes, uint32_t job_pid)
+void probes_record_signals(struct probes *probes, uint32_t job_pid)
 {
 	probes->bpf->bss->job_pid = job_pid;
 }

@@ -108,8 +108,8 @@ struct thread_snapshots {
 /* Of each of a process's threads, none of which it stops. See takes_snapshots. */
 int probes_take_snapshots(struct probes *probes, uint32_t pid, struct thread_snapshots *snapshots);
 
-void probes_watch_signals(struct probes *probes, uint32_t job_pid);
-/* When the watched job last got this signal from anyone but us, or 0. */
+void probes_record_signals(struct probes *probes, uint32_t job_pid);
+/* When that job last got this signal from anyone but us, or 0. */
 uint64_t probes_job_signalled_ns(const struct probes *probes, int number);
 
 void probes_free(struct probes *probes);

@@ -68,7 +68,7 @@ static enum thread_status status_of(const struct interval *interval, bool has_wa
 		return THREAD_SLEEP;
 	case BLOCK_READ:
 	case BLOCK_WRITE:
-		/* An event loop with nothing but its own socket pair to watch. */
+		/* An event loop with nothing but its own socket pair to poll. */
 		if (slept && interval->files == FILE_LOCAL_SOCKET)
 			return THREAD_SLEEP;
 		return has_waker && interval->files == FILE_PIPE ? THREAD_LOCK : THREAD_IO;

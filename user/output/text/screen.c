@@ -164,28 +164,29 @@ static void print_waits_of_trace(struct screen *screen, const struct process_tot
 				 const char *host)
 {
 	uint64_t blocked_ns = rank_blocked_ns(process, NULL);
-	uint64_t watching_ns = process->blocked_ns - blocked_ns;
+	uint64_t non_feeding_ns = process->blocked_ns - blocked_ns;
 
 	if (blocked_ns)
 		page_paragraph(screen->page, INK_BOLD, 0, "%s waited for the GPU %s in the %s",
 			       host, units_duration(blocked_ns).text,
 			       output_extent(screen->context));
-	else if (watching_ns)
+	else if (non_feeding_ns)
 		page_paragraph(screen->page, INK_BOLD, 0,
 			       "Only threads that launch no work waited for the GPU, %s in the %s",
-			       units_duration(watching_ns).text, output_extent(screen->context));
+			       units_duration(non_feeding_ns).text, output_extent(screen->context));
 	else if (process->calls)
 		page_paragraph(screen->page, INK_BOLD, 0, "%s never waited for the GPU.", host);
 	else
 		page_paragraph(screen->page, INK_BOLD, 0, "%s began no CUDA call during the trace.",
 			       host);
-	text_table_print_short(screen->page, screen->context, &process->origins, blocked_ns, 1,
-			       screen->limits[WAITS],
-			       absorbed_rows(screen, blocked_ns ?: watching_ns, process->gpu_ns));
-	if (blocked_ns && watching_ns > blocked_ns / NOTABLE_SHARE)
+	text_table_print_short(
+		screen->page, screen->context, &process->origins, blocked_ns, 1,
+		screen->limits[WAITS],
+		absorbed_rows(screen, blocked_ns ?: non_feeding_ns, process->gpu_ns));
+	if (blocked_ns && non_feeding_ns > blocked_ns / NOTABLE_SHARE)
 		page_paragraph(screen->page, INK_FAINT, 2,
 			       "Threads that launch no work waited %s more, which --full shows.",
-			       units_duration(watching_ns).text);
+			       units_duration(non_feeding_ns).text);
 }
 
 static void print_waits(struct screen *screen, const struct rank_group *group,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * Whose threads the scheduler's programs watch: those of each process that calls CUDA, of its
+ * Whose threads the scheduler's programs profile: those of each process that calls CUDA, of its
  * forks, and of each traced process that wakes a thread that matters. A thread matters if it calls
  * CUDA, or has lately woken one that matters. The others get a small ration of events.
  */
@@ -11,16 +11,16 @@
 #include "lifecycle.bpf.h"
 #include "native_copy.bpf.h"
 
-#define WATCHED_PROCESSES_MAX 8192
-#define WATCHED_THREADS_MAX 16384
+#define PROFILED_PROCESSES_MAX 8192
+#define PROFILED_THREADS_MAX 16384
 #define MS 1000000ULL
 #define PYTHON_FOUND_WITHIN_NS (250 * MS)
 
-const volatile bool watches_threads;
+const volatile bool profiles_threads;
 
 __u32 scheduler_dropped;
 
-struct watched_thread {
+struct profiled_thread {
 	struct thread_state stacks; /* apart from its calls', which these programs can interrupt */
 	struct probe_scheduler event; /* the one that waits for its stack */
 	struct block block;
@@ -35,56 +35,56 @@ struct watched_thread {
 /* Both are keyed by the kernel's own ids, so that the filter need not translate any. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, WATCHED_PROCESSES_MAX);
+	__uint(max_entries, PROFILED_PROCESSES_MAX);
 	__type(key, __u32);
-	__type(value, struct watched_process);
-} watched_processes SEC(".maps");
+	__type(value, struct profiled_process);
+} profiled_processes SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, WATCHED_THREADS_MAX);
+	__uint(max_entries, PROFILED_THREADS_MAX);
 	__type(key, __u32);
-	__type(value, struct watched_thread);
-} watched_threads SEC(".maps");
+	__type(value, struct profiled_thread);
+} profiled_threads SEC(".maps");
 
-static const struct watched_thread new_watched_thread;
+static const struct profiled_thread new_profiled_thread;
 
-static __always_inline void watch_current_process(struct watched_process process, __u64 when)
+static __always_inline void profile_current_process(struct profiled_process process, __u64 when)
 {
 	__u32 kernel_pid = bpf_get_current_pid_tgid() >> 32;
 
 	process.gate_generation = gate_of(COOKIE_GATED(process.gate, 0))->generation;
-	bpf_map_update_elem(&watched_processes, &kernel_pid, &process, when);
+	bpf_map_update_elem(&profiled_processes, &kernel_pid, &process, when);
 }
 
-static __always_inline bool is_in_window(const struct watched_process *process)
+static __always_inline bool is_in_window(const struct profiled_process *process)
 {
 	const struct probe_gate *gate = gate_of(COOKIE_GATED(process->gate, 0));
 
 	return gate->level >= GATE_ALL && (__u32)gate->generation == process->gate_generation;
 }
 
-/* NULL unless it is watched just now. */
-static __always_inline const struct watched_process *watched_process(__u32 kernel_pid)
+/* NULL unless it is profiled just now. */
+static __always_inline const struct profiled_process *profiled_process(__u32 kernel_pid)
 {
-	const struct watched_process *process =
-		bpf_map_lookup_elem(&watched_processes, &kernel_pid);
+	const struct profiled_process *process =
+		bpf_map_lookup_elem(&profiled_processes, &kernel_pid);
 
 	if (!process || stopped || (gated && !is_in_window(process)))
 		return NULL;
 	return process;
 }
 
-static __always_inline struct watched_thread *watch_thread(struct task_struct *task)
+static __always_inline struct profiled_thread *profile_thread(struct task_struct *task)
 {
 	__u32 kernel_tid = BPF_CORE_READ(task, pid);
-	struct watched_thread *thread = bpf_map_lookup_elem(&watched_threads, &kernel_tid);
+	struct profiled_thread *thread = bpf_map_lookup_elem(&profiled_threads, &kernel_tid);
 
 	/* Nothing would delete it again. */
 	if (thread || (BPF_CORE_READ(task, flags) & TASK_IS_EXITING))
 		return thread;
-	bpf_map_update_elem(&watched_threads, &kernel_tid, &new_watched_thread, BPF_NOEXIST);
-	thread = bpf_map_lookup_elem(&watched_threads, &kernel_tid);
+	bpf_map_update_elem(&profiled_threads, &kernel_tid, &new_profiled_thread, BPF_NOEXIST);
+	thread = bpf_map_lookup_elem(&profiled_threads, &kernel_tid);
 	if (!thread)
 		return NULL;
 	thread->stacks.pid = visible_pid(task);
@@ -103,8 +103,8 @@ static __always_inline bool take_ration(__u64 *spent_ns, __u64 now_ns, __u64 cos
 	return true;
 }
 
-static __always_inline struct probe_scheduler event_of(const struct watched_thread *thread,
-						       const struct watched_process *process,
+static __always_inline struct probe_scheduler event_of(const struct profiled_thread *thread,
+						       const struct profiled_process *process,
 						       enum scheduler_change change)
 {
 	return (struct probe_scheduler){
@@ -129,11 +129,11 @@ __noinline int send_scheduler_event(struct probe_scheduler *event)
 	return 0;
 }
 
-/* An exec leaves a process watched, but its threads and interpreter are new. */
-static __always_inline void forget_watched_thread(__u32 kernel_tid)
+/* An exec leaves a process profiled, but its threads and interpreter are new. */
+static __always_inline void forget_profiled_thread(__u32 kernel_tid)
 {
-	const struct watched_process *process = watched_process(bpf_get_current_pid_tgid() >> 32);
-	struct watched_thread *thread = bpf_map_lookup_elem(&watched_threads, &kernel_tid);
+	const struct profiled_process *process = profiled_process(bpf_get_current_pid_tgid() >> 32);
+	struct profiled_thread *thread = bpf_map_lookup_elem(&profiled_threads, &kernel_tid);
 	struct probe_scheduler event;
 
 	if (!thread)
@@ -141,28 +141,28 @@ static __always_inline void forget_watched_thread(__u32 kernel_tid)
 	if (process)
 		event = event_of(thread, process, CHANGE_ENDED);
 	/* First, since a sample after its end would pass for a new thread's. */
-	bpf_map_delete_elem(&watched_threads, &kernel_tid);
+	bpf_map_delete_elem(&profiled_threads, &kernel_tid);
 	if (process)
 		send_scheduler_event(&event);
 }
 
 SEC("raw_tp/sched_process_fork")
-int watch_fork(struct bpf_raw_tracepoint_args *context)
+int profile_fork(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *child = (struct task_struct *)context->args[1];
 	__u32 parent_pid = bpf_get_current_pid_tgid() >> 32, child_pid = BPF_CORE_READ(child, tgid);
-	const struct watched_process *process =
-		bpf_map_lookup_elem(&watched_processes, &parent_pid);
+	const struct profiled_process *process =
+		bpf_map_lookup_elem(&profiled_processes, &parent_pid);
 	struct probe_scheduler event;
-	struct watched_thread *thread;
+	struct profiled_thread *thread;
 
 	if (!process || stopped || visible_id(child) == loader_pid)
 		return 0;
 	if (child_pid != parent_pid) {
-		bpf_map_update_elem(&watched_processes, &child_pid, process, BPF_ANY);
+		bpf_map_update_elem(&profiled_processes, &child_pid, process, BPF_ANY);
 		python_inherit(current_pid(), visible_id(child));
 	}
-	thread = watched_process(child_pid) ? watch_thread(child) : NULL;
+	thread = profiled_process(child_pid) ? profile_thread(child) : NULL;
 	if (!thread)
 		return 0;
 	event = event_of(thread, process, CHANGE_BORN);
@@ -171,27 +171,27 @@ int watch_fork(struct bpf_raw_tracepoint_args *context)
 }
 
 SEC("raw_tp/sched_process_exec")
-int watch_exec(struct bpf_raw_tracepoint_args *context)
+int profile_exec(struct bpf_raw_tracepoint_args *context)
 {
 	__u32 old_tid = context->args[1], kernel_pid = bpf_get_current_pid_tgid() >> 32;
-	struct watched_process *process = bpf_map_lookup_elem(&watched_processes, &kernel_pid);
+	struct profiled_process *process = bpf_map_lookup_elem(&profiled_processes, &kernel_pid);
 
 	if (!process)
 		return 0;
 	process->native_from_ns = loader_time_ns() + PYTHON_FOUND_WITHIN_NS;
-	bpf_map_delete_elem(&watched_threads, &old_tid);
+	bpf_map_delete_elem(&profiled_threads, &old_tid);
 	python_forget_unprobed(current_pid());
 	return 0;
 }
 
 SEC("raw_tp/sched_process_exit")
-int watch_exit(struct bpf_raw_tracepoint_args *context)
+int profile_exit(struct bpf_raw_tracepoint_args *context)
 {
 	__u32 kernel_pid = bpf_get_current_pid_tgid() >> 32;
 
-	forget_watched_thread(bpf_get_current_pid_tgid());
+	forget_profiled_thread(bpf_get_current_pid_tgid());
 	if (!BPF_CORE_READ(current_task(), signal, live.counter) &&
-	    !bpf_map_delete_elem(&watched_processes, &kernel_pid))
+	    !bpf_map_delete_elem(&profiled_processes, &kernel_pid))
 		python_forget_unprobed(current_pid());
 	return 0;
 }
