@@ -4,12 +4,12 @@
 #include "model/compiled_names.h"
 #include "support/fuzz.h"
 
-static void check_places(const struct inductor_entry *entry, struct place_range range)
+static void check_locations(const struct inductor_entry *entry, struct location_range range)
 {
 	require(range.first + range.count <= entry->listed.count);
 	for (uint32_t i = 0; i < range.count; i++) {
-		const struct place *place = entry->listed.items[range.first + i];
-		const char *function = string_pool_text(&entry->strings, place->key.function);
+		const struct source_location *location = entry->listed.items[range.first + i];
+		const char *function = string_pool_text(&entry->strings, location->key.function);
 
 		compiled_break_line(function);
 		free(compiled_plain_function(function));
@@ -24,8 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	array_each(line, &entry.lines) {
 		require(inductor_entry_line(&entry, line->line) ==
 			(line->stack.count ? line : NULL));
-		check_places(&entry, line->stack);
-		check_places(&entry, line->fused);
+		check_locations(&entry, line->stack);
+		check_locations(&entry, line->fused);
 	}
 	inductor_entry_free(&entry);
 	return 0;

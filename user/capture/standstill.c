@@ -6,7 +6,7 @@
 #include "capture/thread_look.h"
 #include "model/cuda_call.h"
 
-struct rank_place {
+struct main_thread_position {
 	struct target *target;
 	struct found_wait at;
 };
@@ -23,9 +23,9 @@ static bool is_rank(const struct target *target)
 	return target_identity(target)->rank != RANK_NONE && target_uses_cuda(target);
 }
 
-static struct found_wait place_of(struct target *target, int memory_fd,
-				  const struct thread_snapshot *snapshot,
-				  const struct cuda_frame *frame, uint64_t since_ns)
+static struct found_wait position_of(struct target *target, int memory_fd,
+				     const struct thread_snapshot *snapshot,
+				     const struct cuda_frame *frame, uint64_t since_ns)
 {
 	uint64_t now_ns = snapshot->thread.header.time_ns;
 
@@ -42,7 +42,7 @@ struct look {
 	uint64_t since_ns;
 	struct map seen_calls;
 	size_t silent_ranks;
-	struct rank_places *places;
+	struct main_thread_positions *positions;
 	/* Of the thread in hand. */
 	struct target *target;
 	int memory_fd;
@@ -92,7 +92,7 @@ static void take_second_look(struct look *look, const struct thread_snapshot *sn
 {
 	const struct seen_call *seen = map_find(&look->seen_calls, &snapshot->thread.header.tid);
 	struct cuda_frame frame;
-	struct found_wait place;
+	struct found_wait position;
 	bool waits;
 
 	if (!is_silent(look, snapshot))
@@ -102,10 +102,10 @@ static void take_second_look(struct look *look, const struct thread_snapshot *sn
 		frame.caller.sp == seen->frame.caller.sp;
 	if (!waits && !is_main_of_rank(look, snapshot))
 		return;
-	place = place_of(look->target, look->memory_fd, snapshot, waits ? &frame : NULL,
-			 look->since_ns);
+	position = position_of(look->target, look->memory_fd, snapshot, waits ? &frame : NULL,
+			       look->since_ns);
 	join_put_evidence(target_joined(look->target),
-			  waits ? EVIDENCE_OPEN_WAIT : EVIDENCE_POSITION, &place);
+			  waits ? EVIDENCE_OPEN_WAIT : EVIDENCE_POSITION, &position);
 }
 
 void standstill_note_silent_threads(struct capture *capture, uint64_t since_ns)
@@ -125,13 +125,13 @@ void standstill_note_silent_threads(struct capture *capture, uint64_t since_ns)
 	map_free(&look.seen_calls);
 }
 
-static void take_rank_place(struct look *look, const struct thread_snapshot *snapshot)
+static void take_position(struct look *look, const struct thread_snapshot *snapshot)
 {
 	if (is_main_of_rank(look, snapshot))
-		array_push(
-			&look->places->list,
-			(struct rank_place){ look->target, place_of(look->target, look->memory_fd,
-								    snapshot, NULL, TIME_NEVER) });
+		array_push(&look->positions->list,
+			   (struct main_thread_position){
+				   look->target, position_of(look->target, look->memory_fd,
+							     snapshot, NULL, TIME_NEVER) });
 }
 
 static bool is_watched_rank(const struct target *target)
@@ -140,18 +140,20 @@ static bool is_watched_rank(const struct target *target)
 	       gated_links_has_gate(attachment_gated_links(target_attachment(target)));
 }
 
-void standstill_find_ranks(struct capture *capture, struct rank_places *places)
+void standstill_find_ranks(struct capture *capture, struct main_thread_positions *positions)
 {
-	look_at_threads(&(struct look){ capture, .places = places }, is_watched_rank,
-			take_rank_place);
+	look_at_threads(&(struct look){ capture, .positions = positions }, is_watched_rank,
+			take_position);
 }
 
-void standstill_note_for_dump(struct capture *capture, const struct rank_places *places)
+void standstill_note_for_dump(struct capture *capture,
+			      const struct main_thread_positions *positions)
 {
 	struct target *target;
 
-	array_each(place, &places->list)
-		join_put_evidence(target_joined(place->target), EVIDENCE_POSITION, &place->at);
+	array_each(position, &positions->list)
+		join_put_evidence(target_joined(position->target), EVIDENCE_POSITION,
+				  &position->at);
 	for (size_t cursor = 0; (target = capture_next_target(capture, &cursor));) {
 		const struct gated_links *links = attachment_gated_links(target_attachment(target));
 
@@ -161,7 +163,7 @@ void standstill_note_for_dump(struct capture *capture, const struct rank_places 
 	}
 }
 
-void rank_places_free(struct rank_places *places)
+void main_thread_positions_free(struct main_thread_positions *positions)
 {
-	array_free(&places->list);
+	array_free(&positions->list);
 }

@@ -12,12 +12,13 @@
 void standstill_note_silent_threads(struct capture *capture, uint64_t since_ns);
 
 /* Where the main thread of each rank is. All zero is none. */
-struct rank_places {
-	ARRAY(struct rank_place) list;
+struct main_thread_positions {
+	ARRAY(struct main_thread_position) list;
 };
 
 /* It uses the probes, which a dump's child must not. The list holds until the next poll. */
-void standstill_find_ranks(struct capture *capture, struct rank_places *places);
-/* In that child: tells of those places, and of each process's last calls of NCCL. */
-void standstill_note_for_dump(struct capture *capture, const struct rank_places *places);
-void rank_places_free(struct rank_places *places);
+void standstill_find_ranks(struct capture *capture, struct main_thread_positions *positions);
+/* In that child: tells of those positions, and of each process's last calls of NCCL. */
+void standstill_note_for_dump(struct capture *capture,
+			      const struct main_thread_positions *positions);
+void main_thread_positions_free(struct main_thread_positions *positions);

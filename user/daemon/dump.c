@@ -18,7 +18,8 @@
 #define LAST_MOMENT_STEP_US 10000
 
 /* It ends where the probes' ring has been read to, since a call may have returned since. */
-static struct dump take_snapshot(const struct dump_source *source, const struct rank_places *places)
+static struct dump take_snapshot(const struct dump_source *source,
+				 const struct main_thread_positions *positions)
 {
 	struct join *join = capture_join(source->capture);
 	struct dump dump = { source->recorder, .end_ns = join_horizon_ns(join) };
@@ -30,14 +31,14 @@ static struct dump take_snapshot(const struct dump_source *source, const struct 
 		if (time_since(dump.end_ns, wait->start_ns) >= source->long_wait_ns)
 			array_push(&dump.waits.calls, *wait);
 	}
-	standstill_note_for_dump(source->capture, places);
+	standstill_note_for_dump(source->capture, positions);
 	join_finish_snapshot(join, dump.end_ns);
 	return dump;
 }
 
 static void __attribute__((noreturn))
-run_child(const struct dump_source *source, const struct rank_places *places, pid_t parent,
-	  dump_writer *writer, int fd, const void *context)
+run_child(const struct dump_source *source, const struct main_thread_positions *positions,
+	  pid_t parent, dump_writer *writer, int fd, const void *context)
 {
 	int keep[] = { STDERR_FILENO, fd };
 	struct dump dump;
@@ -48,7 +49,7 @@ run_child(const struct dump_source *source, const struct rank_places *places, pi
 	prctl(PR_SET_NAME, "gputrace-dump");
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	dump = take_snapshot(source, places);
+	dump = take_snapshot(source, positions);
 	/* Until here it needs the daemon's descriptors, and so holds its probes and leases too. */
 	close_all_but(keep, fd < 0 ? 1 : 2);
 	_exit(writer(&dump, fd, context));
@@ -58,14 +59,14 @@ bool dump_child_start(struct dump_child *child, const struct dump_source *source
 		      dump_writer *writer, int fd, const void *context)
 {
 	uint64_t began_ns = clock_now_ns();
-	struct rank_places places = { 0 };
+	struct main_thread_positions positions = { 0 };
 	pid_t parent = getpid(), pid;
 
-	standstill_find_ranks(source->capture, &places);
+	standstill_find_ranks(source->capture, &positions);
 	pid = fork();
 	if (pid == 0)
-		run_child(source, &places, parent, writer, fd, context);
-	rank_places_free(&places);
+		run_child(source, &positions, parent, writer, fd, context);
+	main_thread_positions_free(&positions);
 	if (pid < 0) {
 		log_warning("cannot start a dump: %s; allow the daemon more processes or memory",
 			    strerror(errno));

@@ -40,7 +40,8 @@ struct holder {
 	uint32_t class_name; /* once read */
 };
 
-struct place {
+/* What stays known of a module between reads. */
+struct known_module {
 	uint64_t module;
 	uint64_t holder;     /* or 0 */
 	uint32_t class_name; /* under which it was numbered as a model; or 0 */
@@ -219,29 +220,29 @@ static char *search(struct reader *reader, uint64_t outer, uint64_t inner)
 static char *name_model(struct reader *reader, uint64_t module)
 {
 	struct python_modules *modules = reader->modules;
-	struct place *place = map_obtain(&modules->places, &module, struct place);
+	struct known_module *known = map_obtain(&modules->known, &module, struct known_module);
 	const char *name = class_of(reader, module);
 	uint32_t class_name = string_pool_add(&modules->classes, name, strlen(name));
 
-	if (place->class_name != class_name) {
-		place->class_name = class_name;
-		place->number = ++*array_at(&modules->models_of_class, class_name);
+	if (known->class_name != class_name) {
+		known->class_name = class_name;
+		known->number = ++*array_at(&modules->models_of_class, class_name);
 	}
-	if (place->number > NUMBERED_MAX)
+	if (known->number > NUMBERED_MAX)
 		return alloc_printf("%s#many", name);
-	return place->number > 1 ? alloc_printf("%s#%u", name, place->number) : alloc_string(name);
+	return known->number > 1 ? alloc_printf("%s#%u", name, known->number) : alloc_string(name);
 }
 
 /* The module's name in the holder that it was last found in; NULL if it is no longer there. */
 static char *name_in_holder(struct reader *reader, uint64_t module, uint64_t *holder)
 {
-	struct place *place = map_find(&reader->modules->places, &module);
-	char *name = place && place->holder ? search(reader, place->holder, module) : NULL;
+	struct known_module *known = map_find(&reader->modules->known, &module);
+	char *name = known && known->holder ? search(reader, known->holder, module) : NULL;
 
 	if (name)
-		*holder = place->holder;
-	else if (place)
-		place->holder = 0;
+		*holder = known->holder;
+	else if (known)
+		known->holder = 0;
 	return name;
 }
 
@@ -269,14 +270,14 @@ static char *path_of(struct reader *reader, uint64_t module)
 static bool note_if_held(struct reader *reader, uint64_t holder, uint64_t module)
 {
 	char *name = search(reader, holder, module);
-	struct place *place;
+	struct known_module *known;
 
 	if (!name)
 		return false;
 	free(name);
-	place = map_obtain(&reader->modules->places, &module, struct place);
-	reader->modules->models_placed += place->class_name && !place->holder;
-	place->holder = holder;
+	known = map_obtain(&reader->modules->known, &module, struct known_module);
+	reader->modules->models_placed += known->class_name && !known->holder;
+	known->holder = holder;
 	return true;
 }
 
@@ -303,8 +304,8 @@ struct module_place python_modules_place(struct python_modules *modules,
 		forget_what_was_read(modules);
 		modules->read_ns = now_ns;
 	}
-	if (map_count(&modules->places) > KEPT_MAX)
-		map_free(&modules->places);
+	if (map_count(&modules->known) > KEPT_MAX)
+		map_free(&modules->known);
 	while (caller_count && !note_if_held(&reader, callers[caller_count - 1], module))
 		caller_count--;
 	place.path = path_of(&reader, module);
@@ -317,15 +318,15 @@ struct module_place python_modules_place(struct python_modules *modules,
 
 bool python_modules_is_held(const struct python_modules *modules, uint64_t module)
 {
-	const struct place *place = map_find(&modules->places, &module);
+	const struct known_module *known = map_find(&modules->known, &module);
 
-	return place && place->holder;
+	return known && known->holder;
 }
 
 void python_modules_free(struct python_modules *modules)
 {
 	forget_what_was_read(modules);
-	map_free(&modules->places);
+	map_free(&modules->known);
 	string_pool_free(&modules->classes);
 	array_free(&modules->models_of_class);
 }

@@ -14,7 +14,7 @@ struct python_modules {
 	size_t children_read;
 	uint64_t children_key; /* the string "_modules" */
 	/* The rest outlasts what was read. */
-	struct map places;
+	struct map known; /* of struct known_module */
 	struct string_pool classes;
 	ARRAY(uint32_t) models_of_class;
 	uint32_t models_placed; /* how often a model has turned out to be part of another */

@@ -23,7 +23,7 @@ struct grid {
 };
 
 /* One time that a line waited. */
-struct turn {
+struct line_wait {
 	double end_ns, length_ns; /* both 0 in a step in which it did not */
 };
 
@@ -33,7 +33,7 @@ struct timed_line {
 	uint32_t fence; /* the last arrival there */
 	bool in_that_call;
 	double arrival_ns;
-	struct turn turn, turn_before;
+	struct line_wait wait, wait_before;
 	/* Periods run from end to end, in two steps running. */
 	double period_ns, length_ns; /* of the last one */
 	double recent_ns[RECENT_PERIODS];
@@ -124,7 +124,7 @@ void deadlines_note_delay(struct deadlines *deadlines, struct schedule *schedule
 		line->arrival_ns = 0;
 	}
 	if (line->stack == stack) {
-		line->turn = (struct turn){
+		line->wait = (struct line_wait){
 			schedule_time(schedule, array_last(&schedule->tasks)->thread), length_ns
 		};
 		line->in_that_call = false;
@@ -134,7 +134,7 @@ void deadlines_note_delay(struct deadlines *deadlines, struct schedule *schedule
 /* Programs ask for whole milliseconds, or for a whole number of steps in a second. */
 static void follow_grids(struct timed_line *line)
 {
-	double end_ns = line->turn.end_ns;
+	double end_ns = line->wait.end_ns;
 
 	if (line->periods == RECENT_PERIODS) {
 		double ns = fmax(usual_period_ns(line), NS_PER_MS);
@@ -154,9 +154,9 @@ static void follow_grids(struct timed_line *line)
 
 static void note_period(struct timed_line *line)
 {
-	double period_ns = line->turn.end_ns - line->turn_before.end_ns;
+	double period_ns = line->wait.end_ns - line->wait_before.end_ns;
 	double period_change_ns = fabs(period_ns - line->period_ns);
-	double change_ns = fabs(line->turn.length_ns - line->length_ns);
+	double change_ns = fabs(line->wait.length_ns - line->length_ns);
 
 	if (line->periods && change_ns >= TELLING_NS) {
 		line->telling++;
@@ -164,14 +164,14 @@ static void note_period(struct timed_line *line)
 	}
 	line->unevenness_ns += fmin(period_change_ns, ON_TIME_NS);
 	line->recent_ns[line->periods++ % RECENT_PERIODS] = line->period_ns = period_ns;
-	line->length_ns = line->turn.length_ns;
+	line->length_ns = line->wait.length_ns;
 	follow_grids(line);
 }
 
 static void add_arrival(struct timed_line *line, struct schedule *schedule,
 			const struct deadline_arrival *arrival)
 {
-	bool was_early = line->turn.length_ns > 0 && line->turn_before.length_ns > 0;
+	bool was_early = line->wait.length_ns > 0 && line->wait_before.length_ns > 0;
 	struct task *task = host_thread_add_task(arrival->thread, schedule, arrival->after,
 						 arrival->start_ns, arrival->start_ns);
 
@@ -185,8 +185,8 @@ static void add_arrival(struct timed_line *line, struct schedule *schedule,
 	}
 	schedule_assign(schedule, line->fence, arrival->thread->fence);
 	line->arrival_ns = arrival->start_ns;
-	line->turn_before = line->turn;
-	line->turn = (struct turn){ 0 };
+	line->wait_before = line->wait;
+	line->wait = (struct line_wait){ 0 };
 }
 
 const struct delay_origin *deadlines_arrive(struct deadlines *deadlines, struct schedule *schedule,

@@ -48,15 +48,15 @@ static uint32_t plain_function(struct compiled_lines *lines, const char *prefix,
 }
 
 static struct frame frame_of(struct compiled_lines *lines, const struct inductor_entry *entry,
-			     const struct place *place, const char *prefix)
+			     const struct source_location *location, const char *prefix)
 {
 	return (struct frame){
 		.kind = FRAME_PYTHON,
-		.function = plain_function(lines, prefix,
-					   string_pool_text(&entry->strings, place->key.function)),
+		.function = plain_function(
+			lines, prefix, string_pool_text(&entry->strings, location->key.function)),
 		.file = definer_string(lines->definer,
-				       string_pool_text(&entry->strings, place->key.file)),
-		.line = place->current_line,
+				       string_pool_text(&entry->strings, location->key.file)),
+		.line = location->current_line,
 	};
 }
 
@@ -130,21 +130,21 @@ static bool fits(struct compiled_lines *lines, struct generated_file *file, uint
 	return file->fits;
 }
 
-static uint32_t add_places(struct compiled_lines *lines, const struct inductor_entry *entry,
-			   const struct generated_line *line, uint32_t stack)
+static uint32_t add_locations(struct compiled_lines *lines, const struct inductor_entry *entry,
+			      const struct generated_line *line, uint32_t stack)
 {
-	struct place *const *places = &entry->listed.items[line->stack.first];
-	const struct place *innermost = places[line->stack.count - 1];
+	struct source_location *const *locations = &entry->listed.items[line->stack.first];
+	const struct source_location *innermost = locations[line->stack.count - 1];
 	struct frame frame;
 
 	for (uint32_t i = 0; i < line->stack.count; i++) {
-		frame = frame_of(lines, entry, places[i], "");
+		frame = frame_of(lines, entry, locations[i], "");
 		frame.caller = stack;
 		if (frame.line)
 			stack = definer_frame(lines->definer, frame);
 	}
 	for (uint32_t i = line->fused.count; i--;) {
-		const struct place *other = entry->listed.items[line->fused.first + i];
+		const struct source_location *other = entry->listed.items[line->fused.first + i];
 
 		if (other == innermost || !other->current_line)
 			continue;
@@ -174,8 +174,8 @@ static uint32_t extend(struct compiled_lines *lines, struct frame plain, uint32_
 	    !fits(lines, file, plain.caller))
 		return stack;
 	if (!entry->is_backward)
-		return add_places(lines, entry, line, stack);
-	stack = add_places(lines, entry, line, definer_joint(definer, stack, FRAME_FORWARD));
+		return add_locations(lines, entry, line, stack);
+	stack = add_locations(lines, entry, line, definer_joint(definer, stack, FRAME_FORWARD));
 	return definer_frame(definer,
 			     (struct frame){ 0, definer_joint(definer, stack, FRAME_BACKWARD),
 					     FRAME_OPERATOR,

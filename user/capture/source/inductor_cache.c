@@ -125,16 +125,18 @@ static void find_current_lines(struct inductor_entry *entry, struct source_owner
 {
 	struct map files = { 0 };
 	struct file_lines *file;
-	struct place *place;
+	struct source_location *location;
 
-	map_each(place, &entry->places) {
-		file = map_find(&files, &place->key.file);
+	map_each(location, &entry->locations) {
+		file = map_find(&files, &location->key.file);
 		if (!file) {
-			file = map_obtain(&files, &place->key.file, struct file_lines);
-			read_lines(file, owner, string_pool_text(&entry->strings, place->key.file));
+			file = map_obtain(&files, &location->key.file, struct file_lines);
+			read_lines(file, owner,
+				   string_pool_text(&entry->strings, location->key.file));
 		}
-		place->current_line = line_with(owner, file, place->key.line,
-						string_pool_text(&entry->strings, place->text));
+		location->current_line =
+			line_with(owner, file, location->key.line,
+				  string_pool_text(&entry->strings, location->text));
 	}
 	map_each(file, &files)
 		free_lines(file);
@@ -147,20 +149,20 @@ struct found_entry inductor_cache_load(struct inductor_cache *cache, struct sour
 	char *path = find_entry(cache, owner, generated_path);
 	struct found_entry found = { 0 };
 	struct file_text file;
-	struct place *place;
+	struct source_location *location;
 
 	if (path && source_owner_read(owner, path, ENTRY_SIZE_MAX, &file)) {
 		inductor_entry_parse(&found.entry, file.text, file.size);
 		free(file.text);
 		owner->spent_bytes += found.entry.lines.count * sizeof(*found.entry.lines.items) +
-				      found.entry.listed.count * sizeof(struct place *);
+				      found.entry.listed.count * sizeof(struct source_location *);
 		/* A copy of a cache may keep its files' times, or not: only the text tells. */
 		find_current_lines(&found.entry, owner);
 		found.is_new = file_time_ns(file.status.st_mtim) > owner->started_unix_ns;
 	}
-	map_each(place, &found.entry.places) {
-		if (found.is_new && !place->current_line)
-			place->current_line = place->key.line;
+	map_each(location, &found.entry.locations) {
+		if (found.is_new && !location->current_line)
+			location->current_line = location->key.line;
 	}
 	free(path);
 	return found;

@@ -20,7 +20,7 @@ struct found_entry {
 	bool is_new;		     /* it was written after the process had started */
 };
 
-/* Each place in it has its current_line, where that is certain. */
+/* Each location in it has its current_line, where that is certain. */
 struct found_entry inductor_cache_load(struct inductor_cache *cache, struct source_owner *owner,
 				       const char *generated_path);
 /* Whether two lines of a file may be in the same one of its functions that have this name. */

@@ -21,13 +21,13 @@
 /* An operation of the graph. */
 struct node {
 	uint32_t name, operator_name;
-	struct place *place; /* or NULL */
+	struct source_location *location; /* or NULL */
 };
 
 /* The nodes of one operator, and the generated calls that run it outside Triton. */
 struct operator_uses {
 	uint32_t operator_name;
-	ARRAY(struct place *) nodes;
+	ARRAY(struct source_location *) nodes;
 	ARRAY(struct library_call) calls;
 };
 
@@ -38,7 +38,7 @@ struct library_call {
 
 struct repeats {
 	struct repeat_key {
-		struct place_key place;
+		struct location_key location;
 		uint32_t operator_name;
 	} key;
 	uint32_t count;
@@ -48,7 +48,7 @@ struct repeats {
 struct kernel {
 	uint32_t name;
 	const char *sources;
-	struct place_range places;
+	struct location_range locations;
 	struct node last;
 	uint32_t calls;
 };
@@ -93,55 +93,56 @@ static uint32_t word_at(struct parser *parser, const char *text)
 	return string_of(parser, text, strspn(text, WORD));
 }
 
-static struct place *place_of(struct parser *parser, const char *file, const char *line,
-			      const char *function, const char *text)
+static struct source_location *location_of(struct parser *parser, const char *file,
+					   const char *line, const char *function, const char *text)
 {
-	struct place_key key;
-	struct place *place;
+	struct location_key key;
+	struct source_location *location;
 
 	if (!file || !line || !function || plumbing_owner(file) == CODE_PLUMBING)
 		return NULL;
-	key = (struct place_key){ string_of(parser, file, strlen(file)),
-				  string_of(parser, function, strlen(function)),
-				  strtoul(line, NULL, 10) };
-	if (map_count(&parser->entry->places) == INDUCTOR_PLACES_MAX)
-		return map_find(&parser->entry->places, &key);
-	place = map_obtain(&parser->entry->places, &key, struct place);
+	key = (struct location_key){ string_of(parser, file, strlen(file)),
+				     string_of(parser, function, strlen(function)),
+				     strtoul(line, NULL, 10) };
+	if (map_count(&parser->entry->locations) == INDUCTOR_LOCATIONS_MAX)
+		return map_find(&parser->entry->locations, &key);
+	location = map_obtain(&parser->entry->locations, &key, struct source_location);
 	text += strspn(text, " ");
-	place->text = place->text ?: string_of(parser, text, strcspn(text, "\n"));
-	return place;
+	location->text = location->text ?: string_of(parser, text, strcspn(text, "\n"));
+	return location;
 }
 
 /* The range must be empty, or the last that was begun. */
-static void add_place(struct inductor_entry *entry, struct place_range *range, struct place *place)
+static void add_location(struct inductor_entry *entry, struct location_range *range,
+			 struct source_location *location)
 {
-	if (!place || range->count == RANGE_MAX)
+	if (!location || range->count == RANGE_MAX)
 		return;
 	range->first = entry->listed.count - range->count++;
-	array_push(&entry->listed, place);
+	array_push(&entry->listed, location);
 }
 
-static bool has_place(const struct inductor_entry *entry, struct place_range range,
-		      const struct place *place)
+static bool has_location(const struct inductor_entry *entry, struct location_range range,
+			 const struct source_location *location)
 {
-	while (range.count && entry->listed.items[range.first + range.count - 1] != place)
+	while (range.count && entry->listed.items[range.first + range.count - 1] != location)
 		range.count--;
 	return range.count;
 }
 
-static struct place_range only(struct inductor_entry *entry, struct place *place)
+static struct location_range only(struct inductor_entry *entry, struct source_location *location)
 {
-	struct place_range range = { 0 };
+	struct location_range range = { 0 };
 
-	add_place(entry, &range, place);
+	add_location(entry, &range, location);
 	return range;
 }
 
 /* As Python prints it. Empty if it is too long to reach its innermost frame. */
-static struct place_range parse_traceback(struct parser *parser, struct text_slice traceback)
+static struct location_range parse_traceback(struct parser *parser, struct text_slice traceback)
 {
 	char *copy = copy_of(traceback, TRACEBACK_SIZE_MAX);
-	struct place_range stack = { 0 };
+	struct location_range stack = { 0 };
 
 	for (char *file = cut(copy, "  File \""), *next; file; file = next) {
 		char *line, *function;
@@ -149,24 +150,24 @@ static struct place_range parse_traceback(struct parser *parser, struct text_sli
 		next = cut(file, "\n  File \"");
 		line = cut(file, "\", line ");
 		function = cut(line, ", in ");
-		add_place(parser->entry, &stack,
-			  place_of(parser, file, line, function, cut(function, "\n") ?: ""));
+		add_location(parser->entry, &stack,
+			     location_of(parser, file, line, function, cut(function, "\n") ?: ""));
 	}
 	free(copy);
 	return stack.count < RANGE_MAX && traceback.length <= TRACEBACK_SIZE_MAX ?
 		       stack :
-		       (struct place_range){ 0 };
+		       (struct location_range){ 0 };
 }
 
 /* "path:14 in forward, code: y = f(x)" */
-static struct place *parse_graph_comment(struct parser *parser, char *file)
+static struct source_location *parse_graph_comment(struct parser *parser, char *file)
 {
 	char *text = cut(file, ", code: "), *colon = strrchr(file, ':');
 
 	if (!text || !colon)
 		return NULL;
 	*colon = '\0';
-	return place_of(parser, file, colon + 1, cut(colon + 1, " in "), text);
+	return location_of(parser, file, colon + 1, cut(colon + 1, " in "), text);
 }
 
 /* Of "torch.ops.aten.mm.default(" or "extern_kernels.mm("; or 0. */
@@ -183,23 +184,24 @@ static uint32_t operator_in(struct parser *parser, const char *line)
 	return word_at(parser, text_starts_with(name, "bias_addmm") ? "addmm" : name);
 }
 
-static void add_node(struct parser *parser, const char *line, struct place *place)
+static void add_node(struct parser *parser, const char *line, struct source_location *location)
 {
-	struct node node = { word_at(parser, line), operator_in(parser, line), place };
+	struct node node = { word_at(parser, line), operator_in(parser, line), location };
 	struct operator_uses *uses =
 		map_obtain(&parser->operators, &node.operator_name, struct operator_uses);
 
 	*map_obtain(&parser->nodes, &node.name, struct node) = node;
 	/* Inductor puts that half in with no line, just before what remains of the softmax. */
-	if (!place && strstr(line, ".prims.prepare_softmax_online.")) {
+	if (!location && strstr(line, ".prims.prepare_softmax_online.")) {
 		parser->softmax = map_find(&parser->nodes, &node.name);
-	} else if (parser->softmax && (place || strstr(line, ".div.") || strstr(line, ".log."))) {
-		parser->softmax->place = place;
+	} else if (parser->softmax &&
+		   (location || strstr(line, ".div.") || strstr(line, ".log."))) {
+		parser->softmax->location = location;
 		parser->softmax = NULL;
 	}
-	array_push(&uses->nodes, place);
-	if (place) {
-		struct repeat_key key = { place->key, node.operator_name };
+	array_push(&uses->nodes, location);
+	if (location) {
+		struct repeat_key key = { location->key, node.operator_name };
 
 		map_obtain(&parser->repeats, &key, struct repeats)->count++;
 	}
@@ -207,7 +209,7 @@ static void add_node(struct parser *parser, const char *line, struct place *plac
 
 static void parse_graph(struct parser *parser, char *text)
 {
-	struct place *place = NULL;
+	struct source_location *location = NULL;
 	char *line;
 
 	strsep(&text, "\n");
@@ -217,9 +219,9 @@ static void parse_graph(struct parser *parser, char *text)
 		if (text_starts_with(line, "class "))
 			break;
 		if (*line == '#')
-			place = parse_graph_comment(parser, cut(line, " File: ") ?: line);
+			location = parse_graph_comment(parser, cut(line, " File: ") ?: line);
 		else if (strstr(line, " = "))
-			add_node(parser, line, place);
+			add_node(parser, line, location);
 	}
 }
 
@@ -235,13 +237,13 @@ static void parse_code_comment(struct parser *parser, char *line)
 		return;
 	name = word_at(parser, line + strlen("#   %"));
 	node = map_find(&parser->nodes, &name);
-	if (!node || !node->place)
+	if (!node || !node->location)
 		return;
 	next->last = *node;
-	if (!has_place(parser->entry, next->places, node->place) &&
-	    (!next->places.count ||
-	     next->places.first + next->places.count == parser->entry->listed.count))
-		add_place(parser->entry, &next->places, node->place);
+	if (!has_location(parser->entry, next->locations, node->location) &&
+	    (!next->locations.count ||
+	     next->locations.first + next->locations.count == parser->entry->listed.count))
+		add_location(parser->entry, &next->locations, node->location);
 }
 
 static void parse_statement(struct parser *parser, const char *text, struct generated_line line)
@@ -311,10 +313,10 @@ static bool differ_only_in_numbers(const char *a, const char *b)
 
 /* Other lines can compile to the same kernel, and a layer's lines run once for each layer. */
 static bool runs_listed_lines(struct parser *parser, const struct kernel_call *call,
-			      struct place_range stack)
+			      struct location_range stack)
 {
 	const struct kernel *kernel = call->kernel;
-	struct repeat_key key = { kernel->last.place->key, kernel->last.operator_name };
+	struct repeat_key key = { kernel->last.location->key, kernel->last.operator_name };
 	const struct repeats *repeats = map_find(&parser->repeats, &key);
 
 	if (!call->sources || !kernel->sources ||
@@ -326,20 +328,20 @@ static bool runs_listed_lines(struct parser *parser, const struct kernel_call *c
 		return false;
 	if (stack.count)
 		return parser->entry->listed.items[stack.first + stack.count - 1] ==
-		       kernel->last.place;
+		       kernel->last.location;
 	return repeats && repeats->count >= kernel->calls;
 }
 
-static void place_kernel_calls(struct parser *parser)
+static void locate_kernel_calls(struct parser *parser)
 {
 	array_each(call, &parser->calls) {
 		struct generated_line *line = &parser->entry->lines.items[call->line];
 
-		if (!call->kernel->last.place || !runs_listed_lines(parser, call, line->stack))
+		if (!call->kernel->last.location || !runs_listed_lines(parser, call, line->stack))
 			continue;
-		line->fused = call->kernel->places;
+		line->fused = call->kernel->locations;
 		if (!line->stack.count)
-			line->stack = only(parser->entry, call->kernel->last.place);
+			line->stack = only(parser->entry, call->kernel->last.location);
 	}
 }
 
@@ -350,7 +352,7 @@ static int by_buffer(const void *a, const void *b)
 }
 
 /* Calls may be reordered, but their results are numbered in the order of the graph. */
-static void place_library_calls(struct inductor_entry *entry, struct operator_uses *uses)
+static void locate_library_calls(struct inductor_entry *entry, struct operator_uses *uses)
 {
 	array_sort(&uses->calls, by_buffer);
 	for (size_t i = 0; i < uses->calls.count && uses->calls.count == uses->nodes.count; i++) {
@@ -368,15 +370,15 @@ void inductor_entry_parse(struct inductor_entry *entry, const char *pickle, size
 	struct inductor_fields fields = inductor_fields_find(pickle, size);
 	char *graph = copy_of(fields.graph, size), *code = copy_of(fields.code, size);
 	struct parser parser = { entry };
-	struct place_range any = parse_traceback(&parser, fields.any_traceback);
+	struct location_range any = parse_traceback(&parser, fields.any_traceback);
 	struct operator_uses *uses;
 
 	entry->root = any.count ? entry->listed.items[any.first] : NULL;
 	parse_graph(&parser, graph);
 	parse_code(&parser, code, &fields);
-	place_kernel_calls(&parser);
+	locate_kernel_calls(&parser);
 	map_each(uses, &parser.operators)
-		place_library_calls(entry, uses);
+		locate_library_calls(entry, uses);
 	map_free(&parser.nodes);
 	map_free(&parser.operators);
 	map_free(&parser.repeats);
@@ -399,7 +401,7 @@ const struct generated_line *inductor_entry_line(const struct inductor_entry *en
 void inductor_entry_free(struct inductor_entry *entry)
 {
 	string_pool_free(&entry->strings);
-	map_free(&entry->places);
+	map_free(&entry->locations);
 	array_free(&entry->listed);
 	array_free(&entry->lines);
 }

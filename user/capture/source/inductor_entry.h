@@ -10,7 +10,7 @@
 #include "base/map.h"
 #include "model/string_pool.h"
 
-#define INDUCTOR_PLACES_MAX 4096
+#define INDUCTOR_LOCATIONS_MAX 4096
 
 struct text_slice {
 	const char *start; /* NULL for none */
@@ -32,31 +32,31 @@ struct inductor_fields {
 };
 
 /* A line of the user's. The strings are the entry's. */
-struct place {
-	struct place_key {
+struct source_location {
+	struct location_key {
 		uint32_t file, function, line;
 	} key;
 	uint32_t text;
 	uint32_t current_line; /* in the file as it is now; 0 if that is unknown */
 };
 
-struct place_range {
+struct location_range {
 	uint32_t first, count; /* in the entry's `listed` */
 };
 
 struct generated_line {
 	uint32_t line;
-	struct place_range stack; /* of its last operation, outermost first; never empty */
-	struct place_range fused; /* the lines of all its operations, if known */
+	struct location_range stack; /* of its last operation, outermost first; never empty */
+	struct location_range fused; /* the lines of all its operations, if known */
 };
 
 /* All zero is empty. */
 struct inductor_entry {
 	struct string_pool strings;
-	struct map places;
-	ARRAY(struct place *) listed;
+	struct map locations;
+	ARRAY(struct source_location *) listed;
 	ARRAY(struct generated_line) lines; /* in order */
-	struct place *root;		    /* the outermost of a stack, or NULL */
+	struct source_location *root;	    /* the outermost of a stack, or NULL */
 	bool is_backward;
 };
 

@@ -7,25 +7,27 @@ struct call_key {
 	uint32_t process, tid, api, correlation;
 };
 
-struct held {
+/* What the heap has of a pending call or operation. */
+struct due_entry {
 	bool is_call;
 };
 
-struct held_call {
-	struct held held;
+struct pending_call {
+	struct due_entry entry;
 	struct call_slice slice;
 	uint64_t first_serial;
-	struct held_call *twin; /* an earlier call with the same key, as coarse clocks make them */
+	struct pending_call
+		*twin; /* an earlier call with the same key, as coarse clocks make them */
 };
 
 struct unclaimed_call {
 	struct call_key key;
-	struct held_call *latest;
+	struct pending_call *latest;
 };
 
-struct held_op {
+struct pending_op {
 	uint64_t serial;
-	struct held held;
+	struct due_entry entry;
 	struct op_slice slice;
 };
 
@@ -37,11 +39,11 @@ static struct call_key key_of(const struct backlog *backlog, const struct call *
 				  call->tid,	  call->api,	call->correlation };
 }
 
-static void hold(struct backlog *backlog, struct held *held, struct subtrack *subtrack,
-		 uint64_t after_ns)
+static void make_due(struct backlog *backlog, struct due_entry *entry, struct subtrack *subtrack,
+		     uint64_t after_ns)
 {
 	subtrack->due_ns = MAX(subtrack->due_ns, after_ns) + 1;
-	heap_push(&backlog->due, subtrack->due_ns, held);
+	heap_push(&backlog->due, subtrack->due_ns, entry);
 }
 
 void backlog_add_call(struct backlog *backlog, const struct call *call, uint64_t first_serial)
@@ -51,22 +53,22 @@ void backlog_add_call(struct backlog *backlog, const struct call *call, uint64_t
 	struct call_key key = key_of(backlog, call);
 	struct unclaimed_call *unclaimed =
 		map_obtain(&backlog->unclaimed_calls, &key, struct unclaimed_call);
-	struct held_call *held = alloc_new(struct held_call);
+	struct pending_call *pending = alloc_new(struct pending_call);
 
-	held->held.is_call = true;
-	held->slice.track = subtrack->track;
-	held->slice.call = *call;
-	held->slice.call.ops = NULL;
+	pending->entry.is_call = true;
+	pending->slice.track = subtrack->track;
+	pending->slice.call = *call;
+	pending->slice.call.ops = NULL;
 	if (call->op_count == 1)
-		held->slice.launched = catalog_op_label(backlog->slices->catalog, call->ops);
+		pending->slice.launched = catalog_op_label(backlog->slices->catalog, call->ops);
 	else if (call->kernel)
-		held->slice.launched = catalog_op_label(backlog->slices->catalog,
-							&(struct op){ .name = call->kernel });
-	held->first_serial = first_serial;
-	held->twin = unclaimed->latest;
-	unclaimed->latest = held;
+		pending->slice.launched = catalog_op_label(backlog->slices->catalog,
+							   &(struct op){ .name = call->kernel });
+	pending->first_serial = first_serial;
+	pending->twin = unclaimed->latest;
+	unclaimed->latest = pending;
 	subtrack->free_ns = call->end_ns;
-	hold(backlog, &held->held, subtrack, call->end_ns);
+	make_due(backlog, &pending->entry, subtrack, call->end_ns);
 	backlog->launch_due_ns = subtrack->due_ns;
 }
 
@@ -79,17 +81,18 @@ uint64_t backlog_add_op(struct backlog *backlog, const struct activity *activity
 {
 	const struct op *op = &activity->op;
 	struct subtrack *subtrack = tracks_stream_subtrack(backlog->tracks, op);
-	struct held_op *held = map_obtain(&backlog->ops, &activity->serial, struct held_op);
+	struct pending_op *pending =
+		map_obtain(&backlog->ops, &activity->serial, struct pending_op);
 	uint64_t earliest_ns = MAX(subtrack->shown_end_ns, launch ? launch->start_ns : 0);
 
-	held->slice.track = subtrack->track;
-	held->slice.activity = *activity;
-	held->slice.shift_ns = time_since(earliest_ns, op->start_ns);
+	pending->slice.track = subtrack->track;
+	pending->slice.activity = *activity;
+	pending->slice.shift_ns = time_since(earliest_ns, op->start_ns);
 	subtrack->free_ns = op->end_ns;
-	subtrack->shown_end_ns = op->end_ns + held->slice.shift_ns;
-	hold(backlog, &held->held, subtrack,
-	     MAX(subtrack->shown_end_ns, launch ? backlog->launch_due_ns : 0));
-	return held->slice.shift_ns;
+	subtrack->shown_end_ns = op->end_ns + pending->slice.shift_ns;
+	make_due(backlog, &pending->entry, subtrack,
+		 MAX(subtrack->shown_end_ns, launch ? backlog->launch_due_ns : 0));
+	return pending->slice.shift_ns;
 }
 
 static uint64_t shown_start_ns(const struct op_slice *slice)
@@ -98,7 +101,7 @@ static uint64_t shown_start_ns(const struct op_slice *slice)
 }
 
 /* Not wait->last: with real clocks, a short final copy often seems to begin after the wait. */
-static struct held_op *last_absorbed(const struct backlog *backlog, const struct wait *wait)
+static struct pending_op *last_absorbed(const struct backlog *backlog, const struct wait *wait)
 {
 	for (size_t i = wait->piece_count; i-- > 0;) {
 		if (wait->pieces[i].part == PART_DEVICE_WORK)
@@ -111,7 +114,7 @@ static struct held_op *last_absorbed(const struct backlog *backlog, const struct
 static void add_wake_arrow(struct backlog *backlog, struct wait_slice *slice)
 {
 	const struct wait *wait = &slice->wait;
-	struct held_op *last = last_absorbed(backlog, wait);
+	struct pending_op *last = last_absorbed(backlog, wait);
 	bool returned =
 		wait->end_ns < view_to_ns(backlog->view) && !(wait->call_flags & CALL_UNFINISHED);
 	uint64_t tail_ns;
@@ -156,15 +159,15 @@ void backlog_add_wait(struct backlog *backlog, const struct wait *wait)
 	unclaimed->latest = unclaimed->latest->twin;
 }
 
-static void write_call(struct backlog *backlog, struct held_call *held)
+static void write_call(struct backlog *backlog, struct pending_call *pending)
 {
-	struct call_slice *slice = &held->slice;
+	struct call_slice *slice = &pending->slice;
 	uint64_t start_ns = slice->wait ? slice->wait->wait.start_ns : slice->call.start_ns;
 
 	backlog->launch_arrows.ids.count = 0;
 	for (uint32_t i = 0; i < slice->call.op_count; i++) {
-		uint64_t serial = held->first_serial + i;
-		struct held_op *op = map_find(&backlog->ops, &serial);
+		uint64_t serial = pending->first_serial + i;
+		struct pending_op *op = map_find(&backlog->ops, &serial);
 
 		/* A selection can clip a launch that waited to begin after its own work does. */
 		if (!op || shown_start_ns(&op->slice) < start_ns)
@@ -175,11 +178,11 @@ static void write_call(struct backlog *backlog, struct held_call *held)
 	slices_write_call(backlog->slices, slice, &backlog->launch_arrows);
 }
 
-static void drop_call(struct backlog *backlog, struct held_call *held)
+static void drop_call(struct backlog *backlog, struct pending_call *pending)
 {
-	struct call_key key = key_of(backlog, &held->slice.call);
+	struct call_key key = key_of(backlog, &pending->slice.call);
 	struct unclaimed_call *unclaimed = map_find(&backlog->unclaimed_calls, &key);
-	struct wait_slice *slice = held->slice.wait;
+	struct wait_slice *slice = pending->slice.wait;
 
 	if (unclaimed)
 		map_delete(&backlog->unclaimed_calls, unclaimed);
@@ -189,19 +192,19 @@ static void drop_call(struct backlog *backlog, struct held_call *held)
 		free((void *)slice->wait.neighbours);
 		free(slice);
 	}
-	free(held);
+	free(pending);
 }
 
-static void release(struct backlog *backlog, struct held *held, bool write)
+static void release(struct backlog *backlog, struct due_entry *entry, bool write)
 {
-	if (held->is_call) {
-		struct held_call *call = container_of(held, struct held_call, held);
+	if (entry->is_call) {
+		struct pending_call *call = container_of(entry, struct pending_call, entry);
 
 		if (write)
 			write_call(backlog, call);
 		drop_call(backlog, call);
 	} else {
-		struct held_op *op = container_of(held, struct held_op, held);
+		struct pending_op *op = container_of(entry, struct pending_op, entry);
 
 		if (write)
 			slices_write_op(backlog->slices, &op->slice);
@@ -212,10 +215,10 @@ static void release(struct backlog *backlog, struct held *held, bool write)
 
 void backlog_write(struct backlog *backlog, uint64_t until_ns)
 {
-	struct held *held;
+	struct due_entry *entry;
 
-	while ((held = heap_pop_until(&backlog->due, until_ns)))
-		release(backlog, held, true);
+	while ((entry = heap_pop_until(&backlog->due, until_ns)))
+		release(backlog, entry, true);
 }
 
 void backlog_free(struct backlog *backlog)

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Holds calls and operations until all is known about them: whether a call was a wait, and which
+ * Keeps calls and operations until all is known about them: whether a call was a wait, and which
  * waits ended on an operation. Each gets its subtrack when it comes, and a time at which it is due.
  * Due times rise along a subtrack and from a launch to its operations, which gives the order that
- * Perfetto needs among equal timestamps. An arrow is made only while both its ends are held.
+ * Perfetto needs among equal timestamps. An arrow is made only while both its ends are pending.
  */
 #pragma once
 

@@ -30,11 +30,11 @@ static const struct assessment *busiest(const struct output_context *context)
 }
 
 /* A step from the middle of the main phase, each phase's slowest, and the longest wait. */
-static struct windows steps_of_interest(const struct output_context *context, struct span held)
+static struct windows steps_of_interest(const struct output_context *context, struct span spooled)
 {
 	const struct assessment *assessment = busiest(context);
-	struct span loop = held;
-	uint64_t step_ns = span_length_ns(held) / STEPLESS_SHARE;
+	struct span loop = spooled;
+	uint64_t step_ns = span_length_ns(spooled) / STEPLESS_SHARE;
 	struct windows steps = { 0 };
 
 	if (assessment && assessment->steady.steps) {
@@ -80,8 +80,8 @@ static void widen(struct windows *windows, const struct windows *steps, double s
 	}
 }
 
-static struct windows widest_within(const struct held_events *held, const struct windows *steps,
-				    uint64_t bytes)
+static struct windows widest_within(const struct spooled_events *spooled,
+				    const struct windows *steps, uint64_t bytes)
 {
 	struct windows windows = { 0 };
 	double fits = 0, too_wide = 1ULL << 30;
@@ -90,13 +90,13 @@ static struct windows widest_within(const struct held_events *held, const struct
 		double scale = (fits + too_wide) / 2;
 
 		widen(&windows, steps, scale);
-		*(held_bytes_within(held, &windows) <= bytes ? &fits : &too_wide) = scale;
+		*(spooled_bytes_within(spooled, &windows) <= bytes ? &fits : &too_wide) = scale;
 	}
 	widen(&windows, steps, fits);
 	return windows;
 }
 
-static void mark_left_out(struct tracks *tracks, const struct windows *windows, struct span held)
+static void mark_left_out(struct tracks *tracks, const struct windows *windows, struct span spooled)
 {
 	struct track track = tracks_add_to_trace(tracks, "Detail left out");
 	struct event event;
@@ -106,7 +106,7 @@ static void mark_left_out(struct tracks *tracks, const struct windows *windows, 
 			(struct span){ i ? windows->spans.items[i - 1].end_ns : 0,
 				       i < windows->spans.count ? windows->spans.items[i].start_ns :
 								  TIME_NEVER },
-			held);
+			spooled);
 
 		if (!span_length_ns(gap))
 			continue;
@@ -117,24 +117,24 @@ static void mark_left_out(struct tracks *tracks, const struct windows *windows, 
 }
 
 uint64_t detail_release(const struct output_context *context, struct tracks *tracks, uint64_t limit,
-			struct span held)
+			struct span spooled)
 {
 	struct encoder *encoder = tracks->encoder;
-	uint64_t written = outfile_size(encoder->file), whole = written + encoder->held.bytes;
-	bool fits = whole <= limit || !encoder->held.bytes;
+	uint64_t written = outfile_size(encoder->file), whole = written + encoder->spooled.bytes;
+	bool fits = whole <= limit || !encoder->spooled.bytes;
 	struct windows windows = { 0 }, steps = { 0 };
 
 	if (fits) {
 		array_push(&windows.spans, (struct span){ 0, TIME_NEVER });
 	} else {
-		steps = steps_of_interest(context, held);
-		windows = widest_within(&encoder->held, &steps,
+		steps = steps_of_interest(context, spooled);
+		windows = widest_within(&encoder->spooled, &steps,
 					time_since(limit / 100 * DETAIL_PERCENT, written));
 	}
-	encoder->hold_from_bytes = 0;
-	held_release(&encoder->held, &windows, encoder->file);
+	encoder->spool_from_bytes = 0;
+	spooled_release(&encoder->spooled, &windows, encoder->file);
 	if (!fits)
-		mark_left_out(tracks, &windows, held);
+		mark_left_out(tracks, &windows, spooled);
 	array_free(&steps.spans);
 	array_free(&windows.spans);
 	return fits ? 0 : whole;

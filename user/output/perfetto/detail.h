@@ -6,8 +6,8 @@
 #include "output/perfetto/tracks.h"
 
 /*
- * Writes the events that the encoder holds: all, or those around the typical and the slowest steps
- * if all would pass the limit. Returns how large the export would have been, or 0 if it is whole.
+ * Writes the spooled events: all, or those around the typical and the slowest steps if all would
+ * pass the limit. Returns how large the export would have been, or 0 if it is whole.
  */
 uint64_t detail_release(const struct output_context *context, struct tracks *tracks, uint64_t limit,
-			struct span held);
+			struct span spooled);

@@ -22,10 +22,10 @@ struct interned {
 	uint64_t iid;
 };
 
-static void hold(struct encoder *encoder, struct held_header header)
+static void spool_event(struct encoder *encoder, struct spooled_header header)
 {
-	encoder->held_from_ns = encoder->held_from_ns ?: header.time_ns;
-	held_add(&encoder->held, header, encoder->packed.items);
+	encoder->spooled_from_ns = encoder->spooled_from_ns ?: header.time_ns;
+	spooled_add(&encoder->spooled, header, encoder->packed.items);
 }
 
 static void put_packet(struct encoder *encoder, uint32_t process, TracePacket *packet)
@@ -41,10 +41,10 @@ static void put_packet(struct encoder *encoder, uint32_t process, TracePacket *p
 	trace_file__pack(&file, encoder->packed.items);
 	if (process && !*array_at(&encoder->admitted, process))
 		spool_write(&encoder->parked, process, encoder->packed.items, size);
-	else if (process && event && encoder->hold_from_bytes &&
-		 outfile_size(encoder->file) >= encoder->hold_from_bytes)
-		hold(encoder, (struct held_header){ packet->timestamp, event->track_uuid, size,
-						    event->type });
+	else if (process && event && encoder->spool_from_bytes &&
+		 outfile_size(encoder->file) >= encoder->spool_from_bytes)
+		spool_event(encoder, (struct spooled_header){ packet->timestamp, event->track_uuid,
+							      size, event->type });
 	else
 		outfile_write(encoder->file, encoder->packed.items, size);
 }
@@ -182,7 +182,7 @@ void encoder_free(struct encoder *encoder)
 	array_free(&encoder->packed);
 	array_free(&encoder->admitted);
 	spool_free(&encoder->parked);
-	held_free(&encoder->held);
+	spooled_free(&encoder->spooled);
 }
 
 void event_init(struct event *event, struct encoder *encoder, const char *category,

@@ -12,7 +12,7 @@
 #include "base/map.h"
 #include "base/outfile.h"
 #include "model/record.h"
-#include "output/perfetto/held.h"
+#include "output/perfetto/spooled.h"
 
 #define EVENT_ANNOTATIONS_MAX 32
 #define EVENT_ITEMS_MAX 512
@@ -23,11 +23,11 @@ struct encoder {
 	bool started;
 	struct map interned;
 	ARRAY(uint8_t) packed;
-	ARRAY(bool) admitted;	  /* by process id */
-	struct spool parked;	  /* a section per process */
-	uint64_t hold_from_bytes; /* of the file, past which processes' events are held; or 0 */
-	struct held_events held;
-	uint64_t held_from_ns; /* of the first such event */
+	ARRAY(bool) admitted;	   /* by process id */
+	struct spool parked;	   /* a section per process */
+	uint64_t spool_from_bytes; /* of the file, past which processes' events are spooled; or 0 */
+	struct spooled_events spooled;
+	uint64_t spooled_from_ns; /* of the first such event */
 };
 
 struct track {

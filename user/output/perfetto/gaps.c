@@ -6,7 +6,7 @@
 /* A shorter gap lies between two launches, and its pieces would double the file. */
 #define DIVIDED_GAP_MIN_NS (200 * NS_PER_US)
 
-struct held_gap {
+struct pending_gap {
 	struct gpu_span span;
 	struct wait_origin after;
 };
@@ -24,9 +24,9 @@ struct process_causes {
 void gaps_add(struct gaps *gaps, const struct gpu_span *span)
 {
 	if (span->state != GPU_BUSY && (span->after || span->end_ns - span->start_ns >= GAP_MIN_NS))
-		array_push(&gaps->held,
-			   (struct held_gap){ *span, span->after ? *span->after :
-								   (struct wait_origin){ 0 } });
+		array_push(&gaps->pending,
+			   (struct pending_gap){ *span, span->after ? *span->after :
+								      (struct wait_origin){ 0 } });
 }
 
 static uint64_t length_ns(const struct idle_piece *piece)
@@ -103,7 +103,7 @@ void gaps_write(struct gaps *gaps)
 {
 	const struct catalog *catalog = gaps->tracks->catalog;
 
-	array_each(gap, &gaps->held) {
+	array_each(gap, &gaps->pending) {
 		uint32_t process = catalog_gpu(catalog, gap->span.gpu)->process;
 		const struct idle_piece *cause =
 			process < gaps->processes.count ?
@@ -115,7 +115,7 @@ void gaps_write(struct gaps *gaps)
 				 tracks_gpu(gaps->tracks, gap->span.gpu, GPU_TRACK_IDLE),
 				 &gap->span, cause);
 	}
-	gaps->held.count = 0;
+	gaps->pending.count = 0;
 	/* A GPU's gap is told only when the work after it has ended, so the last may be needed. */
 	array_each(process, &gaps->processes) {
 		if (process->mains.count > 1)
@@ -135,5 +135,5 @@ void gaps_free(struct gaps *gaps)
 	array_each(process, &gaps->processes)
 		array_free(&process->mains);
 	array_free(&gaps->processes);
-	array_free(&gaps->held);
+	array_free(&gaps->pending);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Draws each GPU's gaps, named by their main cause, and the causes of the longer ones piece by
- * piece. A gap and its causes are told apart, so both are held until the analysis has settled.
+ * piece. A gap and its causes are told apart, so both wait until the analysis has settled.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 struct gaps {
 	struct tracks *tracks;
 	struct slices *slices;
-	ARRAY(struct held_gap) held;
+	ARRAY(struct pending_gap) pending;
 	ARRAY(struct process_causes) processes; /* by id */
 };
 

@@ -14,9 +14,9 @@
  * One long wait keeps the trace from settling while other threads go on. What ended this long ago
  * is written anyway: its own wait has long been told, and at worst an arrow is left out.
  */
-#define HOLD_MAX_NS NS_PER_S
+#define PENDING_MAX_NS NS_PER_S
 /* So small a share of the size limit is written at once, so most exports need no temporary file. */
-#define UNHELD_SHARE 10
+#define UNSPOOLED_SHARE 10
 
 /* From a process's first call to its last. */
 struct extent {
@@ -127,7 +127,7 @@ static void write_settled(struct observer *observer, uint64_t time_ns)
 {
 	struct perfetto *perfetto = perfetto_of(observer);
 
-	time_ns = MAX(time_ns, time_since(perfetto->latest_call_ns, HOLD_MAX_NS));
+	time_ns = MAX(time_ns, time_since(perfetto->latest_call_ns, PENDING_MAX_NS));
 	backlog_write(&perfetto->backlog, time_ns);
 	gaps_write(&perfetto->gaps);
 	queue_depth_write(&perfetto->depth, time_ns);
@@ -181,7 +181,7 @@ static void perfetto_finish(struct output *output)
 	host_stacks_finish(&perfetto->stacks);
 	whole_size = detail_release(
 		&perfetto->context, &perfetto->tracks, perfetto->size_limit,
-		(struct span){ perfetto->encoder.held_from_ns, perfetto->latest_call_ns });
+		(struct span){ perfetto->encoder.spooled_from_ns, perfetto->latest_call_ns });
 	write_caveats(perfetto);
 	write_open_waits(perfetto);
 	array_each(process, &perfetto->context.summary->processes) {
@@ -237,7 +237,7 @@ struct output *perfetto_new(const struct output_context *context, struct outfile
 	perfetto->first_call_ns = TIME_NEVER;
 	perfetto->size_limit = size_limit();
 	if (!context->full)
-		perfetto->encoder.hold_from_bytes = perfetto->size_limit / UNHELD_SHARE + 1;
+		perfetto->encoder.spool_from_bytes = perfetto->size_limit / UNSPOOLED_SHARE + 1;
 	collective_tracks_init(&perfetto->collectives, &perfetto->tracks,
 			       context->advice->collector.collectives);
 	return &perfetto->output;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "output/perfetto/held.h"
+#include "output/perfetto/spooled.h"
 
 #include "base/map.h"
 
@@ -35,20 +35,20 @@ static void append(struct bytes *bytes, const void *more, size_t size)
 	bytes->all.count += size;
 }
 
-void held_add(struct held_events *held, struct held_header header, const void *packet)
+void spooled_add(struct spooled_events *spooled, struct spooled_header header, const void *packet)
 {
-	spool_write(&held->spool, 0, &header, sizeof(header));
-	spool_write(&held->spool, 0, packet, header.size);
-	held->bytes += header.size;
-	held->sample_bytes = held->sample_bytes ?: SAMPLE_BYTES_LEAST;
-	while (held->samples.count < held->bytes / held->sample_bytes)
-		array_push(&held->samples, header.time_ns);
-	if (held->samples.count < SAMPLES_MAX)
+	spool_write(&spooled->spool, 0, &header, sizeof(header));
+	spool_write(&spooled->spool, 0, packet, header.size);
+	spooled->bytes += header.size;
+	spooled->sample_bytes = spooled->sample_bytes ?: SAMPLE_BYTES_LEAST;
+	while (spooled->samples.count < spooled->bytes / spooled->sample_bytes)
+		array_push(&spooled->samples, header.time_ns);
+	if (spooled->samples.count < SAMPLES_MAX)
 		return;
-	held->sample_bytes *= 2;
-	held->samples.count /= 2;
-	for (size_t i = 0; i < held->samples.count; i++)
-		held->samples.items[i] = held->samples.items[2 * i + 1];
+	spooled->sample_bytes *= 2;
+	spooled->samples.count /= 2;
+	for (size_t i = 0; i < spooled->samples.count; i++)
+		spooled->samples.items[i] = spooled->samples.items[2 * i + 1];
 }
 
 static bool touches(const struct windows *windows, uint64_t start_ns, uint64_t end_ns)
@@ -58,16 +58,16 @@ static bool touches(const struct windows *windows, uint64_t start_ns, uint64_t e
 	return next < windows->spans.count && windows->spans.items[next].start_ns <= end_ns;
 }
 
-uint64_t held_bytes_within(const struct held_events *held, const struct windows *windows)
+uint64_t spooled_bytes_within(const struct spooled_events *spooled, const struct windows *windows)
 {
 	uint64_t bytes = 0;
 
-	array_each(time_ns, &held->samples)
-		bytes += touches(windows, *time_ns, *time_ns) ? held->sample_bytes : 0;
+	array_each(time_ns, &spooled->samples)
+		bytes += touches(windows, *time_ns, *time_ns) ? spooled->sample_bytes : 0;
 	return bytes;
 }
 
-static void release_event(struct release *release, const struct held_header *event,
+static void release_event(struct release *release, const struct spooled_header *event,
 			  const char *packet)
 {
 	struct unwritten *open = map_obtain(&release->tracks, &event->track, struct unwritten);
@@ -95,7 +95,7 @@ static void release_event(struct release *release, const struct held_header *eve
 static void release_block(void *context, const void *block, size_t size)
 {
 	struct release *release = context;
-	struct held_header event;
+	struct spooled_header event;
 	size_t at = 0;
 
 	append(&release->unread, block, size);
@@ -108,12 +108,13 @@ static void release_block(void *context, const void *block, size_t size)
 	array_remove(&release->unread.all, 0, at);
 }
 
-void held_release(struct held_events *held, const struct windows *windows, struct outfile *file)
+void spooled_release(struct spooled_events *spooled, const struct windows *windows,
+		     struct outfile *file)
 {
 	struct release release = { windows, file };
 	struct unwritten *open;
 
-	spool_read(&held->spool, 0, file, release_block, &release);
+	spool_read(&spooled->spool, 0, file, release_block, &release);
 	map_each(open, &release.tracks) {
 		array_free(&open->packets.all);
 		array_free(&open->beginnings);
@@ -122,8 +123,8 @@ void held_release(struct held_events *held, const struct windows *windows, struc
 	array_free(&release.unread.all);
 }
 
-void held_free(struct held_events *held)
+void spooled_free(struct spooled_events *spooled)
 {
-	spool_free(&held->spool);
-	array_free(&held->samples);
+	spool_free(&spooled->spool);
+	array_free(&spooled->samples);
 }

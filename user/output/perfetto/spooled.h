@@ -10,14 +10,14 @@
 #include "analysis/timeline.h"
 #include "output/spool.h"
 
-struct held_header {
+struct spooled_header {
 	uint64_t time_ns, track;
 	uint32_t size; /* of the packet that follows */
 	uint32_t type; /* TrackEvent__Type */
 };
 
 /* All zero is none. */
-struct held_events {
+struct spooled_events {
 	struct spool spool;
 	uint64_t bytes;
 	ARRAY(uint64_t) samples; /* the time of one event in each sample_bytes */
@@ -29,9 +29,10 @@ struct windows {
 	ARRAY(struct span) spans;
 };
 
-void held_add(struct held_events *held, struct held_header header, const void *packet);
+void spooled_add(struct spooled_events *spooled, struct spooled_header header, const void *packet);
 /* About how many of the bytes lie in the windows. */
-uint64_t held_bytes_within(const struct held_events *held, const struct windows *windows);
+uint64_t spooled_bytes_within(const struct spooled_events *spooled, const struct windows *windows);
 /* Writes the slices that touch a window, whole, and the other events that lie in one. */
-void held_release(struct held_events *held, const struct windows *windows, struct outfile *file);
-void held_free(struct held_events *held);
+void spooled_release(struct spooled_events *spooled, const struct windows *windows,
+		     struct outfile *file);
+void spooled_free(struct spooled_events *spooled);
