@@ -161,25 +161,28 @@ static void note_untimed_launch(const struct collector *collector, struct proces
 	journal_add(&process->journal, topic, call->start_ns, &(struct tally){ 1 });
 }
 
-static bool is_set_up(const struct process_facts *process, const struct call *call)
+static bool is_set_up(const struct process_facts *process, const struct resolved_call *resolved)
 {
+	const struct call *call = resolved->call;
+
 	return call->end_ns - call->start_ns >= SET_UP_MIN_NS &&
 	       process->last_op_end_ns < call->start_ns + SET_UP_MIN_NS / 2 &&
 	       (call->kind == CALL_ALLOC || call->kind == CALL_FREE || call->kind == CALL_LOAD ||
 		call->kind == CALL_CONTEXT_CREATE || call->kind == CALL_STREAM_CREATE ||
-		(call->kind == CALL_LAUNCH && call->op_count &&
+		(call->kind == CALL_LAUNCH && resolved->may_load && call->op_count &&
 		 call->ops[0].start_ns > call->start_ns + SET_UP_MIN_NS / 2));
 }
 
 static void note_call(struct collector *collector, struct process_facts *process,
-		      const struct call *call)
+		      const struct resolved_call *resolved)
 {
+	const struct call *call = resolved->call;
 	uint32_t site;
 
 	if (call->kind == CALL_OTHER || (call->flags & CALL_CAPTURED) || call->result)
 		return;
 	site = catalog_site_of(collector->catalog, call->stack);
-	if (is_set_up(process, call))
+	if (is_set_up(process, resolved))
 		process->set_up_ns =
 			call->kind == CALL_LAUNCH ? call->ops[0].start_ns : call->end_ns;
 	switch (call->kind) {
@@ -215,7 +218,7 @@ static void collect_resolved(struct observer *observer, const struct resolved_ca
 	uint64_t delay_ns = legacy_stream_delay_ns(&process->finish_times, resolved);
 
 	if (view_shows_call(collector->summary->view, call)) {
-		note_call(collector, process, call);
+		note_call(collector, process, resolved);
 		if (delay_ns)
 			note_legacy_delay(collector, process, call, delay_ns);
 	}

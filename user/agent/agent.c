@@ -44,7 +44,7 @@ static uint32_t last_request;
 static bool tracing;
 static bool starting;
 static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
-static bool watches_forks;
+static bool has_fork_handlers;
 
 static bool asks_for_tracing(uint32_t request)
 {
@@ -214,7 +214,8 @@ static void forget_in_child(void)
 
 static void set_fork_handlers(void)
 {
-	watches_forks = !pthread_atfork(session_before_fork, session_after_fork, forget_in_child);
+	has_fork_handlers =
+		!pthread_atfork(session_before_fork, session_after_fork, forget_in_child);
 }
 
 static void start(bool inside_init)
@@ -222,14 +223,14 @@ static void start(bool inside_init)
 	if (__atomic_exchange_n(&starting, true, __ATOMIC_ACQUIRE))
 		return;
 	pthread_once(&fork_handlers_once, set_fork_handlers);
-	if (watches_forks && !channel && channel_open()) {
+	if (has_fork_handlers && !channel && channel_open()) {
 		bool expected = inside_init && tracer_expects_us();
 
 		sem_init(&init_released, 0, 0);
 		if (start_thread() && expected)
 			block_init();
 		if (session_keep_forks_out(BLOCK_STEP_NS)) {
-			session_watch_for_job_tool();
+			session_intercept_job_tool();
 			session_after_fork();
 		}
 		sem_post(&init_released);

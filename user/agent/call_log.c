@@ -32,7 +32,7 @@ struct thread_log {
 
 static __thread struct thread_log thread_log;
 
-static void watch_records(enum call_kind kind, uint64_t enter_ns, CUresult result)
+static void expect_records(enum call_kind kind, uint64_t enter_ns, CUresult result)
 {
 	uint64_t from_ns = LOAD(channel->active_from_ns);
 
@@ -134,7 +134,7 @@ void call_log_take(unsigned int api, const CUpti_CallbackData *call, bool expect
 
 		/* First, since its atomic add would wait for the slot to reach the cache. */
 		if (expects_records)
-			watch_records(spec->kind, log->enter_ns, result);
+			expect_records(spec->kind, log->enter_ns, result);
 		ring_put(&channel->calls,
 			 &(struct agent_record){
 				 .type = AGENT_RECORD_CALL,

@@ -242,7 +242,7 @@ static enum agent_trouble load_library(void)
 	return TROUBLE_NONE;
 }
 
-void session_watch_for_job_tool(void)
+void session_intercept_job_tool(void)
 {
 	if (!library_loaded && cupti_library_is_mapped() && !load_library())
 		redirect_bound_calls();

@@ -13,7 +13,7 @@ bool session_flush(void);
 void session_stop(uint32_t request);
 
 /* Before any tracer has asked, so that a later one knows of the job's tool. Keep forks out. */
-void session_watch_for_job_tool(void);
+void session_intercept_job_tool(void);
 /* Leaves CUPTI to the job's tool, within a limit. False if the caller is the session itself. */
 bool session_give_way(void);
 /* The job's tool has finalized CUPTI. */

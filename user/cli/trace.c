@@ -340,7 +340,7 @@ static int trace_running(struct trace_run *run)
 	return complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static void watch_job(struct trace_run *run, const struct capture_status *status, bool exited)
+static void follow_job(struct trace_run *run, const struct capture_status *status, bool exited)
 {
 	bool settled = status->agents_active || status->agents_refused || status->progress.calls;
 
@@ -424,7 +424,7 @@ static int trace_job(struct trace_run *run)
 		if (!exited)
 			signals_pass_on(&run->signals, probes, job->pid);
 		status = tick(run);
-		watch_job(run, &status, exited);
+		follow_job(run, &status, exited);
 		set_urgent(run, status.agents_starting);
 		if (exited)
 			warn_of_descendants(run, status);

@@ -300,8 +300,8 @@ static bool outlasted_own_work(struct examination *exam)
 
 static bool examine_enqueue(struct examination *exam)
 {
-	bool loads = may_load_kernel(exam) || (exam->call->flags & CALL_LOADED_MODULE);
-
+	exam->blocking->may_load =
+		may_load_kernel(exam) || (exam->call->flags & CALL_LOADED_MODULE);
 	if (outlasted_own_work(exam)) {
 		exam->blocking->cause = WAIT_BLOCKING_LAUNCH;
 		await_own_work(exam, OWN_DONE);
@@ -311,7 +311,7 @@ static bool examine_enqueue(struct examination *exam)
 		exam->blocking->graphs_until_ns =
 			MAX(exam->blocking->graphs_until_ns, exam->timed->end_ns);
 	return is_blocked_by_full_queue(exam) ||
-	       (loads && exam->duration_ns >= BLOCKED_UNTIMED_MIN_NS &&
+	       (exam->blocking->may_load && exam->duration_ns >= BLOCKED_UNTIMED_MIN_NS &&
 		is_blocked_by_context(exam));
 }
 
@@ -409,6 +409,7 @@ bool blocking_examine(struct blocking *blocking, const struct resolved_call *res
 				    call->end_ns - call->start_ns };
 
 	blocking->own_work = OWN_NOT_AWAITED;
+	blocking->may_load = false;
 	/* Without an agent a thread's context is a guess, and so is "nothing was pending". */
 	blocking->opaque = !blocking->device_times && exam.duration_ns >= BLOCKED_UNTIMED_MIN_NS;
 	return !(call->flags & (CALL_NO_END | CALL_CAPTURED)) && examine(&exam);

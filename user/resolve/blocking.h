@@ -31,6 +31,7 @@ struct blocking {
 	uint64_t graphs_until_ns; /* the end of the last node launched so far */
 	struct map kernels;	  /* the names of those launched so far */
 	/* Of the current call. */
+	bool may_load; /* a kernel or a module, inside a call that enqueues */
 	enum wait_cause cause;
 	struct work_list roots; /* the awaited work */
 	size_t drained; /* how many of the first roots had finished when the call returned */

@@ -106,6 +106,7 @@ struct resolved_call {
 	uint32_t stream_point; /* POINT_NONE if it has no stream */
 	bool feeds_gpu; /* its thread has launched, copied or set memory, in this call or before */
 	bool is_wait;
+	bool may_load; /* it is its kernel's first launch, or a profiler saw it load a module */
 	/* Until when earlier work with no device times may have run; TIME_NEVER if it still may. */
 	uint64_t unsure_until_ns;
 	/* All since its process's previous call, in order. At most one is an EDGE_WORK. */

@@ -219,6 +219,7 @@ static void resolve_made_call(struct resolver *resolver, struct resolved_call *r
 		follow_unseen_calls(resolver, call);
 	resolved->stream_point = order_begin_call(&resolver->order, call);
 	resolved->is_wait = blocking_examine(&resolver->blocking, resolved);
+	resolved->may_load = resolver->blocking.may_load;
 	if (call->kind == CALL_HOST_FUNCTION && resolver->order.enqueues)
 		queue_host_function(resolver, resolved);
 	else

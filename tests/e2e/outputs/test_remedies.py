@@ -361,3 +361,15 @@ def test_the_waits_of_threads_that_have_yet_to_launch_are_in_the_steps(path):
     (site,) = process_of(host.write(path))["sync_sites"]
     assert site["saving_ns"] is None
     assert "The host waited for the GPU 9.81 ms a step" in gputrace("report", path).stdout
+
+
+@pytest.mark.parametrize(("slow", "start_up_ms"), [(0, 30), (1, 0)], ids=["first", "later"])
+def test_only_a_kernels_first_launch_can_be_start_up(path, slow, start_up_ms):
+    host, now = Host(), START_US
+    for launch in range(2):
+        end = now + (30_000 if launch == slow else 5)
+        host.launch(now, end + 5, end + 100_000)
+        host.events[-1]["end_ns"] = end * 1000
+        now = end + 100_010
+    analysed_from_ns = process_of(host.write(path))["verdict"]["start_ns"]
+    assert round((analysed_from_ns / 1000 - START_US) / 1000) == start_up_ms

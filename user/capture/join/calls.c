@@ -381,7 +381,7 @@ void calls_take_probe_event(struct calls *calls, const struct probe_header *even
 	else if (latest && event->type == PROBE_RETURN && latest->pending.awaits_return &&
 		 latest->pending.entered_ns == returned->call_ns)
 		take_return(calls, latest, returned);
-	else if (event->type == PROBE_LOOKUP && !calls->names_unwatched)
+	else if (event->type == PROBE_LOOKUP && !calls->names_unprobed)
 		kernel_names_take_lookup(&calls->kernel_names, calls->definer, (const void *)event,
 					 calls->intake->drops_seen);
 	else if (thread && (event->type == PROBE_THREAD_EXIT || event->type == PROBE_THREAD))

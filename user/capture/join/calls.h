@@ -22,7 +22,7 @@ struct calls {
 	int proc_fd; /* borrowed; negative if there is none */
 	struct threads threads;
 	struct kernel_names kernel_names;
-	bool names_unwatched;
+	bool names_unprobed;
 	uint64_t count;			/* without switches of context */
 	struct told_launch last_launch; /* its time is 0 if that was no part of the trace */
 	bool any;

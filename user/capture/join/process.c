@@ -231,7 +231,7 @@ void join_add_supply(struct join_process *process, const struct supply *supply)
 void join_forget_kernel_names(struct join_process *process)
 {
 	kernel_names_free(&process->calls.kernel_names);
-	process->calls.names_unwatched = true;
+	process->calls.names_unprobed = true;
 }
 
 static void expect_agent(struct join_process *process)
