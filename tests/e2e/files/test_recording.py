@@ -151,5 +151,5 @@ def test_losses_are_explained_under_a_process_that_had_them(tmp_path, losers, ex
     losses = [{**loss, "process": ids[shown[index]]} for index in losers]
     path = write_records(tmp_path / "x", [*records, *losses, end])
     text = gputrace("report", "--full", path).stdout
-    said = re.findall(r"(nothing lost|\d records? lost)|^(Lost[ a-z]*):.*(: \d)", text, re.M)
-    assert ["".join(words) for words in said] == expected
+    said = re.findall(r"(nothing\slost|\d\srecords?\slost)|^(Lost[ a-z]*):.*(: \d)", text, re.M)
+    assert ["".join(words).replace("\n", " ") for words in said] == expected

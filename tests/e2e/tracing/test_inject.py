@@ -196,7 +196,7 @@ def test_a_low_file_size_limit_keeps_the_agent_out(tmp_path, start, soft_limit, 
     job = start(["prlimit", f"--fsize={soft_limit}:", *busy("sync")]).expect("ready")
     traced = inject(tmp_path, job)
     assert job.finish() == outcome
-    assert ("its ulimit -f is too low" in traced.text) == (outcome == UNTOUCHED)
+    assert ("Raise its `ulimit -f`" in traced.text) == (outcome == UNTOUCHED)
 
 
 def test_a_stopped_process_stays_stopped(tmp_path, start, attach):
