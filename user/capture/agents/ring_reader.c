@@ -44,8 +44,12 @@ static void spill(struct spillable *spillable)
 	if (head - next < AGENT_RING_SLOTS / SPILL_FROM_ONE_IN || head - next > AGENT_RING_SLOTS)
 		return;
 	for (; next != head && spilled_in_all < SPILLED_MAX && copy_slot(reader, next, &copy);
-	     next++, spilled_in_all++)
+	     next++, spilled_in_all++) {
 		fifo_push(&reader->spilled, copy);
+		/* Touching new memory can make this nearly as slow as the writers are fast. */
+		if (next % BATCH_RECORDS == 0)
+			STORE(reader->ring->tail, next);
+	}
 	STORE(reader->ring->tail, next);
 }
 
