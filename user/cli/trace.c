@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/procfs.h"
 #include "base/sudo_user.h"
+#include "base/thread.h"
 #include "base/units.h"
 #include "capture/standstill.h"
 #include "capture/source/source_lines.h"
@@ -28,7 +29,6 @@
 #define STATUS_PERIOD_NS (250 * NS_PER_MS)
 #define FLUSH_PERIOD_NS NS_PER_S
 #define DESCENDANTS_WAIT_NS (500 * NS_PER_MS)
-#define ATTACH_NICE (-15)
 
 struct trace_run {
 	const struct options *options;
@@ -278,14 +278,12 @@ static bool attach(struct trace_run *run)
 
 /*
  * Setting a probe takes the locks of every process that maps the library, and a borrowed thread or
- * a blocked cuInit waits for us. So on a crowded host we must not lose our core in mid-step. A
- * priority that the user chose is left alone.
+ * a blocked cuInit waits for us. So on a crowded host we must not lose our core in mid-step.
  */
 static void set_urgent(struct trace_run *run, bool urgent)
 {
 	if (urgent && !run->urgent)
-		run->urgent =
-			!getpriority(PRIO_PROCESS, 0) && !setpriority(PRIO_PROCESS, 0, ATTACH_NICE);
+		run->urgent = thread_become_urgent();
 	else if (!urgent && run->urgent)
 		run->urgent = setpriority(PRIO_PROCESS, 0, 0);
 }

@@ -32,6 +32,8 @@ static void *run(void *unused)
 	struct spillable *ring;
 	uint64_t periods;
 
+	/* It works when the main thread is busy, and that may have the same core. */
+	thread_become_urgent();
 	while (read(timer_fd, &periods, sizeof(periods)) > 0 || errno == EINTR) {
 		spill_lock();
 		LIST_FOREACH(ring, &rings, link)
