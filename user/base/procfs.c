@@ -357,3 +357,13 @@ uint64_t procfs_start_boot_ns(int dir_fd)
 {
 	return procfs_start_ticks(dir_fd) * (NS_PER_S / sysconf(_SC_CLK_TCK));
 }
+
+bool procfs_may_grow_files_to(int dir_fd, size_t size)
+{
+	char *limits = procfs_read(dir_fd, "limits", NULL);
+	struct rlimit limit;
+	bool may = !limits || !procfs_limit(limits, RLIMIT_FSIZE, &limit) || limit.rlim_cur >= size;
+
+	free(limits);
+	return may;
+}

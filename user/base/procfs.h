@@ -86,3 +86,6 @@ bool procfs_limit(const char *limits, int resource, struct rlimit *limit);
 
 /* A variable's value in an environ file, or NULL. */
 const char *procfs_variable(const char *environment, size_t size, const char *name);
+
+/* By its `ulimit -f`. In doubt it may. */
+bool procfs_may_grow_files_to(int dir_fd, size_t size);

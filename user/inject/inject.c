@@ -164,22 +164,11 @@ static char *await_verdict(const struct injection *injection, struct process_ima
 	}
 }
 
-static bool may_grow_files(int proc_fd)
-{
-	char *limits = procfs_read(proc_fd, "limits", NULL);
-	struct rlimit limit;
-	bool may = !limits || !procfs_limit(limits, RLIMIT_FSIZE, &limit) ||
-		   limit.rlim_cur >= sizeof(struct agent_channel);
-
-	free(limits);
-	return may;
-}
-
 static const char *prepare(const struct injection *injection, struct process_image *image)
 {
 	if (!borrow_stub_size())
 		return "that is implemented only for x86-64";
-	if (!may_grow_files(injection->proc_fd))
+	if (!procfs_may_grow_files_to(injection->proc_fd, sizeof(struct agent_channel)))
 		return "its ulimit -f is too low for the agent's shared memory";
 	/* Two tracers would choose the same spare bytes. */
 	if (flock(injection->proc_fd, LOCK_EX | LOCK_NB))

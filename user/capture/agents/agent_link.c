@@ -146,13 +146,7 @@ int agent_link_look(int proc_fd)
 
 bool agent_link_fits_file_limit(int proc_fd)
 {
-	char *limits = procfs_read(proc_fd, "limits", NULL);
-	struct rlimit limit;
-	bool fits = !limits || !procfs_limit(limits, RLIMIT_FSIZE, &limit) ||
-		    limit.rlim_cur >= sizeof(struct agent_channel);
-
-	free(limits);
-	return fits;
+	return procfs_may_grow_files_to(proc_fd, sizeof(struct agent_channel));
 }
 
 int agent_link_open(int proc_fd, uint32_t inner_pid, bool background, struct agent_link **link)
