@@ -58,7 +58,6 @@ struct pipeline {
 	struct output *page; /* for the page of a comparison; or NULL */
 	struct engine *engine;
 	struct deferral *deferral; /* before the engine */
-	struct sink *analysis;
 	ARRAY(struct destination) destinations;
 	ARRAY(struct sink *) recordings;
 	bool amid_provisional, saw_provisional_calls;
@@ -101,13 +100,14 @@ static void finish_analysis(struct pipeline *pipeline)
 static void pipeline_put(struct sink *sink, const struct record *record)
 {
 	struct pipeline *pipeline = container_of(sink, struct pipeline, sink);
+	struct sink *analysis = deferral_sink(pipeline->deferral);
 
 	if (!pipeline->source_strings)
 		record = source_filter_apply(&pipeline->source_filter, record);
 	if (!record)
 		return;
 	if (!provisional_covers(&pipeline->amid_provisional, record))
-		pipeline->analysis->put(pipeline->analysis, record);
+		analysis->put(analysis, record);
 	else if (record->type == RECORD_CALL)
 		pipeline->saw_provisional_calls = true;
 	array_each(next, &pipeline->recordings)
@@ -126,7 +126,6 @@ struct pipeline *pipeline_new(const struct selection *selection)
 	view_add_output(&pipeline->view, &pipeline->summary.observer);
 	pipeline->engine = engine_new(&pipeline->catalog, &pipeline->view.observer);
 	pipeline->deferral = deferral_new(engine_sink(pipeline->engine), DEFERRAL_BYTES_MAX);
-	pipeline->analysis = deferral_sink(pipeline->deferral);
 	return pipeline;
 }
 

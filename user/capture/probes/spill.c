@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 
-/* The fastest launches fill an eighth of an agent's ring in this time. */
+/* The fastest launches fill about a sixth of an agent's ring in this time. */
 #define PERIOD_NS (10 * NS_PER_MS)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
