@@ -161,12 +161,19 @@ def collecting_beside():
 
 
 def gil():
+    """A worker without a CPU leaves the GIL lying, so each stall lasts until it has taken it."""
+    turns = 0
+
     def work():
+        nonlocal turns
         while True:
-            compute(1)
+            turns += 1
+            compute(0.001)
 
     def stall():
-        time.sleep(0.0002)
+        before = turns
+        while turns == before:
+            time.sleep(0.0002)
 
     beside(work)
     loop(stall, 50)

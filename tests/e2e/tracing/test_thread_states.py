@@ -132,7 +132,9 @@ def test_a_new_workers_start_is_marked(tmp_path):
 def test_the_gil_and_its_holder(tmp_path, version):
     job = measure(tmp_path, "gil", version=version)
     assert job.time_in("gil", "sleep", at="stall") == about_blocked(job, job.blocked)
-    assert job.time_in("gil", holder="compute") > 0.8 * job.blocked
+    assert job.time_in("gil", holder="compute") > 0.8 * job.time_in("gil")
+    # Each stall lasts at least one switch interval of 5 ms.
+    assert job.time_in("gil") > 0.8 * len(job.shares_seen) * 5 * MS
 
 
 @pytest.mark.parametrize("version", [None, "3.9", "3.12", "3.14t"])
