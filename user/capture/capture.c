@@ -98,6 +98,17 @@ static void meet_newcomer(struct capture *capture, uint32_t pid)
 		probes_ignore(capture->probes, pid);
 }
 
+/* The kernel follows a newcomer until we have judged it, so the parent may be a stranger. */
+static void meet_child(struct capture *capture, const struct probe_header *fork)
+{
+	const struct target *parent = find(capture, fork->tid);
+
+	if (parent || !capture->discovery || discovery_scope_holds(capture->discovery, fork->pid))
+		follow(capture, target_new_fork(&capture->context, fork, parent));
+	else
+		probes_ignore(capture->probes, fork->pid);
+}
+
 static void note_exit(struct capture *capture, uint32_t pid, int status)
 {
 	if (status)
@@ -116,8 +127,7 @@ static void on_probe_event(void *context, const struct probe_header *event)
 		if (followed)
 			return;
 		if (event->type == PROBE_FORK)
-			follow(capture, target_new_fork(&capture->context, event,
-							find(capture, event->tid)));
+			meet_child(capture, event);
 		else
 			meet_newcomer(capture, event->pid);
 	} else if (followed && event->type == PROBE_EXIT) {

@@ -65,6 +65,17 @@ def as_lightning():
     other.wait()
 
 
+def start_worker():
+    cuda.use_gpu()
+    subprocess.run([sys.executable, __file__, "work_on"], check=True)
+
+
+def work_on():
+    cuda.use_gpu()
+    print("ready", flush=True)
+    work(60)
+
+
 def with_title():
     import setproctitle
 

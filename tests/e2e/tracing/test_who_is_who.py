@@ -8,6 +8,7 @@ from harness.downloads import downloaded
 from harness.fleet import EAGER
 from harness.host import PYTHON
 from harness.paths import BUILD, PROGRAMS, SIM_RUN
+from harness.process import resume, stop
 from harness.run import Trace, output_options, trace
 
 LAUNCHED = PROGRAMS / "launched.py"
@@ -78,3 +79,14 @@ def test_the_daemon_leaves_out_the_spawned_workers_of_an_excluded_program(fleet)
     node.job("spawn", "spawn", 60, script=LAUNCHED)
     scrape = daemon.until_at_least(3, "unwatched_processes", reason="excluded")
     assert not scrape.total("processes")
+
+
+def test_a_child_from_before_its_parent_was_judged_is_traced_only_in_the_cgroup(fleet):
+    node, elsewhere = fleet.node(), fleet.node()
+    daemon = node.daemon(*EAGER)
+    stop(daemon.process)
+    for rank, place in enumerate([node, elsewhere]):
+        place.job("start_worker", script=LAUNCHED, env={"RANK": rank}).expect("ready")
+    resume(daemon.process)
+    scrape = daemon.until_at_least(20, "wait_duration_seconds_count", rank=0)
+    assert scrape.by("rank", "processes") == {"0": 2}

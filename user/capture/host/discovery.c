@@ -49,6 +49,11 @@ static bool maps_cuda(uint32_t pid)
 	return found;
 }
 
+bool discovery_scope_holds(struct discovery *discovery, uint32_t pid)
+{
+	return scope_judge(discovery->scope, pid) == SCOPE_INSIDE;
+}
+
 void discovery_poll(struct discovery *discovery, uint64_t now_ns, struct pid_list *found)
 {
 	struct pid_list candidates = { 0 };
@@ -61,7 +66,7 @@ void discovery_poll(struct discovery *discovery, uint64_t now_ns, struct pid_lis
 		discovery->next_scan_ns = now_ns + SCAN_PERIOD_NS;
 	}
 	array_each(pid, &candidates.pids) {
-		if (maps_cuda(*pid) && scope_judge(discovery->scope, *pid) == SCOPE_INSIDE)
+		if (maps_cuda(*pid) && discovery_scope_holds(discovery, *pid))
 			array_push(&found->pids, *pid);
 	}
 	array_free(&candidates.pids);

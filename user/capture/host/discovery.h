@@ -11,6 +11,7 @@ struct discovery *discovery_new(struct scope *scope);
 
 /* Adds those that have mapped a CUDA library since the last time; at first, all that have one. */
 void discovery_poll(struct discovery *discovery, uint64_t now_ns, struct pid_list *found);
+bool discovery_scope_holds(struct discovery *discovery, uint32_t pid);
 /* Judges a process whose first call the probes saw before we had found it. */
 bool discovery_admits(struct discovery *discovery, uint32_t pid);
 /* -1, or the descriptor that wakes whoever stops polling while all is quiet. */
