@@ -81,15 +81,18 @@ enum remedy {
 	REMEDY_SKIP_SLEEP,
 	REMEDY_RAISE_RATE,
 	REMEDY_SPEED_UP_POLLED,
+	REMEDY_WAIT_ON_EVENT, /* the GPU is what it polls */
 	REMEDY_AWAIT_LATER,
 	REMEDY_KEEP_IN_MEMORY,
 	REMEDY_SPEED_UP_PEER,
 	REMEDY_FIND_WAKER, /* none was seen, and a timeout would look the same */
 	REMEDY_SPEED_UP_PRODUCER,
+	REMEDY_SPEED_UP_CONSUMER,
 	REMEDY_LENGTHEN_QUEUE,
 	REMEDY_SUPPLIER_FOR_FASTER_LOOP,
 	REMEDY_SUBMIT_AHEAD,
 	REMEDY_LEAVE_CHILD_RUNNING,
+	REMEDY_JOIN_LATER,
 	REMEDY_HOLD_LOCK_LESS,
 	REMEDY_FREE_CORES,
 	REMEDY_FUSE_OPTIMIZER,
@@ -122,9 +125,10 @@ struct delay_facts {
 	uint64_t supplying_ns;	      /* the work of each supplier that keeps up */
 	uint64_t period_ns;	      /* from one deadline to the next, if it lasts until those */
 	enum idle_cause second_cause;
-	bool has_second_cause; /* which takes a notable part of its time */
-	bool count_is_known;   /* samples that hit short stretches do not count them */
-	bool delays_answers;   /* of a server, whose run it does not lengthen */
+	bool has_second_cause;	 /* which takes a notable part of its time */
+	bool count_is_known;	 /* samples that hit short stretches do not count them */
+	bool may_have_deadlines; /* none were measured, but its line works out how long to sleep */
+	bool delays_answers;	 /* of a server, whose run it does not lengthen */
 };
 
 /* The work that each supplier of one kind does in the steady state. */
@@ -134,6 +138,7 @@ struct supplier_load {
 	uint32_t line; /* the site with the largest part, line_ns */
 	uint64_t line_ns;
 	bool is_loader;
+	bool fills_queue;
 };
 
 struct finding {

@@ -46,6 +46,24 @@ static bool sender_keeps_up(const struct assessment *assessment, const struct de
 	return count * MAX(KEEPS_UP_STEPS, 2 * workers) < assessment->steady.steps;
 }
 
+/* One that works in bursts is waited for often, though it has less to do than the loop. */
+static bool queue_holds_producer_up(const struct assessment *assessment,
+				    const struct delay_total *total)
+{
+	uint64_t own_ns =
+		time_since(steady_ns(&assessment->steady), total->finding.tally.amounts[AMOUNT_NS]);
+	bool fills_queue = false;
+
+	array_each(load, &assessment->suppliers) {
+		if (load->origin.kind != DELAY_SUPPLY || load->is_loader)
+			continue;
+		if (load->ns > own_ns)
+			return false;
+		fills_queue |= load->fills_queue;
+	}
+	return fills_queue && delay_is_pause(assessment, &total->finding);
+}
+
 static enum remedy remedy_of_loader(const struct assessment *assessment,
 				    const struct delay_total *total)
 {
@@ -82,10 +100,16 @@ static enum remedy remedy_of_peer(const struct assessment *assessment,
 		return REMEDY_LEAVE_CHILD_RUNNING;
 	if (is_for(catalog, total, PURPOSE_POOL))
 		return REMEDY_SUBMIT_AHEAD;
+	if (is_for(catalog, total, PURPOSE_JOIN))
+		return REMEDY_JOIN_LATER;
+	if (is_for(catalog, total, PURPOSE_PUT))
+		return REMEDY_SPEED_UP_CONSUMER;
 	if (is_for(catalog, total, PURPOSE_QUEUE))
-		return sender_keeps_up(assessment, total) ? REMEDY_LENGTHEN_QUEUE :
-							    REMEDY_SPEED_UP_PRODUCER;
-	if (is_for(catalog, total, PURPOSE_MUTEX))
+		return sender_keeps_up(assessment, total) ||
+				       queue_holds_producer_up(assessment, total) ?
+			       REMEDY_LENGTHEN_QUEUE :
+			       REMEDY_SPEED_UP_PRODUCER;
+	if (is_for(catalog, total, PURPOSE_MUTEX) && !is_for(catalog, total, PURPOSE_SIGNAL))
 		return REMEDY_HOLD_LOCK_LESS;
 	/* Only the scheduler tells a wake-up from a timeout, which it calls a sleep. */
 	return !total->finding.holder && advice_has_no_probes(assessment, catalog) ?
@@ -143,6 +167,8 @@ static void classify_work(const struct assessment *assessment, const struct cata
 
 	finding->kind = FINDING_IO;
 	finding->remedy = remedy_of_work(catalog, total, pause);
+	finding->delay.may_have_deadlines =
+		finding->remedy == REMEDY_SKIP_SLEEP && is_for(catalog, total, PURPOSE_PACING);
 	if (finding->cause == IDLE_IO || finding->cause == IDLE_PAGE_FAULT)
 		return;
 	if (finding->cause != IDLE_SLEEP)
@@ -174,6 +200,10 @@ void delay_classify(const struct assessment *assessment, const struct catalog *c
 		finding->kind = FINDING_IO;
 		finding->remedy = remedy_of_peer(assessment, catalog, total);
 		candidate->urgency = URGENCY_USUAL;
+		break;
+	case DELAY_POLL_SLEEP:
+		finding->kind = FINDING_IO;
+		finding->remedy = REMEDY_WAIT_ON_EVENT;
 		break;
 	case DELAY_SUPPLY:
 		finding->kind =

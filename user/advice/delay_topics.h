@@ -16,6 +16,7 @@ enum {
 	DELAY_RECEIVING,
 	DELAY_SUPPLYING,
 	DELAY_AFTER_REQUEST = DELAY_RECEIVING, /* which only a loader has */
+	DELAY_FULL_QUEUES = DELAY_RECEIVING,   /* a supplier's count of those that it waited at */
 };
 
 static inline struct delay_origin delay_topic_origin(const struct topic *topic)

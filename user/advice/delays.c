@@ -38,13 +38,13 @@ static void note_delay(void *context, uint32_t process, const struct delay_part 
 	if (part->origin.kind != DELAY_NO_REQUEST)
 		journal_add(
 			journal, journal_topic(journal, &key), part->start_ns,
-			&(struct tally){ part->is_first,
-					 { part->ns, part->stalled_ns,
-					   part->before_replay ? part->ns : 0,
-					   is_young ? part->ns : 0, is_long ? part->ns : 0,
-					   is_long && part->is_first, time_since(part->sleeps, 1),
-					   part->receiving_ns + part->after_request_ns,
-					   part->supplying_ns } });
+			&(struct tally){
+				part->is_first,
+				{ part->ns, part->stalled_ns, part->before_replay ? part->ns : 0,
+				  is_young ? part->ns : 0, is_long ? part->ns : 0,
+				  is_long && part->is_first, time_since(part->sleeps, 1),
+				  part->receiving_ns + part->after_request_ns + part->at_full_queue,
+				  part->supplying_ns } });
 }
 
 struct delay_listener advice_delay_listener(struct collector *collector)
@@ -367,17 +367,17 @@ static struct candidate candidate_of(const struct assessment *assessment,
 	return candidate;
 }
 
-/* What is polled for comes when it does, so the polls may take up what any other change saves. */
-static void bound_gains_beside_polling(struct candidates *candidates)
+/* A deadline, or what is polled for, comes when it does, whatever any other change saves. */
+static void bound_gains_beside_sleeps(struct candidates *candidates)
 {
-	bool polls = false;
-
-	array_each(candidate, &candidates->all)
-		polls |= candidate->worthwhile &&
-			 candidate->finding.remedy == REMEDY_SPEED_UP_POLLED;
-	array_each(candidate, &candidates->all) {
-		if (polls && candidate->finding.gain.basis == GAIN_PREDICTED)
-			candidate->finding.gain.basis = GAIN_AT_MOST;
+	array_each(sleep, &candidates->all) {
+		if (!sleep->worthwhile || (sleep->finding.remedy != REMEDY_SPEED_UP_POLLED &&
+					   !sleep->finding.delay.may_have_deadlines))
+			continue;
+		array_each(other, &candidates->all) {
+			if (other != sleep && other->finding.gain.basis == GAIN_PREDICTED)
+				other->finding.gain.basis = GAIN_AT_MOST;
+		}
 	}
 }
 
@@ -426,7 +426,7 @@ void advice_find_delays(const struct assessment *assessment, const struct catalo
 	}
 	map_free(&totals);
 	drop_relieved_suppliers(candidates);
-	bound_gains_beside_polling(candidates);
+	bound_gains_beside_sleeps(candidates);
 	put_loader_before_cores(candidates);
 }
 
@@ -451,6 +451,17 @@ bool advice_gain_without_cause(const struct assessment *assessment, const struct
 	return count && count < CHANGES_MAX && cause < IDLE_CAUSE_COUNT &&
 	       delays_ns >= assessment->idle.cause_ns[cause] / 2 &&
 	       gain_of_sets(assessment, savings, changes, count, &all, 1, ns) >= 1;
+}
+
+bool advice_sleeps_for_gpu(const struct assessment *assessment)
+{
+	const struct topic *topic;
+
+	journal_each(topic, &assessment->process->journal, TOPIC_DELAY) {
+		if (delay_topic_origin(topic).kind == DELAY_POLL_SLEEP && topic->sum.count)
+			return true;
+	}
+	return false;
 }
 
 uint32_t advice_enclosing_call(const struct finding *finding)

@@ -13,6 +13,8 @@ bool advice_gain_without_cause(const struct assessment *assessment, const struct
 
 void advice_find_delays(const struct assessment *assessment, const struct catalog *catalog,
 			const struct savings *savings, struct candidates *candidates);
+/* Whether the host slept between polls of the GPU, which no CUDA call shows as a wait. */
+bool advice_sleeps_for_gpu(const struct assessment *assessment);
 /* Of a finding with a cause: the call that all its time is in, if its line has only a part; or 0.
  */
 uint32_t advice_enclosing_call(const struct finding *finding);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "advice/purpose.h"
 
+#include <ctype.h>
+
 #include "base/text.h"
 
 #define WORDS_MAX 8
@@ -15,9 +17,18 @@ static const char *const words[PURPOSE_COUNT][WORDS_MAX] = {
 	[PURPOSE_POOL] = { "pool.", ".result(" },
 	[PURPOSE_QUEUE] = { "queue.py", "queues.py", ".get()" },
 	[PURPOSE_MUTEX] = { "acquire(", "mutex", "lock:", ".lock(" },
+	[PURPOSE_PUT] = { ".put(" },
+	[PURPOSE_JOIN] = { ".join()", "pthread_join" },
+	[PURPOSE_SIGNAL] = { "threading.py" },
+	[PURPOSE_PACING] = { "remain", "deadline", "until", "left" },
 	[PURPOSE_COLLECT] = { "collect(" },
 	[PURPOSE_EVENT_LOOP] = { "asyncio.run(", "uvloop.run(", "run_until_complete",
 				 "base_events.py" },
+};
+
+/* Whole names of functions that it calls, which as parts would be found in many others. */
+static const char *const callees[PURPOSE_COUNT] = {
+	[PURPOSE_PUT] = "put", [PURPOSE_JOIN] = "join"
 };
 
 static bool mentions(const char *text, enum purpose purpose)
@@ -38,11 +49,13 @@ static bool callee_mentions(const struct catalog *catalog, struct host_call call
 
 	for (uint32_t stack = call.stack; stack; stack = catalog_frame(catalog, stack)->caller) {
 		const struct frame *frame = catalog_frame(catalog, stack);
+		const char *function = catalog_text(catalog, frame->function);
 
 		if (frame->file == site->file && frame->line == site->line &&
 		    frame->function == site->function)
 			return found;
-		found |= mentions(catalog_text(catalog, frame->function), purpose) ||
+		found |= mentions(function, purpose) ||
+			 (callees[purpose] && !strcmp(function, callees[purpose])) ||
 			 (frame->file != site->file &&
 			  mentions(text_file_name(catalog_text(catalog, frame->file)), purpose));
 	}
@@ -55,6 +68,17 @@ static bool only_enters(const char *source)
 	return source && text_starts_with(source, "with ") && source[strcspn(source, "(:")] == ':';
 }
 
+/* The sign may also be that of an exponent, or the start of an arrow. */
+static bool subtracts(const char *source)
+{
+	for (const char *at = source; at && (at = strchr(at, '-')); at++) {
+		if (at[1] != '>' && !(at >= source + 2 && tolower((unsigned char)at[-1]) == 'e' &&
+				      isdigit((unsigned char)at[-2])))
+			return true;
+	}
+	return false;
+}
+
 bool host_call_is_for(const struct catalog *catalog, struct host_call call, enum purpose purpose)
 {
 	const struct site *site;
@@ -65,5 +89,6 @@ bool host_call_is_for(const struct catalog *catalog, struct host_call call, enum
 	site = catalog_site(catalog, call.site);
 	source = site->file ? catalog_source(catalog, site) : catalog_text(catalog, site->function);
 	return mentions(source, purpose) || (purpose == PURPOSE_MUTEX && only_enters(source)) ||
+	       (purpose == PURPOSE_PACING && subtracts(source)) ||
 	       callee_mentions(catalog, call, purpose);
 }

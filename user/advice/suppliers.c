@@ -32,6 +32,7 @@ void suppliers_assess(struct assessment *assessment)
 			continue;
 		load->ns += ns;
 		load->is_loader |= topic->key.detail == IDLE_DATA_LOADER;
+		load->fills_queue |= topic->sum.amounts[DELAY_FULL_QUEUES] > 0;
 		if (origin.kind == DELAY_SUPPLY)
 			load->origin = origin;
 		if (ns > load->line_ns) {

@@ -328,9 +328,6 @@ static void describe_length(FILE *out, const struct finding *finding)
 		fprintf(out, ", and for up to %s at a time",
 			units_duration(facts->longest_ns).text);
 	fputc('.', out);
-	if (finding->remedy == REMEDY_SPEED_UP_POLLED)
-		fprintf(out, " It sleeps %.3g times in a row on average.",
-			1 + (double)facts->further_sleeps / (double)count);
 }
 
 /* Accounts for a saving that is more, or much less, than the time that the host spends. */
@@ -375,6 +372,14 @@ static void describe_delay(FILE *out, const struct catalog *catalog, const struc
 	uint32_t within = advice_enclosing_call(finding), caller = advice_telling_caller(finding);
 
 	describe_length(out, finding);
+	/* Samples seldom fall between two sleeps. */
+	if (finding->remedy == REMEDY_SPEED_UP_POLLED &&
+	    !advice_has_no_probes(finding->of, catalog))
+		fprintf(out, " It sleeps %.3g times in a row on average.",
+			1 + (double)finding->delay.further_sleeps / (double)finding->tally.count);
+	if (finding->delay.may_have_deadlines)
+		fputs(" If it sleeps until a deadline, as its line suggests, it would take up any time saved elsewhere.",
+		      out);
 	if (finding->remedy == REMEDY_FIND_WAKER)
 		fputs(" The agent alone does not see what ends the wait.", out);
 	if (!finding->site && advice_has_no_probes(finding->of, catalog))

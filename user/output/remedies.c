@@ -108,7 +108,7 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 	},
 	[REMEDY_USE_WORKERS] = {
 		"Give the DataLoader workers (now 0)",
-		"Set num_workers to several, so that other processes prepare batches while the GPU works.",
+		"Set num_workers to several, so that other processes prepare batches while the GPU works, and persistent_workers=True, or they start anew in each epoch.",
 	},
 	[REMEDY_ADD_WORKERS] = {
 		"Add more DataLoader workers",
@@ -188,7 +188,11 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 	},
 	[REMEDY_SPEED_UP_POLLED] = {
 		"Speed up what this line polls for",
-		"Sleeps that follow each other mostly wait for something, such as a queue or a file, and removing them then gains nothing. Make that faster, or start it sooner.",
+		"Sleeps that follow each other mostly wait for something, such as a queue or a file. Make that faster, or start it sooner. Shorter sleeps gain only what the last one oversleeps.",
+	},
+	[REMEDY_WAIT_ON_EVENT] = {
+		"Stop sleeping between polls of the GPU",
+		"The GPU finishes in mid-sleep. Wait on an event instead, made with cudaEventBlockingSync to keep the core free (PyTorch: torch.cuda.Event(blocking=True)), or queue the next work before polling.",
 	},
 	[REMEDY_AWAIT_LATER] = {
 		"Stop awaiting between steps",
@@ -208,7 +212,11 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 	},
 	[REMEDY_SPEED_UP_PRODUCER] = {
 		"Fill this queue faster",
-		"Make the producer's work cheaper, or run several producers; as processes, if they compute in Python. It is too slow on average, so a longer queue would not help.",
+		"Make the producer's work cheaper, or run several producers; as processes, if they compute in Python. A longer queue helps only if it is full at times.",
+	},
+	[REMEDY_SPEED_UP_CONSUMER] = {
+		"Empty this queue faster",
+		"The queue is full. Make its consumer's work cheaper, run several consumers, or put less into it. A longer queue helps only if it runs empty at times.",
 	},
 	[REMEDY_LENGTHEN_QUEUE] = {
 		"Let this queue's producer work further ahead",
@@ -225,6 +233,10 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 	[REMEDY_LEAVE_CHILD_RUNNING] = {
 		"Let the child process run in the background",
 		"Start it without waiting (Python: subprocess.Popen) and collect its result later, or run it less often.",
+	},
+	[REMEDY_JOIN_LATER] = {
+		"Let this work finish in the background",
+		"Go on without waiting for it here, and join only where its result is needed, or before the next such work starts.",
 	},
 	[REMEDY_HOLD_LOCK_LESS] = {
 		"Make the other thread hold this lock for less time",

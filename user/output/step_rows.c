@@ -51,7 +51,7 @@ static const char *holder_label(const struct idle_row *row)
 {
 	if (row->cause == IDLE_DATA_LOADER)
 		return row->blocked_ns ? "workers:" : "mostly in";
-	return row->cause == IDLE_LOCK ? "which is at" : "held by";
+	return row->cause == IDLE_LOCK ? "waits for" : "held by";
 }
 
 /* Where work with no device times may have run, the GPU was not known to be idle. */

@@ -24,7 +24,7 @@ def first_finding(directory, python, program, name, env=None):
         ("gil", "gil", "multiprocessing"),
         ("pause", "io", "Remove the sleep"),
         ("slow_producer", "io", "run several producers"),
-        ("polled", "io", "removing them then gains nothing"),
+        ("polled", "io", "Make that faster"),
         ("awaiting", "io", "asyncio.create_task"),
     ],
 )

@@ -9,6 +9,7 @@ NEXT = f"{TORCH}/dataloader.py:700:__next__"
 FETCH = f"{TORCH}/_utils/fetch.py:50:fetch data.py:31:decode"
 WORKER = f"{TORCH}/_utils/worker.py:300:_worker_loop"
 HOLDER_STARTING, HOLDER_AWAITED_US = 2, 4
+NOT_READY = 600
 
 
 def at(line):
@@ -31,6 +32,14 @@ class Loop:
         end = max(self.now, self.tail) + 6
         self.host.call("cuStreamSynchronize", self.now, end, at(line))
         self.now = end
+
+    def poll(self, line=21):
+        """Returns whether the stream is done."""
+        is_done = self.now >= self.tail
+        self.host.call("cuStreamQuery", self.now, self.now + 2, at(line))
+        self.host.events[-1]["result"] = 0 if is_done else NOT_READY
+        self.now += 2
+        return is_done
 
     def spend(self, status, us, stack=None, **fields):
         if us > 0:

@@ -8,7 +8,7 @@ import pytest
 from harness.advice import process_of
 from harness.host_loops import Loader, Loop, at
 from harness.idle import NEEDED, QUEUE_FULL, START_US, WOKEN, place, rows_of
-from harness.model.records import COPY
+from harness.model.records import COPY, DEVICE_TIMES, NO_PROBES
 from harness.paths import PROGRAMS, SIM_RUN
 from harness.profiles import PID
 from harness.run import trace
@@ -200,6 +200,37 @@ def test_steps_that_happen_to_last_whole_milliseconds_have_no_deadline(tmp_path,
             launch_and_sync(loop, fixes)
 
     assert sync_share(analyse(tmp_path, program)) == gain_of(program, "sync")
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("limits_rate", [True, False])
+def test_a_rate_limit_shows_in_the_few_steps_that_are_longer(tmp_path, limits_rate, seed):
+    """In the others, the sleep's own overrun varies more than the loop does."""
+
+    def program(loop, fixes):
+        chance = random.Random(seed)
+        for _ in range(STEPS // 2):
+            began = loop.now
+            loop.launch(10_000 + (chance.randrange(500, 3000) if chance.random() < 0.1 else 0))
+            launch_and_sync(loop, fixes)
+            asked_us = began + 50_000 - loop.now if limits_rate else 30_000
+            loop.spend("sleep", asked_us + chance.randrange(50, 150))
+
+    assert sync_share(analyse(tmp_path, program)) == gain_of(program, "sync")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_samples_that_blur_where_a_sleep_begins_make_no_deadline_of_it(tmp_path, seed):
+    loop, chance = Loop(flags=DEVICE_TIMES | NO_PROBES), random.Random(seed)
+    for _ in range(STEPS):
+        blur_us = chance.randint(-1500, 1500)
+        loop.spend("lock", 30_000 + blur_us, at(39))
+        loop.spend("sleep", 12_000 - blur_us, at(40))
+        launch_and_sync(loop, ())
+    loop.finish()
+    process = process_of(loop.host.write(tmp_path / "job.gtrace"))
+    gains = {place(each["site"]): share(process, each["saving_ns"]) for each in process["findings"]}
+    assert gains["job.py:39"] == pytest.approx(30 / 52, abs=0.02)
 
 
 def live(directory, name):

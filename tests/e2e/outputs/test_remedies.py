@@ -4,9 +4,10 @@
 import pytest
 from harness.advice import found, process_of, saving_us, words
 from harness.host_loops import NEXT, TORCH, Loader, Loop, at
-from harness.idle import START_US, Host
+from harness.idle import NEEDED, QUEUE_FULL, START_US, WOKEN, Host
 from harness.loops import write_loop
 from harness.model.records import DEVICE_TIMES, NO_PROBES, record
+from harness.profiles import PID
 from harness.run import gputrace
 
 STEPS = 100
@@ -47,7 +48,8 @@ def waiting(every=1, callee=""):
     return spending("lock", 5000 * every, every, callee, holder=OTHER)
 
 
-QUEUE = f"{LIB}/queue.py:171:get {LIB}/threading.py:320:wait"
+WAIT = f"{LIB}/threading.py:320:wait"
+QUEUE = f"{LIB}/queue.py:171:get {WAIT}"
 SAVE = "/env/site-packages/torch/serialization.py:9:save"
 EVENT_LOOP = f"{LIB}/asyncio/base_events.py:9:_run_once {LIB}/selectors.py:9:select"
 REMEDIES = [
@@ -57,6 +59,12 @@ REMEDIES = [
     (waiting(), "with guard: count += 1", "hold this lock for less time", "ahead"),
     (waiting(), "guard.acquire()", "hold this lock for less time", "ahead"),
     (waiting(callee=QUEUE), "with timer: batch = take()", "run several producers", "ahead"),
+    (waiting(callee=f"{LIB}/queue.py:140:put {WAIT}"), None, "Empty this queue", "producer"),
+    (waiting(20), "results.put(loss)", "several consumers", "producer"),
+    (waiting(callee=f"job.py:9:compute {QUEUE}"), None, "several producers", "consumer"),
+    (waiting(10, f"{LIB}/threading.py:1100:join"), None, "join only where", "lock"),
+    (waiting(10, f"{LIB}/queue.py:90:join {WAIT}"), None, "join only where", "producer"),
+    (waiting(callee=WAIT), "ready.acquire()", "Make its work faster", "hold this lock"),
     (waiting(20, QUEUE), None, "make the queue longer", "several producers"),
     (waiting(callee=f"{LIB}/multiprocessing/pool.py:9:map"), None, "Submit the next", "lock"),
     (waiting(10, f"{LIB}/subprocess.py:9:run"), None, "subprocess.Popen", "thread"),
@@ -77,6 +85,60 @@ def test_the_remedy_fits_the_cause(path, between, source, fits, misfits):
     advice = f"{first['title']}. {first['remedy']}"
     assert fits in advice
     assert misfits not in advice
+
+
+@pytest.mark.parametrize(
+    ("work_us", "flags", "remedy"),
+    [
+        (25_000, QUEUE_FULL, "make the queue longer"),
+        (35_000, QUEUE_FULL, "several producers"),
+        (25_000, 0, "several producers"),
+    ],
+    ids=["held up by its queue", "slower than the loop", "held up by something else"],
+)
+def test_a_producer_that_works_in_bursts(path, work_us, flags, remedy):
+    def before(loop, step):
+        if step % 10 == 6:
+            loop.host.supply(loop.now, PID + 1, work_us, OTHER, WOKEN | NEEDED | flags)
+
+    findings = analyse(path, waiting(10, QUEUE), before=before)["findings"]
+    assert remedy in next(each for each in findings if each["cause"] == "lock")["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("source", "basis"),
+    [
+        ("time.sleep(max(0, period - elapsed))", "at_most"),
+        ("time.sleep(remaining)", "at_most"),
+        ("time.sleep(5e-3)", "predicted"),
+        ("usleep(options->pause)", "predicted"),
+    ],
+)
+def test_a_sleep_that_may_last_until_a_deadline_makes_other_savings_bounds(path, source, basis):
+    findings = analyse(path, spending("sleep", 5000), source)["findings"]
+    assert {each["kind"]: each["saving_is"] for each in findings} == {
+        "sync": basis,
+        "io": "predicted",
+    }
+    assert any("until a deadline" in each["evidence"] for each in findings) == (basis == "at_most")
+
+
+def test_sleeps_between_polls_of_the_gpu_cost_what_they_oversleep(path):
+    loop = Loop()
+    for _ in range(STEPS):
+        loop.launch(20_000)
+        loop.launch(25_000, line=11)
+        while not loop.poll():
+            loop.spend("sleep", 20_000)
+    loop.finish()
+    process = process_of(loop.host.write(path))
+    first = process["findings"][0]
+    assert (first["title"], first["saving_is"]) == (
+        "Stop sleeping between polls of the GPU",
+        "predicted",
+    )
+    assert first["saving_ns"] / process["verdict"]["duration_ns"] == pytest.approx(0.25, abs=0.01)
+    assert "waited for the GPU only by sleeping between polls" in gputrace("report", path).stdout
 
 
 def test_the_callers_of_a_line_do_not_choose_its_remedy(path):

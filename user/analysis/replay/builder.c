@@ -138,7 +138,7 @@ static void count_launch(struct entry *entry)
 		builder->untimed_lately = 0;
 		builder->period_has_times = true;
 	}
-	entry->thread->found_busy = false;
+	entry->thread->busy_since_ns = 0;
 	entry->thread->spinning_at = 0;
 	entry->thread->launches++;
 	entry->thread->device_ns += entry->op_end_ns - entry->op_start_ns;
@@ -359,14 +359,17 @@ static uint64_t polled_by(const struct call *call)
 }
 
 /* Polls too far apart to count as a wait still hold the thread until the work is done. */
-static bool ends_slow_polling(struct host_thread *thread, const struct call *call)
+static bool ends_slow_polling(struct delays *delays, struct host_thread *thread,
+			      const struct call *call)
 {
 	uint64_t polled = polled_by(call);
-	bool ends = thread->found_busy && thread->polled == polled && !call->result;
+	uint64_t since_ns = thread->polled == polled ? thread->busy_since_ns : 0;
 
-	thread->found_busy = call->result == CUDA_RESULT_NOT_READY;
+	thread->busy_since_ns =
+		call->result == CUDA_RESULT_NOT_READY ? since_ns ?: call->start_ns : 0;
 	thread->polled = polled;
-	return ends;
+	delays->polling_since_ns = call->result ? 0 : since_ns;
+	return delays->polling_since_ns;
 }
 
 /* A thread that loses its CPU in a tight loop of polls leaves several runs, which are one wait. */
@@ -406,7 +409,8 @@ static void add_other_call(struct entry *entry)
 	thread = host_threads_find(&builder->threads, call->tid);
 	if (thread && call_kind_is_poll(call->kind)) {
 		builder->resumed_spinning = resumes_spinning(thread, call);
-		waits |= ends_slow_polling(thread, call) || builder->resumed_spinning;
+		waits |= ends_slow_polling(&builder->host.delays, thread, call) ||
+			 builder->resumed_spinning;
 	}
 	if (!thread || !waits)
 		return;

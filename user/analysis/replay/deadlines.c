@@ -9,6 +9,8 @@
 #define TELLING_MIN 8
 /* With few of them, a bare majority could be chance. */
 #define SURPLUS_MIN 4
+/* A sleep overruns by less than this, unless the machine is busy. */
+#define SHIFT_MIN_NS 200000.0
 #define RECENT_PERIODS 15
 /* A loop that keeps to a clock is this close to it, in most of at least so many steps. */
 #define ON_TIME_NS 250000.0
@@ -41,6 +43,8 @@ struct timed_line {
 	double unevenness_ns; /* from each to the next, counted up to ON_TIME_NS */
 	/* Times that its length changed; and that its period then changed under half as much. */
 	uint64_t telling, steadier;
+	/* Times that the rest of the loop did by far; and the period under a quarter as much. */
+	uint64_t shifts, made_up;
 	struct grid grids[2];
 	ARRAY(struct arrival {
 		size_t task;
@@ -72,10 +76,11 @@ static double usual_period_ns(const struct timed_line *line)
 	return ns[count / 2];
 }
 
-/* A line of a fixed length is steadier at most one time in six, whatever else varies. */
+/* A line of a fixed length is steadier at most one time in six, and makes up one time in twelve. */
 static bool makes_up_for_the_rest(const struct timed_line *line)
 {
-	return line->telling >= TELLING_MIN && line->steadier * 2 > line->telling + SURPLUS_MIN;
+	return (line->telling >= TELLING_MIN && line->steadier * 2 > line->telling + SURPLUS_MIN) ||
+	       (line->made_up >= TELLING_MIN && line->made_up * 2 > line->shifts);
 }
 
 /* Without a clock, a loop whose steps happen to be that long strays further than they vary. */
@@ -157,7 +162,13 @@ static void note_period(struct timed_line *line)
 	double period_ns = line->wait.end_ns - line->wait_before.end_ns;
 	double period_change_ns = fabs(period_ns - line->period_ns);
 	double change_ns = fabs(line->wait.length_ns - line->length_ns);
+	double shift_ns =
+		fabs(period_ns - line->wait.length_ns - (line->period_ns - line->length_ns));
 
+	if (line->periods && shift_ns >= SHIFT_MIN_NS) {
+		line->shifts++;
+		line->made_up += period_change_ns * 4 < shift_ns;
+	}
 	if (line->periods && change_ns >= TELLING_NS) {
 		line->telling++;
 		line->steadier += period_change_ns * 2 < change_ns;

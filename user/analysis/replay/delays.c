@@ -106,12 +106,12 @@ static uint32_t outermost_site(const struct delays *delays, const struct catalog
 	return outermost;
 }
 
-static enum delay_kind kind_of(const struct catalog *catalog, const struct idle_piece *piece,
-			       struct loader_epoch *epoch)
+static enum delay_kind kind_of(struct delays *delays, const struct catalog *catalog,
+			       const struct idle_piece *piece)
 {
 	switch (piece->cause) {
 	case IDLE_DATA_LOADER:
-		return loader_delay_kind(catalog, piece, epoch);
+		return loader_delay_kind(catalog, piece, &delays->epoch);
 	case IDLE_GC:
 		return piece->holder_stack && piece->end_ns - piece->start_ns < GIL_TURN_MAX_NS ?
 			       DELAY_GIL :
@@ -129,6 +129,10 @@ static enum delay_kind kind_of(const struct catalog *catalog, const struct idle_
 		return DELAY_PEER;
 	case IDLE_IO:
 		return piece->holder_stack ? DELAY_PEER : DELAY_WORK;
+	case IDLE_SLEEP:
+		return delays->polling_since_ns && piece->end_ns > delays->polling_since_ns ?
+			       DELAY_POLL_SLEEP :
+			       DELAY_WORK;
 	default:
 		return DELAY_WORK;
 	}
@@ -160,7 +164,7 @@ static struct delay_part part_of(const struct delays *delays, const struct catal
 				   .start_ns = piece->start_ns,
 				   .ns = piece->end_ns - piece->start_ns };
 
-	if (kind == DELAY_WORK || kind == DELAY_PEER)
+	if (kind == DELAY_WORK || kind == DELAY_PEER || kind == DELAY_POLL_SLEEP)
 		part.origin.site = outermost_site(delays, catalog, piece);
 	if (!delay_is_loaders(kind))
 		return part;
@@ -318,7 +322,7 @@ void delays_find(struct delays *delays, const struct catalog *catalog,
 		if (piece.cause == IDLE_UNKNOWN || piece.cause == IDLE_CUDA_CALL)
 			continue;
 		idle_sites_place(&delays->sites, catalog, &piece);
-		part = part_of(delays, catalog, &piece, kind_of(catalog, &piece, &delays->epoch));
+		part = part_of(delays, catalog, &piece, kind_of(delays, catalog, &piece));
 		part.is_first = delay_is_epochs_start(part.origin.kind) &&
 				loader_delay_counts(&delays->epoch, part.origin.kind, &piece);
 		part.sleeps = falls_asleep;

@@ -10,7 +10,8 @@
 #include "analysis/thread_history.h"
 
 enum delay_kind {
-	DELAY_WORK, /* the thread's own code, with its I/O and its sleeps */
+	DELAY_WORK,	  /* the thread's own code, with its I/O and its sleeps */
+	DELAY_POLL_SLEEP, /* between polls of the GPU that are too far apart to be one wait */
 	DELAY_LOADER,
 	DELAY_RESPAWN,	   /* a loader stops its workers, and starts new ones */
 	DELAY_FIRST_BATCH, /* of an epoch: one worker makes it, however many there are */
@@ -69,6 +70,7 @@ struct delay_part {
 	uint64_t after_request_ns; /* between a request's coming and the next call */
 	uint64_t stalled_ns;	   /* more time, without a CPU, that interrupted its origin */
 	uint64_t supplying_ns;	   /* the work of one supplier of its kind */
+	bool at_full_queue;	   /* that supplier had to wait for the loop */
 };
 
 /* All of an origin's time between two calls. */
@@ -98,6 +100,8 @@ struct delays {
 	uint32_t workers;    /* of the loader that was last waited for */
 	struct loader_epoch epoch;
 	bool has_spans, last_call_enqueued;
+	/* If the current call ends slow polling: when that began. It holds until delays_clear(). */
+	uint64_t polling_since_ns;
 	/* What delays_find() has found, until delays_clear(). */
 	ARRAY(struct delay_part) parts;
 	ARRAY(struct delay) found; /* by their ends */
@@ -120,7 +124,7 @@ uint64_t delays_find_stall(struct delays *delays, const struct catalog *catalog,
 
 static inline void delays_clear(struct delays *delays)
 {
-	delays->parts.count = delays->found.count = 0;
+	delays->parts.count = delays->found.count = delays->polling_since_ns = 0;
 }
 
 void delays_free(struct delays *delays);

@@ -15,14 +15,15 @@ struct host_thread {
 	uint32_t fence;	  /* the return of its last call */
 	uint32_t entered; /* the start of its last wait */
 	bool has_tasks;
-	bool is_waiting;      /* its last task is that wait */
-	uint32_t last_stream; /* that it queued an operation on */
-	uint32_t last_point;  /* of that stream */
-	bool minor;	      /* it does little, beside a thread that does much */
-	bool fills_queue;     /* it has waited for another to take from it */
-	bool found_busy;      /* since its last launch, its last poll found work unfinished */
-	uint64_t polled;      /* the event or the stream of that poll */
-	uint32_t spinning_at; /* the stack of those polls, plus one, if they made a tight loop */
+	bool is_waiting;	/* its last task is that wait */
+	uint32_t last_stream;	/* that it queued an operation on */
+	uint32_t last_point;	/* of that stream */
+	bool minor;		/* it does little, beside a thread that does much */
+	bool fills_queue;	/* it has waited for another to take from it */
+	uint64_t busy_since_ns; /* since its last launch, its polls have found work unfinished; or 0
+				 */
+	uint64_t polled;	/* the event or the stream of the last poll */
+	uint32_t spinning_at;	/* the stack of those polls, plus one, if they made a tight loop */
 	uint64_t launches;
 	double device_ns;
 	/* With each other thread: calls that began inside the other's, and just after. */

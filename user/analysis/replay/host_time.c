@@ -15,8 +15,8 @@
 #define LONG_WAIT_SHARE 0.25
 /* So it had after a pause of ours, which makes the time between two waits this much longer. */
 #define PAUSE_FACTOR 3
-/* Samples blur where running code begins, unless it is nearly all of the time between two calls. */
-#define SPINNING_MIN_SHARE 0.9
+/* Samples blur where a delay begins, unless it is nearly all of the time between two calls. */
+#define SAMPLED_MIN_SHARE 0.9
 
 struct sender {
 	struct delay_origin origin;
@@ -30,6 +30,7 @@ struct sender {
 
 void host_time_begin_call(struct host_time *host, const struct resolved_call *resolved)
 {
+	host->process = resolved->call->process;
 	host->scheduled.count = 0;
 	delays_clear(&host->delays);
 	delays_add_call(&host->delays, host->catalog, resolved);
@@ -198,12 +199,13 @@ static void tie_interruptions(struct host_time *host)
 static void note_possible_deadline(struct host_time *host, const struct delay *delay,
 				   double between_ns, uint32_t stack)
 {
-	bool sleeps = delay->asleep_ns * 2 > delay->ns;
+	bool is_timed = delay->asleep_ns * 2 > delay->ns &&
+			!(catalog_process(host->catalog, host->process)->flags & PROCESS_NO_PROBES);
 
 	if (delay->ns >= WAIT_MIN_NS &&
-	    (sleeps || (double)delay->ns >= between_ns * SPINNING_MIN_SHARE))
+	    (is_timed || (double)delay->ns >= between_ns * SAMPLED_MIN_SHARE))
 		deadlines_note_delay(&host->deadlines, host->schedule, delay->origin, stack,
-				     sleeps ? (double)delay->asleep_ns : between_ns);
+				     is_timed ? (double)delay->asleep_ns : between_ns);
 }
 
 /* Returns the fence that the call then comes after. */

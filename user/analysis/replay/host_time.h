@@ -26,6 +26,7 @@ struct host_time {
 	struct deadlines deadlines;
 	bool has_begun;
 	/* Of the current call. */
+	uint32_t process;
 	ARRAY(struct scheduled_delay) scheduled;
 };
 

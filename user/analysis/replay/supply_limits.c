@@ -127,7 +127,8 @@ static struct delay_part part_of(const struct catalog *catalog, const struct sup
 				    idle_sites_holder(catalog, &piece),
 				    .is_first = true,
 				    .start_ns = time_since(supply->time_ns, supply->work_ns / 2),
-				    .supplying_ns = work_ns };
+				    .supplying_ns = work_ns,
+				    .at_full_queue = supply->flags & SUPPLY_QUEUE_FULL };
 }
 
 static void hold_until_done(const struct supply_limits *limits, const struct known_supplier *known,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "output/text/screen.h"
 
+#include "advice/delays.h"
 #include "output/neighbours.h"
 #include "output/open_waits.h"
 #include "output/phrases.h"
@@ -150,6 +151,9 @@ static void print_waits_of_steps(struct screen *screen, const struct process_tot
 	if (blocked_ns)
 		page_paragraph(screen->page, INK_BOLD, 0, "%s waited for the GPU %s a step", host,
 			       units_duration(blocked_ns / steady->steps).text);
+	else if (advice_sleeps_for_gpu(advice_of(screen->context->advice, process->id)))
+		page_paragraph(screen->page, INK_BOLD, 0,
+			       "%s waited for the GPU only by sleeping between polls.", host);
 	else
 		page_paragraph(screen->page, INK_BOLD, 0,
 			       "%s never waited for the GPU within a step.", host);
