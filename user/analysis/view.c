@@ -25,6 +25,12 @@
 			(*taker_)->callback(*taker_, __VA_ARGS__);                              \
 	} while (0)
 
+#define TELL_UNCUT(view, callback, ...)                                                          \
+	do {                                                                                     \
+		if (unlikely((view)->uncut))                                                     \
+			(view)->uncut->observer.callback(&(view)->uncut->observer, __VA_ARGS__); \
+	} while (0)
+
 static void forget_takers(struct view *view)
 {
 #define UNSUBSCRIBE(callback) array_free(&view->takers.callback.outputs)
@@ -90,6 +96,7 @@ static void view_op(struct observer *observer, const struct activity *activity,
 	struct view *view = view_of(observer);
 	const struct op *op = &activity->op;
 
+	TELL_UNCUT(view, op, activity, launch);
 	if (!shows(view, catalog_gpu(view->catalog, op->gpu)->process, op->start_ns, op->end_ns))
 		return;
 	if (launch && !view_shows_call(view, launch))
@@ -211,6 +218,7 @@ static void view_range(struct observer *observer, const struct range *whole)
 	struct span shown = view_clip(view, whole->start_ns, whole->end_ns);
 	struct range range = *whole;
 
+	TELL_UNCUT(view, range, whole);
 	if (!shows(view, range.process, range.start_ns, range.end_ns))
 		return;
 	/* Those cut to one start may not come outermost first. */
@@ -242,6 +250,7 @@ static void view_resolved(struct observer *observer, const struct resolved_call 
 	struct view *view = view_of(observer);
 	const struct call *call = resolved->call;
 
+	TELL_UNCUT(view, resolved, resolved);
 	if (view->shows_all ||
 	    (call->start_ns < view_to_ns(view) && shows_process(view, call->process)))
 		TELL(view, resolved, resolved);
@@ -268,6 +277,7 @@ static void view_idle(struct observer *observer, const struct idle_piece *piece)
 	if (!view->shows_all) {
 		struct span shown = view_clip(view, piece->start_ns, piece->end_ns);
 
+		TELL_UNCUT(view, idle, piece);
 		if (!span_length_ns(shown) || !shows_process(view, piece->process))
 			return;
 		part = *piece;
@@ -321,8 +331,24 @@ void view_add_output(struct view *view, struct observer *output)
 	view->observer.call = view_call;
 }
 
+struct view *view_uncut(struct view *view)
+{
+	if (!view->uncut && selection_cuts_time(&view->selection)) {
+		view->uncut = alloc_new(struct view);
+		view_init(view->uncut, view->catalog,
+			  &(struct selection){ .to_ns = TIME_NEVER, .pid = view->selection.pid });
+	}
+	return view->uncut ?: view;
+}
+
 void view_remove_outputs(struct view *view)
 {
+	if (view->uncut) {
+		array_free(&view->uncut->all.outputs);
+		forget_takers(view->uncut);
+		free(view->uncut);
+		view->uncut = NULL;
+	}
 	array_free(&view->all.outputs);
 	forget_takers(view);
 	view->outputs_changed = true;

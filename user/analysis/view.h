@@ -25,7 +25,8 @@ struct view {
 	struct {
 		struct output_list call, op, wait, gpu_spans, loss, settled, range, resolved;
 		struct output_list thread_span, idle, op_started, migration, supply;
-	} takers; /* of each callback */
+	} takers;	    /* of each callback */
+	struct view *uncut; /* or NULL */
 	struct piece_list clipped;
 	struct neighbour_list neighbours;
 	ARRAY(struct absorbed) absorbed;
@@ -35,6 +36,11 @@ void view_init(struct view *view, const struct catalog *catalog, const struct se
 /* Outputs are told in the order in which they were added. */
 void view_add_output(struct view *view, struct observer *output);
 void view_remove_outputs(struct view *view);
+/*
+ * The same processes over the whole trace; itself if it cuts no time. Its outputs may rely only on
+ * op, resolved, idle and range.
+ */
+struct view *view_uncut(struct view *view);
 
 /* The selected span on the trace's clock. */
 static inline uint64_t view_from_ns(const struct view *view)
@@ -51,10 +57,14 @@ static inline uint64_t view_to_ns(const struct view *view)
 		       view->catalog->trace.start_ns + view->selection.to_ns;
 }
 
+static inline struct span view_span(const struct view *view)
+{
+	return (struct span){ view_from_ns(view), view_to_ns(view) };
+}
+
 static inline struct span view_clip(const struct view *view, uint64_t start_ns, uint64_t end_ns)
 {
-	return span_clip((struct span){ start_ns, end_ns },
-			 (struct span){ view_from_ns(view), view_to_ns(view) });
+	return span_clip((struct span){ start_ns, end_ns }, view_span(view));
 }
 
 /* How much of an operation lies in that span. */

@@ -197,7 +197,7 @@ void pipeline_add_advice(struct pipeline *pipeline, const struct options *option
 			collectives_observer(pipeline->advice.collector.collectives));
 	pipeline->advice.steps =
 		step_finder_new(&pipeline->catalog, &pipeline->view, options->step);
-	view_add_output(&pipeline->view, step_finder_observer(pipeline->advice.steps));
+	view_add_output(view_uncut(&pipeline->view), step_finder_observer(pipeline->advice.steps));
 	array_each(package, &options->user_code)
 		array_push(&pipeline->catalog.chooser.user_code, (struct user_package){ *package });
 }

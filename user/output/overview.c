@@ -106,6 +106,8 @@ static const char *why_no_steps(const struct assessment *assessment)
 {
 	if (assessment->has_holes)
 		return "too much was lost to count steps";
+	if (assessment->phases.lacks_whole_step)
+		return "this span holds no whole step";
 	return assessment->phases.has_overlong_steps ? "steps unknown: each has too many launches" :
 						       "no loop was found";
 }

@@ -17,7 +17,6 @@
 struct process_steps {
 	struct step_window window;
 	struct step_history history;
-	uint64_t kernels_ns; /* outside compiling; without device times, their number */
 	bool has_overflowed;
 };
 
@@ -59,9 +58,8 @@ static __attribute__((noinline)) struct process_steps *add_process(struct step_f
 	process->window.types = &finder->types;
 	process->history.catalog = finder->clues.catalog;
 	process->history.process = id;
-	process->history.covered_ns = MAX(catalog_process(finder->clues.catalog, id)->start_ns,
-					  view_from_ns(finder->view));
-	process->history.is_cut = view_from_ns(finder->view);
+	process->history.covered_ns = catalog_process(finder->clues.catalog, id)->start_ns;
+	process->history.selected = view_span(finder->view);
 	return *array_at(&finder->processes, id) = process;
 }
 
@@ -113,6 +111,10 @@ static int by_start(const void *a, const void *b)
 
 static __attribute__((noinline)) void take_steps(struct process_steps *process, bool is_end)
 {
+	const struct step_history *history = &process->history;
+
+	process->window.joined_late =
+		catalog_process(history->catalog, history->process)->flags & PROCESS_JOINED_LATE;
 	array_sort(&process->window.option_ranges.spans, by_start);
 	array_sort(&process->window.profiler_ranges.spans, by_start);
 	if (history_take(&process->history, &process->window,
@@ -142,7 +144,7 @@ static inline __attribute__((always_inline)) void add_event(struct step_finder *
 	if (window->events.count)
 		called_ns = MAX(called_ns, array_last(&window->events)->called_ns);
 	if (finder->types.all.items[origin->type].kind == EVENT_KERNEL)
-		process->kernels_ns += MAX(span_length_ns(work), 1);
+		history_add_work(&process->history, &process->history.work, work);
 	*array_extend(&window->events) =
 		(struct step_event){ called_ns, work, origin->type, origin->site };
 }
@@ -161,7 +163,7 @@ static void note_op(struct observer *observer, const struct activity *activity,
 {
 	struct step_finder *finder = finder_of(observer);
 	const struct op *op = &activity->op;
-	struct span work = view_clip(finder->view, op->start_ns, op->end_ns);
+	struct span work = { op->start_ns, MAX(op->start_ns, op->end_ns) };
 
 	add_event(finder, catalog_gpu(finder->clues.catalog, op->gpu)->process,
 		  (struct origin_key){ launch ? launch->stack : 0, op->name,
@@ -177,7 +179,7 @@ static void note_call(struct observer *observer, const struct resolved_call *res
 		     (resolved->is_wait && resolved->origin.cause == WAIT_POLLING);
 	bool timed =
 		catalog_process(finder->clues.catalog, call->process)->flags & PROCESS_DEVICE_TIMES;
-	uint64_t end_ns = timed ? 0 : MIN(call->end_ns, view_to_ns(finder->view));
+	uint64_t end_ns = timed ? 0 : call->end_ns;
 	struct origin_key key = { call->stack, call->api, EVENT_SYNC };
 
 	if (!timed && call_is_launch(call))
@@ -185,7 +187,7 @@ static void note_call(struct observer *observer, const struct resolved_call *res
 					   call->kernel ? 0 : (uint32_t)call->object };
 	else if (!(waits || (!timed && resolved->is_wait)) || !resolved->feeds_gpu)
 		return;
-	if (view_shows_call(finder->view, call))
+	if (!(call->flags & CALL_IMPLIED))
 		add_event(finder, call->process, key, call->start_ns,
 			  (struct span){ end_ns, end_ns });
 }
@@ -228,8 +230,7 @@ static void note_range(struct observer *observer, const struct range *range)
 		return;
 	}
 	/* One that is cut is no whole step. */
-	if (range->flags & RANGE_UNFINISHED || range->start_ns <= view_from_ns(finder->view) ||
-	    range->end_ns >= view_to_ns(finder->view) || ranges->spans.count >= RANGES_MAX)
+	if (range->flags & RANGE_UNFINISHED || ranges->spans.count >= RANGES_MAX)
 		return;
 	array_push(&ranges->spans, (struct span){ range->start_ns, range->end_ns });
 	ranges->seen++;
@@ -281,10 +282,11 @@ struct phase_list step_finder_finish(struct step_finder *finder, uint32_t id,
 	struct phase_list list;
 
 	window->is_excerpt = run->joined_late && !process->has_overflowed;
+	/* Work may outlast the trace. */
+	process->history.selected.end_ns = MIN(process->history.selected.end_ns, run->end_ns);
 	take_steps(process, true);
 	history_cover(&process->history, window, run->end_ns);
-	list = naming_make_phases(&process->history, &finder->types, run, process->kernels_ns);
-	/* A few steps' worth of a run is too little to find them in again. */
+	list = naming_make_phases(&process->history, window, run);
 	if (chosen->end_ns && is_in_step_with(finder->clues.catalog, id, chosen->process)) {
 		phase_list_free(&list);
 		list = naming_make_one_step(chosen, (struct span){ start_ns, run->end_ns });

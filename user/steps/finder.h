@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Observes the analysis, and finds each process's steps. Events wait in a window. Whenever that is
- * full, its loops are found afresh, and its earlier steps are measured and leave it.
+ * full, its loops are found afresh, and its earlier steps are measured and leave it. A selection
+ * may be too little to find steps in, so it observes the uncut view, and keeps what is selected.
  */
 #pragma once
 

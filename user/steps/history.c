@@ -25,6 +25,15 @@
 #define LONG_RUN_EVENTS (1 << 14)
 /* With the run after them, they are the three rounds that a loop needs. */
 #define LONG_RUNS_MIN 2
+/* Printed times are rounded, so a step is whole though a selection lacks a fiftieth of it. */
+#define CUT_OFF_SHARE 50
+
+static bool is_selected(const struct step_history *history, struct span span)
+{
+	uint64_t ns = span_length_ns(span);
+
+	return span_length_ns(span_clip(span, history->selected)) >= ns - ns / CUT_OFF_SHARE;
+}
 
 static void add_recorded(struct step_history *history, struct known_stretch stretch)
 {
@@ -32,6 +41,7 @@ static void add_recorded(struct step_history *history, struct known_stretch stre
 	struct known_stretch *last =
 		history->stretches.count ? array_last(&history->stretches) : &none;
 
+	stretch.span = span_clip(stretch.span, history->selected);
 	if (!span_length_ns(stretch.span))
 		return;
 	if (last->kind == stretch.kind && last->loop == stretch.loop &&
@@ -211,26 +221,32 @@ struct intake {
 	struct round_list steps, openings;
 };
 
-static void note_call(struct known_loop *loop, const struct round *round)
+void history_end_call(const struct step_history *history, struct known_loop *loop)
+{
+	if (loop->open_call.end_ns && is_selected(history, loop->open_call))
+		step_times_add(&loop->calls, span_clip(loop->open_call, history->selected));
+	loop->open_call = (struct span){ 0 };
+}
+
+static void note_call(const struct step_history *history, struct known_loop *loop,
+		      const struct round *round)
 {
 	bool goes_on = !round->opens_call && loop->open_call.end_ns == round->span.start_ns;
 
-	if (loop->open_call.end_ns && !goes_on) {
-		step_times_add(&loop->calls, loop->open_call);
-		loop->open_call = (struct span){ 0 };
-	}
+	if (!goes_on)
+		history_end_call(history, loop);
 	if (round->opens_call)
 		loop->open_call = round->span;
 	else if (goes_on)
 		loop->open_call.end_ns = round->span.end_ns;
 }
 
-static void note_work(struct known_loop *loop, const struct step_window *window,
-		      struct extent events)
+static void note_work(const struct step_history *history, struct known_loop *loop,
+		      const struct step_window *window, struct extent events)
 {
 	for (uint32_t at = events.first; at < events.end; at++) {
 		if (window_type_at(window, at)->kind == EVENT_KERNEL)
-			loop->work_ns += MAX(span_length_ns(window->events.items[at].work), 1);
+			history_add_work(history, &loop->work, window->events.items[at].work);
 	}
 }
 
@@ -243,15 +259,16 @@ static bool mostly_compiles(const struct step_window *window, struct span span)
 	return ns * 2 > span_length_ns(span);
 }
 
-static void take_tail(struct step_history *history, uint32_t index, const struct round *round)
+static void take_tail(struct step_history *history, uint32_t index, const struct round *round,
+		      enum phase_kind kind)
 {
 	struct known_loop *loop = &history->loops.items[index];
 	struct span tail = { round->span.end_ns, round->span.end_ns + round->tail_ns };
 
-	add_recorded(history,
-		     (struct known_stretch){
-			     tail, round->opens_call ? PHASE_CALL_OPENING : PHASE_LOOP, index });
-	(round->opens_call ? &loop->openings : &loop->steps)->tails_ns += round->tail_ns;
+	add_recorded(history, (struct known_stretch){ tail, kind, index });
+	if (kind != PHASE_PART_OF_STEP)
+		(round->opens_call ? &loop->openings : &loop->steps)->tails_ns +=
+			span_length_ns(span_clip(tail, history->selected));
 	if (loop->open_call.end_ns == tail.start_ns)
 		loop->open_call.end_ns = tail.end_ns;
 	history->covered_ns = tail.end_ns;
@@ -264,15 +281,21 @@ static void take_round(struct step_history *history, const struct step_window *w
 	bool follows = history->follows_step && history->covered_ns == round.span.start_ns;
 	/* Nothing shows when the host began to prepare it. */
 	bool is_first = !loop->rounds && !follows && !round.mark.start_ns;
-	enum phase_kind kind = round.opens_call ? PHASE_CALL_OPENING : PHASE_LOOP;
+	enum phase_kind kind = round.opens_call ? PHASE_CALL_OPENING : PHASE_LOOP, kept_as;
 
 	if (is_first)
 		round.span.start_ns = timing_first_start_ns(window, &round);
-	if (!round.opens_call && !round.mark.end_ns && !loop->openings.times.count &&
+	if (!round.opens_call && !round.mark.end_ns && !loop->has_openings &&
 	    (is_first || loop->rounds < intake->warm_up))
 		kind = PHASE_WARM_UP;
 	loop->rounds++;
-	note_work(loop, window, round.events);
+	note_work(history, loop, window, round.events);
+	if (kind == PHASE_WARM_UP && window->joined_late) {
+		/* In mid-run nothing warms up, and what has no known beginning is no step. */
+		history_cover(history, window, round.span.end_ns);
+		history->follows_step = true;
+		return;
+	}
 	if (!span_length_ns(round.span) ||
 	    catalog_unrecorded_ns(history->catalog, history->process, round.span.start_ns,
 				  round.span.end_ns) ||
@@ -284,13 +307,21 @@ static void take_round(struct step_history *history, const struct step_window *w
 			add_stepless(history, PHASE_EARLIER_WORK, round.span.start_ns);
 	}
 	history_cover(history, window, round.span.start_ns);
-	add_recorded(history, (struct known_stretch){ round.span, kind, intake->index, 1 });
-	history->covered_ns = loop->last_end_ns = round.span.end_ns;
+	kept_as = is_selected(history, round.span) ? kind : PHASE_PART_OF_STEP;
+	add_recorded(history, (struct known_stretch){ round.span, kept_as, intake->index, 1 });
+	loop->span.start_ns = loop->span.start_ns ?: round.span.start_ns;
+	history->covered_ns = loop->span.end_ns = round.span.end_ns;
 	history->follows_step = true;
 	if (kind == PHASE_WARM_UP)
 		return;
-	note_call(loop, &round);
-	take_tail(history, intake->index, &round);
+	loop->has_openings |= round.opens_call;
+	if (!round.opens_call && !loop->first_step_ns)
+		loop->first_step_ns = round.span.start_ns;
+	note_call(history, loop, &round);
+	take_tail(history, intake->index, &round, kept_as);
+	if (kept_as == PHASE_PART_OF_STEP)
+		return;
+	round.span = span_clip(round.span, history->selected);
 	step_times_add(round.opens_call ? &loop->openings.times : &loop->steps.times, round.span);
 	if (round.opens_call)
 		array_push(&intake->openings.rounds, round);
@@ -346,7 +377,7 @@ static void take_rounds(struct step_history *history, const struct step_window *
 
 	while (intakes.count < found->loops.count) {
 		struct intake intake = { recognise(history, window, found, intakes.count),
-					 history->is_cut ?
+					 window->joined_late ?
 						 0 :
 						 count_warm_up(&found->list, intakes.count) };
 
@@ -453,8 +484,8 @@ static bool has_many_steps(const struct step_history *history, const struct foun
 
 bool history_take(struct step_history *history, struct step_window *window, enum taking taking)
 {
-	bool in_calls = history->going_on &&
-			history->loops.items[history->going_on - 1].openings.times.count;
+	bool in_calls =
+		history->going_on && history->loops.items[history->going_on - 1].has_openings;
 	struct found_loops found = loops_find(window, in_calls);
 	size_t count =
 		taking == TAKE_ALL ? found.list.rounds.count : count_ready(window, &found.list);

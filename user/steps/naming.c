@@ -15,6 +15,7 @@ struct naming {
 	struct step_history *history;
 	struct span stepped; /* from the first step to the last; with none, all the work */
 	bool has_loops;
+	enum phase_kind before, after; /* what lies outside stepped */
 	struct phase_list list;
 	ARRAY(uint32_t) loops; /* of each phase */
 };
@@ -25,29 +26,31 @@ static uint64_t first_start_ns(const struct known_loop *loop)
 }
 
 /* Takes the source from each loop that does not count. Returns whether any does. */
-static bool sift_loops(struct step_history *history, const struct run_facts *run,
-		       uint64_t kernels_ns)
+static bool sift_loops(struct step_history *history, const struct run_facts *run)
 {
 	const struct known_loop *largest = NULL;
-	uint64_t looping_ns = 0;
-	bool marked = false;
+	struct kernel_work looping = { 0 };
+	bool marked = false, are_minor;
 
 	array_each(loop, &history->loops) {
-		if (!loop->steps.times.count || run->has_holes || history_is_inner_loop(loop))
+		if (!loop->first_step_ns || run->has_holes || history_is_inner_loop(loop))
 			loop->source = STEPS_NONE;
-		if (loop->source && (!largest || loop->work_ns > largest->work_ns))
+		if (loop->source && (!largest || loop->work.ns > largest->work.ns))
 			largest = loop;
-		looping_ns += loop->source ? loop->work_ns : 0;
+		looping.ns += loop->source ? loop->work.ns : 0;
+		looping.selected_ns += loop->source ? loop->work.selected_ns : 0;
 		marked |= loop->source >= STEPS_FROM_OPTIMIZER;
 	}
 	if (!largest)
 		return false;
+	/* Loops that do under half of the work are not what the run is about, unless it is cut to
+	 * them. */
+	are_minor = !marked && looping.ns < history->work.ns / 2 &&
+		    looping.selected_ns <= history->work.selected_ns / 2;
 	array_each(loop, &history->loops) {
-		/* Loops that do under half of the work are not what the run is about. */
-		if ((!marked && looping_ns < kernels_ns / 2) ||
-		    (loop->source < STEPS_FROM_OPTIMIZER && loop->kind == PHASE_LOOP &&
-		     loop->last_end_ns <= first_start_ns(largest) &&
-		     loop->work_ns < largest->work_ns / START_UP_SHARE))
+		if (are_minor || (loop->source < STEPS_FROM_OPTIMIZER && loop->kind == PHASE_LOOP &&
+				  loop->span.end_ns <= largest->first_step_ns &&
+				  loop->work.ns < largest->work.ns / START_UP_SHARE))
 			loop->source = STEPS_NONE;
 	}
 	return largest->source;
@@ -107,9 +110,9 @@ static void add_stepless(struct naming *naming, struct span span, enum phase_kin
 	const struct span parts[] = { { 0, naming->stepped.start_ns },
 				      naming->stepped,
 				      { naming->stepped.end_ns, TIME_NEVER } };
-	const enum phase_kind kinds[] = { PHASE_START_UP,
+	const enum phase_kind kinds[] = { naming->before,
 					  naming->has_loops ? PHASE_BETWEEN : PHASE_WORK,
-					  PHASE_END };
+					  naming->after };
 
 	for (size_t i = 0; i < LENGTH_OF(parts); i++) {
 		struct span part = span_clip(span, parts[i]);
@@ -146,6 +149,8 @@ static void add_stretches(struct naming *naming)
 		if (!loop) {
 			add_stepless(naming, stretch->span,
 				     stretch->loop == NO_LOOP ? stretch->kind : PHASE_BETWEEN);
+		} else if (stretch->kind == PHASE_PART_OF_STEP) {
+			add_stretch(naming, stretch->kind, NO_LOOP, stretch->span, 0);
 		} else if (stretch->kind == PHASE_WARM_UP) {
 			phase = add_stretch(naming, PHASE_WARM_UP, NO_LOOP, stretch->span, 1);
 			phase->source = loop->source;
@@ -193,8 +198,7 @@ static void move_loops(struct naming *naming)
 	array_each(loop, &naming->history->loops) {
 		struct phase *phase = move_steps(naming, loop, &loop->steps, &discarded);
 
-		if (loop->open_call.end_ns)
-			step_times_add(&loop->calls, loop->open_call);
+		history_end_call(naming->history, loop);
 		move_times(&phase->outer, &loop->calls);
 		move_times(&phase->inner, &loop->tokens);
 		move_steps(naming, loop, &loop->openings, &discarded);
@@ -202,6 +206,15 @@ static void move_loops(struct naming *naming)
 		array_free(&loop->launches.at);
 	}
 	phase_list_free(&discarded);
+}
+
+static const struct phase *longest_phase(const struct phase_list *list)
+{
+	const struct phase *longest = list->phases.items;
+
+	array_each(phase, &list->phases)
+		longest = phase->duration_ns > longest->duration_ns ? phase : longest;
+	return longest;
 }
 
 /* The longest loop. One that --step names comes first, and a prefill only after its decoding. */
@@ -223,29 +236,37 @@ static const struct phase *choose_main(struct phase_list *list)
 	return main;
 }
 
-struct phase_list naming_make_phases(struct step_history *history, const struct event_types *types,
-				     const struct run_facts *run, uint64_t kernels_ns)
+struct phase_list naming_make_phases(struct step_history *history, const struct step_window *window,
+				     const struct run_facts *run)
 {
-	struct naming naming = { history, run->work, sift_loops(history, run, kernels_ns) };
+	struct naming naming = { history, run->work, sift_loops(history, run), PHASE_START_UP,
+				 PHASE_END };
 
-	find_evaluation(history, types);
+	/* With no loop, the work is known only within the selection. */
+	if (window->joined_late ||
+	    (!naming.has_loops &&
+	     history->selected.start_ns >
+		     catalog_process(history->catalog, history->process)->start_ns))
+		naming.before = PHASE_TRACE_START;
+	find_evaluation(history, window->types);
 	array_each(loop, &history->loops)
 		naming.list.has_overlong_steps |= history_is_inner_loop(loop);
 	if (naming.has_loops) {
 		naming.stepped = (struct span){ TIME_NEVER, 0 };
-		array_each(stretch, &history->stretches) {
-			if (!loop_of(&naming, stretch))
+		array_each(loop, &history->loops) {
+			if (!loop->source)
 				continue;
-			naming.stepped.start_ns =
-				MIN(naming.stepped.start_ns, stretch->span.start_ns);
-			naming.stepped.end_ns = stretch->span.end_ns;
+			naming.stepped.start_ns = MIN(naming.stepped.start_ns, loop->span.start_ns);
+			naming.stepped.end_ns = MAX(naming.stepped.end_ns, loop->span.end_ns);
 		}
-		naming.stepped.end_ns = MAX(naming.stepped.start_ns, naming.stepped.end_ns);
 	}
 	add_stretches(&naming);
 	move_loops(&naming);
 	naming.list.lacks_stretches = history->lacks_stretches;
 	naming.list.main = choose_main(&naming.list);
+	naming.list.lacks_whole_step = naming.has_loops && !naming.list.main;
+	if (naming.list.lacks_whole_step)
+		naming.list.main = longest_phase(&naming.list);
 	array_free(&naming.loops);
 	array_free(&history->loops);
 	array_free(&history->stretches);
@@ -255,7 +276,9 @@ struct phase_list naming_make_phases(struct step_history *history, const struct 
 struct phase_list naming_make_one_step(const struct chosen_step *step, struct span whole)
 {
 	struct span span = span_clip((struct span){ step->start_ns, step->end_ns }, whole);
-	struct naming naming = { .stepped = span };
+	struct naming naming = { .stepped = span,
+				 .before = PHASE_BEFORE_STEP,
+				 .after = PHASE_AFTER_STEP };
 	struct phase *phase;
 
 	add_stepless(&naming, (struct span){ whole.start_ns, span.start_ns }, PHASE_BETWEEN);

@@ -5,8 +5,8 @@
 #include "steps/finder.h"
 #include "steps/history.h"
 
-/* kernels_ns is of the whole run, and counts as a loop's work_ns does. It frees the history. */
-struct phase_list naming_make_phases(struct step_history *history, const struct event_types *types,
-				     const struct run_facts *run, uint64_t kernels_ns);
+/* It frees the history. */
+struct phase_list naming_make_phases(struct step_history *history, const struct step_window *window,
+				     const struct run_facts *run);
 /* Of a cut around one step. What is beside it has no steps. */
 struct phase_list naming_make_one_step(const struct chosen_step *step, struct span whole);

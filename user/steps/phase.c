@@ -10,6 +10,7 @@ const char *const phase_kind_names[PHASE_KIND_COUNT] = {
 	[PHASE_CALL_OPENING] = "first step of a call",
 	[PHASE_WARM_UP] = "warm-up",
 	[PHASE_START_UP] = "start-up",
+	[PHASE_TRACE_START] = "start of the trace",
 	[PHASE_EARLIER_WORK] = "earlier work",
 	[PHASE_COMPILING] = "compiling",
 	[PHASE_CHECKPOINT] = "checkpoint",
@@ -17,6 +18,9 @@ const char *const phase_kind_names[PHASE_KIND_COUNT] = {
 	[PHASE_WORK] = "work with no loop",
 	[PHASE_BETWEEN] = "between loops",
 	[PHASE_END] = "end",
+	[PHASE_PART_OF_STEP] = "part of a step",
+	[PHASE_BEFORE_STEP] = "before this step",
+	[PHASE_AFTER_STEP] = "after this step",
 };
 
 const char *const step_source_keys[STEP_SOURCE_COUNT] = {

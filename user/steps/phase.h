@@ -16,6 +16,7 @@ enum phase_kind {
 	PHASE_WARM_UP,	    /* a loop's first step, and slow ones just after it */
 	/* These are not. */
 	PHASE_START_UP,
+	PHASE_TRACE_START,  /* in its place, where the trace began in mid-run */
 	PHASE_EARLIER_WORK, /* from before the trace, which the first step waits behind */
 	PHASE_COMPILING,
 	PHASE_CHECKPOINT,
@@ -23,6 +24,9 @@ enum phase_kind {
 	PHASE_WORK, /* of a run with no loop */
 	PHASE_BETWEEN,
 	PHASE_END,
+	PHASE_PART_OF_STEP, /* at the edge of a selection */
+	PHASE_BEFORE_STEP,  /* the margins of the step that a selection was made around */
+	PHASE_AFTER_STEP,
 	PHASE_KIND_COUNT,
 };
 
@@ -84,6 +88,7 @@ struct phase_list {
 	ARRAY(struct phase_stretch) stretches; /* in order */
 	bool lacks_stretches;		       /* there were too many, so the last are left out */
 	bool has_overlong_steps;  /* of so many launches that they could not be found */
+	bool lacks_whole_step;	  /* the run has steps, but the selection has none */
 	const struct phase *main; /* or NULL */
 };
 

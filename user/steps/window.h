@@ -53,7 +53,8 @@ struct step_window {
 	ARRAY(struct idle_part) idle;
 	size_t room; /* for events */
 	struct step_ranges option_ranges, profiler_ranges;
-	bool is_excerpt; /* it is all of a trace that began in mid-run */
+	bool joined_late; /* the process had used the GPU before the trace began */
+	bool is_excerpt;  /* it is all of a trace that began in mid-run */
 };
 
 /* Events, by their indexes; half open. */

@@ -121,7 +121,9 @@ static char *describe_cause(const struct output_context *context, const struct p
 	enum bound verdict = phase->assessment->verdict;
 	char *place, *text;
 
-	if (phase->kind >= PHASE_WARM_UP ? !edges_matter(context) : verdict >= BOUND_TIMES_MISSING)
+	if (phase->kind >= PHASE_WARM_UP ?
+		    !edges_matter(context) && phase->kind != PHASE_TRACE_START :
+		    verdict >= BOUND_TIMES_MISSING)
 		return alloc_string("");
 	if (!idle->rows.count || !row->site || row->cause == IDLE_UNKNOWN ||
 	    row->ns * 2 <= steady_ns(&phase->assessment->steady))
