@@ -267,6 +267,29 @@ static bool is_layered(const struct election *election, const struct voter *vote
 	return repeated * 100 >= window_kernels_in(election->window, round) * LAYERED_PERCENT;
 }
 
+/* Whether several of its rounds running have no backward pass, as an evaluation's have not. */
+static bool also_evaluates(const struct election *election, const struct voter *voter)
+{
+	uint32_t running = 0;
+
+	for (uint32_t i = 1; i < voter->count && running < REPEATS_MIN; i++) {
+		struct extent round = { voter->at[i - 1], voter->at[i] };
+
+		running =
+			window_clues_in(election->window, round) & CLUE_BACKWARD ? 0 : running + 1;
+	}
+	return running >= REPEATS_MIN;
+}
+
+static bool has_clue(const struct party *party, enum clue clue)
+{
+	for (size_t i = 0; i < party->votes; i++) {
+		if (party->members[i]->type->clues & clue)
+			return true;
+	}
+	return false;
+}
+
 /* Whether its kernels run in only some steps of a more frequent party's, as for one shape. */
 static bool is_occasional(const struct election *election, const struct party *party)
 {
@@ -274,6 +297,8 @@ static bool is_occasional(const struct election *election, const struct party *p
 	     other++) {
 		bool irregular = !party->anchor->is_regular;
 
+		if (has_clue(party, CLUE_BACKWARD) && also_evaluates(election, other->anchor))
+			continue;
 		if (irregular && keeps_pace_at_times(party->anchor, other->anchor))
 			return true;
 		if (has_wait(election, party->anchor))

@@ -26,6 +26,16 @@ static int by_first_event(const void *a, const void *b)
 			((const struct round *)b)->events.first);
 }
 
+/* Its micro-batches would vote against the loop that is sought next. */
+static bool is_unfinished_step(const struct search *search, struct extent last)
+{
+	const struct found_loop *first = search->found.loops.items;
+
+	return first->kind == PHASE_TRAINING &&
+	       last.end - last.first < first->usual.end - first->usual.first &&
+	       (window_clues_in(search->window, last) & CLUE_BACKWARD);
+}
+
 static void take_rounds(struct search *search, struct found_loop loop, struct round_list *list)
 {
 	struct round_list *all = &search->found.list;
@@ -44,7 +54,7 @@ static void take_rounds(struct search *search, struct found_loop loop, struct ro
 				   (struct extent){ rest.first, round->events.first });
 		rest.first = round->events.end;
 	}
-	if (rest.first < rest.end)
+	if (rest.first < rest.end && !is_unfinished_step(search, rest))
 		array_push(&search->untaken.extents, rest);
 }
 
@@ -216,6 +226,22 @@ static bool is_too_small(const struct search *search, const struct anchor *ancho
 			  search->window->events.items[anchor->positions.at.items[0]].type)));
 }
 
+/* The micro-batches of a training step that is cut short begin as an evaluation's steps do. */
+static void drop_training_rounds(const struct search *search, struct round_list *list,
+				 struct extent usual)
+{
+	size_t kept = 0;
+
+	if (!search->found.loops.count || search->found.loops.items[0].kind != PHASE_TRAINING ||
+	    (window_clues_in(search->window, usual) & CLUES_OF_TRAINING))
+		return;
+	array_each(round, &list->rounds) {
+		if (!(window_clues_in(search->window, round->events) & CLUE_BACKWARD))
+			list->rounds.items[kept++] = *round;
+	}
+	list->rounds.count = kept;
+}
+
 /* Returns whether each of the steps makes several. */
 static bool find_tokens(struct search *search, struct found_loop *loop, size_t steps)
 {
@@ -245,6 +271,7 @@ static bool take_loop(struct search *search, struct anchor anchor)
 
 	if (anchor.positions.at.count >= MARKS_MIN)
 		loop.usual = rounds_cut(search->window, &search->untaken, &anchor, &list);
+	drop_training_rounds(search, &list, loop.usual);
 	taken = !is_too_small(search, &anchor, &list);
 	if (taken) {
 		bool in_calls =

@@ -232,6 +232,80 @@ static bool is_interruption(const struct cutter *cutter, struct extent between)
 		CLUE_BACKWARD);
 }
 
+/* How many events beside an anchor, going by +1 or -1, are as in the usual round. */
+static uint32_t count_usual(const struct cutter *cutter, struct extent beside, int way)
+{
+	struct extent usual = { cutter->usual.first, cutter->usual.end - 1 };
+	uint32_t most = MIN(beside.end - beside.first, usual.end - usual.first), count = 0;
+
+	while (count < most && (way > 0 ? type_at(cutter, beside.first + count) ==
+						  type_at(cutter, usual.first + count) :
+					  type_at(cutter, beside.end - 1 - count) ==
+						  type_at(cutter, usual.end - 1 - count)))
+		count++;
+	return count;
+}
+
+static bool follows_wait(const struct cutter *cutter, uint32_t at)
+{
+	return event_is_wait(window_type_at(cutter->window, at - 1)) &&
+	       !event_is_wait(window_type_at(cutter->window, at));
+}
+
+/*
+ * Other work comes between steps, so the usual round breaks off where a step begins. Returns that
+ * place; or NOWHERE if these events, between two anchors or one and an edge, do not show it.
+ */
+static uint32_t start_by_other_work(const struct cutter *cutter, struct extent between,
+				    bool after_anchor, bool before_anchor)
+{
+	uint32_t first = cutter->usual.first, last = cutter->usual.end - 1;
+	uint32_t earliest = before_anchor ? last - count_usual(cutter, between, -1) : first;
+	uint32_t latest = after_anchor ? first + count_usual(cutter, between, +1) : last;
+	/* That work may begin or end as a step does, and steps of several shapes differ sooner. */
+	uint32_t low = MIN(earliest, latest), high = MAX(earliest, latest);
+	uint32_t start = earliest > latest ? NOWHERE : before_anchor ? earliest : latest;
+
+	for (uint32_t i = 0; i <= high - low; i++) {
+		uint32_t at = before_anchor ? low + i : high - i;
+
+		if (follows_wait(cutter, at)) {
+			start = at;
+			break;
+		}
+	}
+	if (start == NOWHERE)
+		return NOWHERE;
+	between.first += after_anchor ? start - first : 0;
+	between.end = time_since(between.end, before_anchor ? last - start : 0);
+	return is_interruption(cutter, between) ? start : NOWHERE;
+}
+
+/* A trace that began in mid-run may begin anywhere in a step, so its first says nothing. */
+static uint32_t start_by_breaks(const struct cutter *cutter, struct extent all)
+{
+	const struct positions *anchors = &cutter->anchor->positions;
+	uint32_t start = NOWHERE, most = 0;
+
+	for (size_t i = 0; i <= anchors->at.count; i++) {
+		bool after = i > 0, before = i < anchors->at.count;
+		struct extent between = { after ? anchors->at.items[i - 1] + 1 : all.first,
+					  before ? anchors->at.items[i] : all.end };
+		/* The longest shows most, and one at an edge least. */
+		uint32_t weight = after && before ? between.end - between.first : 1, found;
+
+		if (weight <= most ||
+		    between.end - between.first <= cutter->usual.end - cutter->usual.first)
+			continue;
+		found = start_by_other_work(cutter, between, after, before);
+		if (found != NOWHERE) {
+			start = found;
+			most = weight;
+		}
+	}
+	return start;
+}
+
 /* Returns where the next step starts, and sets where the one before ends. */
 static uint32_t cut_between(const struct cutter *cutter, uint32_t anchor, uint32_t next,
 			    uint32_t *end)
@@ -339,15 +413,19 @@ struct extent rounds_cut(const struct step_window *window, const struct extent_l
 	struct cutter cutter = { window, anchor };
 	uint32_t low = extent_around(among, anchor->positions.at.items[0]).first;
 	uint32_t last = *array_last(&anchor->positions.at), high = extent_around(among, last).end;
+	uint32_t start = NOWHERE;
 
 	cutter.types = alloc_zeroed(window->types->all.count * sizeof(*cutter.types));
 	find_landmarks(&cutter);
-	find_edges(&cutter, anchor->closes ? end_after_readback(&cutter, cutter.usual.first - 1,
-								cutter.usual.end - 1) :
-					     start_by_first_round(&cutter, low));
+	if (!anchor->closes && (window->joined_late || window->is_excerpt))
+		start = start_by_breaks(&cutter, (struct extent){ low, high });
+	find_edges(&cutter, start != NOWHERE ? start :
+			    anchor->closes   ? end_after_readback(&cutter, cutter.usual.first - 1,
+								  cutter.usual.end - 1) :
+					       start_by_first_round(&cutter, low));
 	/* A trace that is cut at both ends loses its first step anyway, so its last is made whole.
 	 */
-	if (window->is_excerpt && high == window->events.count &&
+	if (start == NOWHERE && window->is_excerpt && high == window->events.count &&
 	    end_of_last_step(&cutter, last, high) == NOWHERE)
 		find_edges(&cutter,
 			   MIN(cutter.usual.first + (high - last - 1), cutter.usual.end - 1));
