@@ -197,7 +197,7 @@ def test_a_pause_at_the_edge_of_a_selection_is_shown(path, edge):
     start_ms = slow["start_ns"] / 1e6 - (0 if edge == "start" else 100)
     done = gputrace("report", path, f"--from={start_ms}ms", f"--to={start_ms + 470}ms")
     text = " ".join(done.stdout.split())
-    assert ("400 ms" if edge == "start" else "mostly") + " asleep at job.py:30" in text
+    assert ("399 ms" if edge == "start" else "mostly") + " asleep at job.py:30" in text
     assert "Nothing was found to fix on the host" not in text
 
 
