@@ -109,11 +109,16 @@ static void meet_child(struct capture *capture, const struct probe_header *fork)
 		probes_ignore(capture->probes, fork->pid);
 }
 
-static void note_exit(struct capture *capture, uint32_t pid, int status)
+static void note_exit(struct capture *capture, const struct followed *followed, int status)
 {
-	if (status)
-		sink_put(source_lines_sink(capture->context.source_lines), JOB_FAILURE,
-			 .job_failure = { pid, WEXITSTATUS(status), WTERMSIG(status) });
+	struct sink *sink = source_lines_sink(capture->context.source_lines);
+
+	if (followed->is_named && status)
+		sink_put(sink, JOB_FAILURE,
+			 .job_failure = { followed->pid, WEXITSTATUS(status), WTERMSIG(status) });
+	/* The processes of a scope are no job. */
+	if (WIFSIGNALED(status) && !capture->discovery && target_uses_cuda(followed->target))
+		sink_put(sink, FATAL_SIGNAL, .fatal_signal = { followed->pid, WTERMSIG(status) });
 }
 
 static void on_probe_event(void *context, const struct probe_header *event)
@@ -131,8 +136,7 @@ static void on_probe_event(void *context, const struct probe_header *event)
 		else
 			meet_newcomer(capture, event->pid);
 	} else if (followed && event->type == PROBE_EXIT) {
-		if (followed->is_named)
-			note_exit(capture, event->pid, (int)event->tid);
+		note_exit(capture, followed, (int)event->tid);
 		unfollow(capture, followed, event->time_ns, true);
 	} else if (followed) {
 		target_take_event(followed->target, event);

@@ -13,7 +13,7 @@
 #include "diff/own_change.h"
 #include "output/diff_outcome.h"
 #include "output/diff_output.h"
-#include "output/warnings.h"
+#include "output/failure.h"
 
 enum diff_key {
 	KEY_JSON = 256,
@@ -204,12 +204,10 @@ static bool is_over(const struct diff_options *options, const struct diff *diff)
 	bool over = false, judged = false, unlike = false;
 
 	for (enum side side = BEFORE; side < SIDES; side++) {
-		const struct job_failure *failure = &diff->catalogs[side]->job_failure;
-
-		if (!failure->pid || job_was_stopped(failure))
+		if (!job_has_failed(diff->catalogs[side]))
 			continue;
 		log_error(
-			"the job in %s did not finish, so --fail-over cannot pass; trace a run that ends with status 0",
+			"the job in %s did not finish, so --fail-over cannot pass; trace a run that ends with status 0, and in which no process crashes",
 			options->common.inputs.items[side]);
 		over = true;
 	}

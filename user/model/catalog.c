@@ -158,6 +158,9 @@ void catalog_put(struct catalog *catalog, const struct record *record)
 		if (!catalog->job_failure.pid)
 			catalog->job_failure = record->job_failure;
 		break;
+	case RECORD_FATAL_SIGNAL:
+		array_push(&catalog->fatal_signals, record->fatal_signal);
+		break;
 	case RECORD_COLLECTIVE:
 		add_collective(catalog, &record->collective);
 		break;
@@ -172,6 +175,15 @@ void catalog_put(struct catalog *catalog, const struct record *record)
 	default:
 		break;
 	}
+}
+
+uint32_t catalog_fatal_signal(const struct catalog *catalog, uint32_t process)
+{
+	array_each(fatal, &catalog->fatal_signals) {
+		if (fatal->pid == catalog_process(catalog, process)->pid)
+			return fatal->signal;
+	}
+	return 0;
 }
 
 void catalog_free(struct catalog *catalog)
@@ -191,6 +203,7 @@ void catalog_free(struct catalog *catalog)
 	array_free(&catalog->gpus);
 	array_free(&catalog->streams);
 	array_free(&catalog->sites);
+	array_free(&catalog->fatal_signals);
 	array_free(&catalog->evidence);
 	array_free(&catalog->nccl_calls);
 	array_each(announced, &catalog->collectives)

@@ -24,6 +24,7 @@ struct catalog {
 	struct trace trace;
 	uint64_t end_ns;		/* 0 until the END record */
 	struct job_failure job_failure; /* its pid is 0 if there was none */
+	ARRAY(struct fatal_signal) fatal_signals;
 	ARRAY(struct catalog_string) strings;
 	ARRAY(struct frame) frames;
 	ARRAY(struct process) processes;
@@ -44,6 +45,8 @@ struct catalog {
 
 void catalog_put(struct catalog *catalog, const struct record *record);
 bool catalog_has_open_wait(const struct catalog *catalog, uint32_t process);
+/* The signal that is known to have ended it, or 0. */
+uint32_t catalog_fatal_signal(const struct catalog *catalog, uint32_t process);
 void catalog_free(struct catalog *catalog);
 
 /* Id 0 gives "". */

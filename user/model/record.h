@@ -439,6 +439,12 @@ struct job_failure {
 	uint32_t signal;
 };
 
+/* A signal ended a process of the job that had used CUDA. The job itself may yet succeed. */
+struct fatal_signal {
+	uint32_t pid;
+	uint32_t signal;
+};
+
 enum collective_operation {
 	COLLECTIVE_UNKNOWN,
 	COLLECTIVE_ALL_REDUCE,

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "output/failure.h"
 #include "output/rank_phrases.h"
-#include "output/warnings.h"
 
 /* Another loop's number of steps is told if it moves the time for a main step by this share. */
 #define FREQUENCY_SHARE 0.1

@@ -5,6 +5,7 @@
 
 #include "advice/gain.h"
 #include "advice/verdict.h"
+#include "output/failure.h"
 #include "output/hang_phrases.h"
 #include "output/phrases.h"
 #include "output/rank_phrases.h"
@@ -356,6 +357,15 @@ static bool starves_in_other_phase(const struct assessment *assessment, bool is_
 	return starved_ns * 100 > all_ns * HABIT_PERCENT;
 }
 
+static bool has_crashed(const struct advice *advice, const struct rank_group *group)
+{
+	array_each(member, &group->members) {
+		if (signal_is_crash(catalog_fatal_signal(advice->collector.catalog, (*member)->id)))
+			return true;
+	}
+	return false;
+}
+
 const char *overview_no_findings(const struct advice *advice, const struct rank_group *group)
 {
 	const struct assessment *assessment = advice_of(advice, overview_shown(advice, group)->id);
@@ -364,7 +374,7 @@ const char *overview_no_findings(const struct advice *advice, const struct rank_
 	bool is_stuck = hang;
 
 	free(hang);
-	if (verdict >= BOUND_UNEXPLAINED || is_stuck)
+	if (verdict >= BOUND_UNEXPLAINED || is_stuck || has_crashed(advice, group))
 		return NULL;
 	if (starves_in_other_phase(
 		    assessment, selection_cuts_time(&advice->collector.summary->view->selection)))

@@ -44,5 +44,5 @@ static inline bool overview_names_rank(const struct rank_group *group,
 char *overview_gain(const struct advice *advice, const struct rank_group *group,
 		    const struct finding *finding);
 
-/* A constant to say in place of an empty plan; NULL where the time could not be divided. */
+/* A constant to say in place of an empty plan; NULL after a crash, or if time was not divided. */
 const char *overview_no_findings(const struct advice *advice, const struct rank_group *group);

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "output/warnings.h"
 
-#include <signal.h>
-
 #include "analysis/span_set.h"
 #include "base/units.h"
 #include "model/loss.h"
+#include "output/failure.h"
 #include "output/wording.h"
 
 /* A fiftieth of the run would move its percentages. */
@@ -35,32 +34,12 @@ void sentences_free(struct sentences *sentences)
 	array_free(&sentences->list);
 }
 
-bool job_was_stopped(const struct job_failure *failure)
-{
-	uint32_t signal = failure->signal;
-
-	return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
-}
-
-char *warning_of_failure(const struct catalog *catalog)
-{
-	const struct job_failure *failure = &catalog->job_failure;
-	const char *scope = "This report covers what it did until then.";
-
-	if (!failure->pid)
-		return NULL;
-	if (!failure->signal)
-		return alloc_printf("The job failed: it exited with status %u. %s", failure->status,
-				    scope);
-	return alloc_printf("The job %s by signal %u (%s). %s",
-			    job_was_stopped(failure)   ? "was stopped" :
-			    failure->signal == SIGKILL ? "was killed" :
-							 "crashed: it was killed",
-			    failure->signal, strsignal((int)failure->signal), scope);
-}
-
 void warnings_of_losses(struct sentences *into, const struct summary *summary, bool of_whole)
 {
+	char *killed = warning_of_killed_processes(summary->catalog);
+
+	if (killed)
+		array_push(&into->list, killed);
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
 		const struct loss_info *info = &loss_infos[cause];
 

@@ -11,11 +11,8 @@ struct sentences {
 void sentences_add(struct sentences *sentences, const char *format, ...) PRINTF_LIKE(2);
 void sentences_free(struct sentences *sentences);
 
-/* Whether it was asked to end, as a server is after its benchmark. */
-bool job_was_stopped(const struct job_failure *failure);
-/* "The job crashed: ...", as a new string; NULL unless it failed. */
-char *warning_of_failure(const struct catalog *catalog);
-/* One for each cause. Causes are counted for the whole trace, which `of_whole` spells out. */
+/* One for processes that were killed, and one for each cause. Causes are counted for the whole
+ * trace, which `of_whole` spells out. */
 void warnings_of_losses(struct sentences *into, const struct summary *summary, bool of_whole);
 /* Each caveat of these processes once, with the ones that it is about. */
 void warnings_of_caveats(struct sentences *into, const struct catalog *catalog,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* A run's programs, each with its verdict, its plan, its ranks and some of its processes. */
+#include "output/failure.h"
 #include "output/html/writer.h"
 #include "output/open_waits.h"
 #include "output/phrases.h"

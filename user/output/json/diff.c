@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "output/diff_output.h"
+#include "output/failure.h"
 #include "output/json_site.h"
 
 #define SCHEMA 1
@@ -175,8 +176,8 @@ void json_diff_write(const struct diff *diff, struct outfile *file)
 	array_each(program, &diff->programs)
 		write_program(json, program);
 	yajl_gen_array_close(json);
-	json_bool(json, "before_failed", diff->catalogs[BEFORE]->job_failure.pid);
-	json_bool(json, "after_failed", diff->catalogs[AFTER]->job_failure.pid);
+	json_bool(json, "before_failed", job_ended_early(diff->catalogs[BEFORE]));
+	json_bool(json, "after_failed", job_ended_early(diff->catalogs[AFTER]));
 	yajl_gen_map_close(json);
 	yajl_gen_free(json);
 }

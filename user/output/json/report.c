@@ -351,6 +351,20 @@ static void write_failure(yajl_gen json, const struct job_failure *failure)
 	yajl_gen_map_close(json);
 }
 
+static void write_fatal_signals(yajl_gen json, const struct catalog *catalog)
+{
+	if (!catalog->fatal_signals.count)
+		return;
+	json_open_array(json, "fatal_signals");
+	array_each(fatal, &catalog->fatal_signals) {
+		json_open_object(json, NULL);
+		json_number(json, "pid", fatal->pid);
+		json_number(json, "signal", fatal->signal);
+		yajl_gen_map_close(json);
+	}
+	yajl_gen_array_close(json);
+}
+
 static void json_report_finish(struct output *output)
 {
 	struct json_report *report = container_of(output, struct json_report, output);
@@ -367,6 +381,7 @@ static void json_report_finish(struct output *output)
 	}
 	yajl_gen_map_close(json);
 	write_failure(json, &summary->catalog->job_failure);
+	write_fatal_signals(json, summary->catalog);
 	json_rank_groups_write(json, summary);
 	json_hangs_write(json, report->context.advice);
 	json_open_array(json, "processes");

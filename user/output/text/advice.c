@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "output/text/advice.h"
 
+#include "output/failure.h"
 #include "output/phrases.h"
 #include "output/text_site.h"
 #include "output/wording.h"
