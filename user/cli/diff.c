@@ -14,6 +14,7 @@
 #include "output/diff_outcome.h"
 #include "output/diff_output.h"
 #include "output/failure.h"
+#include "output/wording.h"
 
 enum diff_key {
 	KEY_JSON = 256,
@@ -157,12 +158,39 @@ static bool has_grown(const struct comparison *phase, const char *subject, doubl
 	return growth >= GROWTH_OF_MEAN;
 }
 
-static bool fails(const struct diff_options *options, const struct comparison *phase)
+static char *name_phase(const struct diff_program *program, const struct comparison *phase)
+{
+	const struct diff_run *run = &comparison_latest(phase)->run;
+	char *text = alloc_printf("%s (%s", diff_run_name(run), comparison_name(phase));
+
+	if (program->worker.place)
+		alloc_append(&text, ", %s",
+			     wording_rank(run->advice->collector.catalog,
+					  run->group->members.items[0]->id)
+				     .text);
+	alloc_append(&text, ")");
+	return text;
+}
+
+/* The other workers cannot answer for it. A process that hardly uses the GPU is no worker. */
+static bool is_unjudged_worker(const struct diff_program *program, const struct comparison *phase)
+{
+	for (enum side side = BEFORE; side < SIDES && program->worker.place && phase->is_main;
+	     side++) {
+		array_each(member, &phase->sides[side].members) {
+			if ((*member)->steady.steps || (*member)->has_holes)
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool fails(const struct diff_options *options, const struct diff_program *program,
+		  const struct comparison *phase)
 {
 	const struct diff_side *latest = comparison_latest(phase);
 	bool requested = is_requested(options, phase), failed = false;
-	char *subject =
-		alloc_printf("%s (%s)", diff_run_name(&latest->run), comparison_name(phase));
+	char *subject = name_phase(program, phase);
 	bool is_gone = latest == &phase->sides[BEFORE];
 
 	if (!phase->obstacle) {
@@ -171,6 +199,11 @@ static bool fails(const struct diff_options *options, const struct comparison *p
 	} else if (requested && !is_gone) {
 		log_error("%s %s, and --gate-on asks for it", subject,
 			  phase->obstacle == OBSTACLE_ONE_SIDE ? "is new" : "cannot be compared");
+		failed = true;
+	} else if (is_unjudged_worker(program, phase)) {
+		log_error(
+			"%s cannot be compared, so --fail-over cannot pass; trace the same loop in each run, with no records lost",
+			subject);
 		failed = true;
 	} else if (!phase->is_main && comparison_repeats(phase)) {
 		log_warning("--fail-over does not judge %s, %s", subject,
@@ -219,7 +252,7 @@ static bool is_over(const struct diff_options *options, const struct diff *diff)
 		array_each(phase, &program->phases) {
 			char *frequency = diff_frequency(program, phase);
 
-			over |= fails(options, phase);
+			over |= fails(options, program, phase);
 			if (frequency)
 				log_warning("%s", frequency);
 			free(frequency);

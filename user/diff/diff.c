@@ -2,6 +2,7 @@
 #include "diff/diff.h"
 
 #include "diff/phase_pairs.h"
+#include "diff/workers.h"
 
 const char *diff_run_name(const struct diff_run *run)
 {
@@ -55,6 +56,20 @@ static void pair_programs(struct diff *diff, const struct advice *before,
 	array_free(&left);
 }
 
+static void compare_programs(struct diff *diff)
+{
+	typeof(diff->programs) whole = diff->programs;
+
+	diff->programs = (typeof(whole)){ 0 };
+	array_each(program, &whole) {
+		if (workers_compare(diff, program))
+			continue;
+		phase_pairs_compare(program);
+		array_push(&diff->programs, *program);
+	}
+	array_free(&whole);
+}
+
 void diff_make(struct diff *diff, const struct advice *before, const struct advice *after)
 {
 	diff->catalogs[BEFORE] = before->collector.catalog;
@@ -64,8 +79,14 @@ void diff_make(struct diff *diff, const struct advice *before, const struct advi
 	array_sort(&diff->groups[BEFORE].groups, by_calls);
 	array_sort(&diff->groups[AFTER].groups, by_calls);
 	pair_programs(diff, before, after);
-	array_each(program, &diff->programs)
-		phase_pairs_compare(program);
+	compare_programs(diff);
+}
+
+void diff_program_free(struct diff_program *program)
+{
+	array_each(phase, &program->phases)
+		comparison_free(phase);
+	array_free(&program->phases);
 }
 
 bool diff_program_has_other_loops(const struct diff_program *program)
@@ -79,12 +100,14 @@ bool diff_program_has_other_loops(const struct diff_program *program)
 
 void diff_free(struct diff *diff)
 {
-	array_each(program, &diff->programs) {
-		array_each(phase, &program->phases)
-			comparison_free(phase);
-		array_free(&program->phases);
-	}
+	array_each(program, &diff->programs)
+		diff_program_free(program);
 	array_free(&diff->programs);
+	array_each(worker, &diff->workers) {
+		array_free(&(*worker)->members);
+		free(*worker);
+	}
+	array_free(&diff->workers);
 	rank_groups_free(&diff->groups[BEFORE]);
 	rank_groups_free(&diff->groups[AFTER]);
 }

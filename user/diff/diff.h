@@ -4,15 +4,22 @@
 
 #include "diff/comparison.h"
 
+/* Where a program's processes go each at its own pace, it is one of them from each run. */
 struct diff_program {
 	struct diff_run runs[SIDES];
+	struct diff_worker {
+		size_t place;	  /* by speed, 1 for the slowest; 0 if the program is whole */
+		size_t of[SIDES]; /* how many processes each run has */
+		bool is_minor;	  /* another pair of these processes gets the tables */
+	} worker;
 	ARRAY(struct comparison) phases; /* the main one, and then the others by their starts */
 };
 
 struct diff {
 	const struct catalog *catalogs[SIDES];
 	struct rank_groups groups[SIDES];
-	ARRAY(struct diff_program) programs; /* those of both runs come first */
+	ARRAY(struct rank_group *) workers; /* those of one process that the programs refer to */
+	ARRAY(struct diff_program) programs;
 };
 
 void diff_make(struct diff *diff, const struct advice *before, const struct advice *after);
@@ -28,6 +35,7 @@ static inline const struct comparison *diff_program_main(const struct diff_progr
 	return program->phases.items;
 }
 
+void diff_program_free(struct diff_program *program);
 bool diff_program_has_other_loops(const struct diff_program *program);
 
 /* Of its first process. */

@@ -48,6 +48,13 @@ static char *tell_difference(const char *subject, double percent, struct unit_te
 			    fabs(percent), percent < 0 ? "less" : "more", after.text, before.text);
 }
 
+/* Their totals are then means, but their single steps are those of the first. */
+static bool is_of_several(const struct comparison *comparison)
+{
+	return MAX(comparison->sides[BEFORE].members.count,
+		   comparison->sides[AFTER].members.count) > 1;
+}
+
 static char *tell_change(const struct comparison *comparison, const char *subject)
 {
 	const struct diff_side *sides = comparison->sides;
@@ -69,8 +76,9 @@ static char *tell_change(const struct comparison *comparison, const char *subjec
 	of_mean = percent * median > 0 ? tell_difference(subject, percent, before, after) :
 					 alloc_printf("%s takes %s, against %s before.", subject,
 						      after.text, before.text);
-	of_median = tell_difference("the median step", median,
-				    units_duration(sides[BEFORE].phase->steps.median_ns),
+	of_median = tell_difference(is_of_several(comparison) ? "the first process's median step" :
+								"the median step",
+				    median, units_duration(sides[BEFORE].phase->steps.median_ns),
 				    units_duration(sides[AFTER].phase->steps.median_ns));
 	text = alloc_printf("%s Stray steps make that mean uncertain, but %s", of_mean, of_median);
 	free(of_mean);
@@ -88,6 +96,25 @@ char *diff_failure(const struct diff *diff, enum side side)
 			    failure);
 	free(failure);
 	return text;
+}
+
+char *diff_workers(const struct diff_program *program)
+{
+	const struct diff_worker *worker = &program->worker;
+
+	if (!worker->place)
+		return NULL;
+	if (worker->of[BEFORE] != worker->of[AFTER])
+		return alloc_printf(
+			"The run before has %zu process%s of this program and the run after has %zu, so only the slowest of each is compared.",
+			worker->of[BEFORE], plural_es(worker->of[BEFORE]), worker->of[AFTER]);
+	if (worker->place > 1)
+		return alloc_printf(
+			"This is number %zu of the %zu processes, counted from the slowest.",
+			worker->place, worker->of[AFTER]);
+	return alloc_printf(
+		"This is the slowest of each run's %zu processes, which are compared one by one in the order of their speeds.",
+		worker->of[AFTER]);
 }
 
 char *diff_lateness(const struct diff_program *program, enum side side)

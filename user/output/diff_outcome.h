@@ -7,6 +7,9 @@
 /* That a side's job failed, or NULL. The caller frees it. */
 char *diff_failure(const struct diff *diff, enum side side);
 
+/* Which of a program's processes a pair of workers is, or NULL. The caller frees it. */
+char *diff_workers(const struct diff_program *program);
+
 /* Who waits for whom on one side of a paired program, or NULL. The caller frees it. */
 char *diff_lateness(const struct diff_program *program, enum side side);
 

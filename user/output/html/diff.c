@@ -104,6 +104,8 @@ static void write_pair(struct html_writer *writer, const struct diff *diff,
 	}
 	write_outcomes(writer, program, true);
 	write_outcomes(writer, program, false);
+	if (program->worker.place)
+		html_new_text(writer, NULL, diff_workers(program));
 	for (enum side side = BEFORE; side < SIDES; side++) {
 		char *lateness = diff_lateness(program, side);
 
@@ -132,7 +134,8 @@ void html_write_diff(struct html_writer *writer, const struct diff *diff,
 		html_write_run(writer, side_keys[side], runs[side]);
 	json_open_array(writer->json, "pairs");
 	array_each(program, &diff->programs) {
-		if (diff_program_is_paired(program) && count++ < html_limit(writer, PROGRAMS_MAX))
+		if (diff_program_is_paired(program) && !program->worker.is_minor &&
+		    count++ < html_limit(writer, PROGRAMS_MAX))
 			write_pair(writer, diff, program);
 	}
 	yajl_gen_array_close(writer->json);

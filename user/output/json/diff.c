@@ -151,6 +151,7 @@ static void write_comparison(yajl_gen json, const struct comparison *comparison,
 static void write_program(yajl_gen json, const struct diff_program *program)
 {
 	json_open_object(json, NULL);
+	json_number_or_null(json, "place_by_speed", program->worker.place, program->worker.place);
 	write_comparison(json, diff_program_main(program), true);
 	json_open_array(json, "phases");
 	for (size_t i = 0; diff_program_is_paired(program) && i < program->phases.count; i++) {

@@ -337,7 +337,11 @@ static void print_outcomes(struct page *page, const struct diff_program *program
 static void print_ranks(struct page *page, const struct diff_program *program)
 {
 	bool has_ranks = false, communicates = false;
+	char *workers = diff_workers(program);
 
+	if (workers)
+		page_paragraph(page, INK_PLAIN, 0, "%s", workers);
+	free(workers);
 	for (enum side side = BEFORE; side < SIDES; side++) {
 		char *lateness = diff_lateness(program, side);
 
@@ -396,6 +400,51 @@ static void print_program(struct page *page, const struct diff_program *program,
 			  program->runs[AFTER].group ? "Only after" : "Only before", true);
 }
 
+static void print_minor_worker(struct page *page, const struct diff_program *program)
+{
+	char *text = NULL;
+
+	for (enum side side = BEFORE; side < SIDES; side++) {
+		const struct diff_run *run = &program->runs[side];
+
+		alloc_append(&text, "%s %s",
+			     wording_rank(run->advice->collector.catalog,
+					  run->group->members.items[0]->id)
+				     .text,
+			     side == BEFORE ? "before, " : "after:");
+	}
+	array_each(phase, &program->phases) {
+		if (!diff_phase_leads(program, phase))
+			continue;
+		alloc_append(&text, " ");
+		alloc_append_new(&text, diff_outcome(program, phase));
+	}
+	page_paragraph(page, INK_PLAIN, 2, "%s", text);
+	free(text);
+}
+
+/* They follow the last pair of a program's workers. */
+static void print_minor_workers(struct page *page, const struct diff_program *last,
+				unsigned int top)
+{
+	size_t count = 0;
+
+	for (const struct diff_program *pair = last + 1 - last->worker.place; pair <= last;
+	     pair++) {
+		if (!pair->worker.is_minor)
+			continue;
+		if (!count) {
+			page_end_line(page);
+			page_paragraph(page, INK_BOLD, 0, "The other processes, from the slowest");
+		}
+		if (count++ < top)
+			print_minor_worker(page, pair);
+	}
+	if (count > top)
+		page_paragraph(page, INK_FAINT, 2, "and %zu more, which a higher --top shows",
+			       count - top);
+}
+
 void text_diff_print(const struct diff *diff, unsigned int top, struct outfile *file)
 {
 	struct page page = page_for_stdout();
@@ -408,9 +457,15 @@ void text_diff_print(const struct diff *diff, unsigned int top, struct outfile *
 		free(failure);
 	}
 	array_each(program, &diff->programs) {
-		if (program != diff->programs.items)
-			page_end_line(&page);
-		print_program(&page, program, top);
+		if (!program->worker.is_minor) {
+			if (program != diff->programs.items)
+				page_end_line(&page);
+			print_program(&page, program, top);
+		}
+		if (diff_program_is_paired(program) &&
+		    program->worker.place ==
+			    MAX(program->worker.of[BEFORE], program->worker.of[AFTER]))
+			print_minor_workers(&page, program, top);
 	}
 	page_flush(&page, file);
 	array_free(&page.text);
