@@ -161,6 +161,14 @@ static void advise_on_lesser_phase(struct advice *advice, struct assessment *own
 	own->phases = (struct phase_list){ 0 };
 }
 
+static void note_mean_step(struct process_total *total, const struct assessment *assessment)
+{
+	uint64_t steps = assessment->steady.steps;
+
+	total->step_ns = steps ? steady_ns(&assessment->steady) / steps : 0;
+	total->step_gpu_ns = steps ? assessment->work.amounts[AMOUNT_NS] / steps : 0;
+}
+
 static void assess(struct advice *advice, const struct process_total *total)
 {
 	uint32_t flags = catalog_process(advice->collector.catalog, total->id)->flags;
@@ -194,6 +202,7 @@ static void assess(struct advice *advice, const struct process_total *total)
 	assessment->phases = list;
 	assessment->steady = steady_of_phase(assessment->process, &list, list.main, total->end_ns);
 	assess_phase(advice, assessment, flags);
+	note_mean_step(advice->collector.summary->processes.items[total->id], assessment);
 	if (assessment->verdict == BOUND_CUT_SHORT)
 		savings_withhold(advice->savings, total->id, "too little of its trace is whole");
 	if (assessment_is_judged(assessment))

@@ -104,18 +104,36 @@ uint64_t rank_blocked_ns(const struct process_total *member, const void *unused)
 
 static uint64_t gpu_ns(const struct process_total *member, const void *unused)
 {
-	return member->gpu_ns;
+	return member->step_ns ? member->step_gpu_ns : member->gpu_ns;
+}
+
+/* Those that have steps. If none has, their totals will do, unless one was cut short. */
+static struct rank_group comparable_members(const struct rank_group *group,
+					    const struct catalog *catalog)
+{
+	struct rank_group comparable = { 0 };
+	bool has_steps = false, are_whole = true;
+
+	array_each(member, &group->members) {
+		has_steps |= (*member)->step_ns != 0;
+		are_whole &= !(*member)->lost && !catalog_fatal_signal(catalog, (*member)->id);
+	}
+	array_each(member, &group->members) {
+		if (has_steps ? (*member)->step_ns != 0 : are_whole)
+			array_push(&comparable.members, *member);
+	}
+	return comparable;
 }
 
 /* Against its nearest rival, so that of two equally slow ranks neither takes all the blame. */
-static void find_most_gpu_time(struct rank_group *group)
+static void find_most_gpu_time(struct rank_group *group, const struct rank_group *comparable)
 {
-	size_t others = group->members.count - 1;
-	struct measured *sorted = measure_sorted(group, gpu_ns, NULL), *most = &sorted[others];
+	size_t others = comparable->members.count - 1;
+	struct measured *sorted = measure_sorted(comparable, gpu_ns, NULL), *most = &sorted[others];
 	uint64_t lead_ns = most->value - most[-1].value;
 
 	if (lead_ns > most[-1].value / CLEAR_MARGIN &&
-	    lead_ns > most->member->duration_ns / WORTHWHILE_SHARE) {
+	    lead_ns > (most->member->step_ns ?: most->member->duration_ns) / WORTHWHILE_SHARE) {
 		group->evidence = LAG_GPU_TIME;
 		group->slowest = most->member;
 		group->slowest_ns = most->value;
@@ -128,6 +146,7 @@ static void find_slowest(struct rank_group *group, const struct catalog *catalog
 {
 	/* The work that one is still waiting for has no times, and may be the most. */
 	bool communicates = false, still_waits = false;
+	struct rank_group comparable = comparable_members(group, catalog);
 
 	array_each(member, &group->members) {
 		communicates |= (*member)->collectives != 0;
@@ -137,8 +156,9 @@ static void find_slowest(struct rank_group *group, const struct catalog *catalog
 	}
 	if (group->slowest)
 		group->evidence = communicates ? LAG_COLLECTIVES : LAG_IDLE_CAUSES;
-	else if (!communicates && !still_waits)
-		find_most_gpu_time(group);
+	else if (!communicates && !still_waits && comparable.members.count > 1)
+		find_most_gpu_time(group, &comparable);
+	array_free(&comparable.members);
 }
 
 uint32_t rank_group_missing(const struct rank_group *group, const struct summary *summary,

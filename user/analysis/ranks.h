@@ -17,7 +17,7 @@ struct rank_group {
 	ARRAY(const struct process_total *) members; /* by rank; one for a process with no like */
 	enum lag_evidence evidence;
 	const struct process_total *slowest;
-	uint64_t slowest_ns, others_ns; /* its GPU time, and the median of the others' */
+	uint64_t slowest_ns, others_ns; /* its GPU time, a step if it has any; the others' median */
 };
 
 struct rank_groups {

@@ -70,10 +70,11 @@ struct process_total {
 	uint64_t gpu_ns; /* its operations' lengths added up, even where they overlap */
 	uint64_t blocked_ns;
 	uint64_t part_ns[PART_COUNT];
-	uint64_t overlap_ns;	   /* of the device work, with a neighbour's on the same GPU */
-	uint64_t communication_ns; /* of the device work, in collectives' kernels */
-	bool is_waited_for;	   /* by the other ranks of its job; the advice sets it */
-	uint64_t collectives;	   /* those kernels, awaited or not, and their lengths added up */
+	uint64_t overlap_ns;	       /* of the device work, with a neighbour's on the same GPU */
+	uint64_t communication_ns;     /* of the device work, in collectives' kernels */
+	bool is_waited_for;	       /* by the other ranks of its job; the advice sets it */
+	uint64_t step_ns, step_gpu_ns; /* of its main loop's mean step, or 0; the same */
+	uint64_t collectives; /* those kernels, awaited or not, and their lengths added up */
 	uint64_t collective_ns;
 	uint64_t module_loading_ns; /* in calls that loaded one, and were no waits */
 	uint64_t lost;		    /* records known to be its own */

@@ -140,17 +140,15 @@ char *overview_period(const struct output_context *context, const struct process
 	return text;
 }
 
-static uint64_t step_ns(const struct process_total *member, const void *advice)
+static uint64_t step_ns(const struct process_total *member, const void *unused)
 {
-	const struct steady *steady = &advice_of(advice, member->id)->steady;
-
-	return steady->steps ? steady_ns(steady) / steady->steps : 0;
+	return member->step_ns;
 }
 
 static void add_slow_member(struct sentences *into, const struct output_context *context,
 			    const struct rank_group *group)
 {
-	struct spread steps = rank_group_spread(group, step_ns, context->advice);
+	struct spread steps = rank_group_spread(group, step_ns, NULL);
 
 	if (steps.median && steps.most - steps.median > steps.median / ODD_STEP_SHARE)
 		sentences_add(into,

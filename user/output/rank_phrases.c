@@ -294,9 +294,10 @@ char *phrase_lateness(const struct advice *advice, const struct rank_group *grou
 		return alloc_string("Their collectives show no one rank that the others wait for.");
 	} else if (group->evidence == LAG_GPU_TIME) {
 		return alloc_printf(
-			"The slowest on the GPU is %s, with %s of work against the others' median of %s. No collectives were seen, so we cannot tell if they wait for it.",
+			"The slowest on the GPU is %s, with %s of work%s against the others' median of %s. No collectives were seen, so we cannot tell if they wait for it.",
 			wording_rank(catalog, group->slowest->id).text,
 			units_duration(group->slowest_ns).text,
+			group->slowest->step_ns ? " a step" : "",
 			units_duration(group->others_ns).text);
 	} else if (catalog_process(catalog, group->members.items[0]->id)->flags &
 		   PROCESS_CLOCK_IN_DOUBT) {
