@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "advice/gain.h"
+#include "advice/pace.h"
 #include "advice/verdict.h"
 #include "output/failure.h"
 #include "output/hang_phrases.h"
@@ -46,8 +47,8 @@ static void count_verdicts(size_t *counts, const struct advice *advice,
 }
 
 /* Helpers that hardly use the GPU may outnumber the process that does, so no verdict is no vote. */
-const struct process_total *overview_typical(const struct advice *advice,
-					     const struct rank_group *group)
+static const struct process_total *usual_member(const struct advice *advice,
+						const struct rank_group *group)
 {
 	const struct process_total *typical = group->members.items[0];
 	size_t counts[VERDICT_COUNT] = { 0 };
@@ -59,6 +60,54 @@ const struct process_total *overview_typical(const struct advice *advice,
 			typical = *member;
 	}
 	return typical;
+}
+
+/* The owner of the finding with the largest gain; or NULL. */
+static const struct process_total *member_with_most_to_gain(const struct advice *advice,
+							    const struct rank_group *group)
+{
+	const struct process_total *owner = NULL;
+	const struct finding *best = NULL;
+
+	array_each(member, &group->members) {
+		array_each(finding, &advice_of(advice, (*member)->id)->findings) {
+			if (best && finding_compare(finding, best) >= 0)
+				continue;
+			best = finding;
+			owner = *member;
+		}
+	}
+	return owner;
+}
+
+/* Of those with steps whose traces are whole; or NULL. */
+static const struct process_total *slowest_member(const struct advice *advice,
+						  const struct rank_group *group)
+{
+	const struct process_total *slowest = NULL;
+	uint64_t slowest_ns = 0;
+
+	array_each(member, &group->members) {
+		const struct assessment *own = advice_of(advice, (*member)->id);
+
+		if (pace_ns(own) <= slowest_ns || own->verdict == BOUND_TOO_LITTLE_WORK ||
+		    (*member)->lost ||
+		    catalog_fatal_signal(advice->collector.catalog, (*member)->id))
+			continue;
+		slowest = *member;
+		slowest_ns = pace_ns(own);
+	}
+	return slowest;
+}
+
+const struct process_total *overview_typical(const struct advice *advice,
+					     const struct rank_group *group)
+{
+	const struct process_total *worker = NULL;
+
+	if (pace_is_each_ones_own(advice, group))
+		worker = member_with_most_to_gain(advice, group) ?: slowest_member(advice, group);
+	return worker ?: usual_member(advice, group);
 }
 
 /* Of several that are as late, the one that has their finding; or NULL. */
@@ -293,6 +342,38 @@ static int by_gain(const void *a, const void *b)
 			       *(const struct finding *const *)b);
 }
 
+/* The most that it or a later change of its plan gains, as a share. A set's changes have one. */
+static double weight_in_plan(const struct finding *finding)
+{
+	const struct assessment *of = finding->of;
+	uint64_t ns = 0;
+
+	for (finding -= finding->set_before; finding <= array_last(&of->findings); finding++)
+		ns = MAX(ns, finding->set_after ? finding->gain.ns : finding->plan.ns);
+	return (double)ns / (double)steady_ns(&of->steady);
+}
+
+/* Each plan keeps its own order. */
+static int by_weight_in_plan(const void *a, const void *b)
+{
+	const struct finding *left = *(const struct finding *const *)a;
+	const struct finding *right = *(const struct finding *const *)b;
+
+	return ORDER_OF(weight_in_plan(right), weight_in_plan(left))	       ?:
+		       ORDER_OF(left->of->process->id, right->of->process->id) ?:
+		       ORDER_OF(left, right);
+}
+
+/* One worker's small gain must not hide another's large one. The first change stays first. */
+static void merge_plans(struct finding_list *list)
+{
+	size_t first = 1 + list->findings.items[0]->set_after;
+
+	if (first < list->findings.count)
+		qsort(list->findings.items + first, list->findings.count - first,
+		      sizeof(const struct finding *), by_weight_in_plan);
+}
+
 struct finding_list overview_findings(const struct advice *advice, const struct rank_group *group)
 {
 	struct finding_list all = { 0 }, kept = { 0 };
@@ -321,6 +402,8 @@ struct finding_list overview_findings(const struct advice *advice, const struct 
 		if (!known)
 			array_push(&kept.findings, *finding);
 	}
+	if (pace_is_each_ones_own(advice, group))
+		merge_plans(&kept);
 	array_free(&all.findings);
 	return kept;
 }

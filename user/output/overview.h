@@ -11,7 +11,10 @@ struct finding_list {
 
 /* "python train.py (pid 4121)", or "python train.py (8 ranks)". */
 char *overview_name(const struct catalog *catalog, const struct rank_group *group);
-/* A member with the usual verdict. */
+/*
+ * A member with the usual verdict. Of those that go each at its own pace, it is the one that the
+ * first finding is about, or else the slowest.
+ */
 const struct process_total *overview_typical(const struct advice *advice,
 					     const struct rank_group *group);
 /* The member whose step is shown: the one that the others wait for, or else a typical one. */
@@ -25,7 +28,7 @@ void overview_verdicts(struct sentences *into, const struct output_context *cont
 /* One sentence for each way in which some members differ from the one that is shown. */
 void overview_remarks(struct sentences *into, const struct output_context *context,
 		      const struct rank_group *group);
-/* The plan of the member with the most to gain, then what only others have. */
+/* The plan of the member with the most to gain, and what only others have. */
 struct finding_list overview_findings(const struct advice *advice, const struct rank_group *group);
 
 /* A late rank's finding says whose it is by itself. */
