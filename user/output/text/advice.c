@@ -146,29 +146,89 @@ void text_advice_print_findings(struct page *page, const struct output_context *
 	print_list(page, context, group, &list, most, explained);
 }
 
-void text_advice_print_lesser_findings(struct page *page, const struct output_context *context,
-				       const struct rank_group *group, unsigned int most)
+/* A loop beside the main one of some member, which has findings. */
+struct lesser_loop {
+	const struct assessment *whole;
+	const struct phase *phase;
+};
+
+struct lesser_loops {
+	ARRAY(struct lesser_loop) list;
+};
+
+static void add_lesser_loops(struct lesser_loops *loops, const struct assessment *whole)
 {
-	const struct assessment *whole =
-		advice_of(context->advice, overview_shown(context->advice, group)->id);
-
 	array_each(phase, &whole->phases.phases) {
-		struct finding_list list = { 0 };
+		bool known = false;
 
-		if (!most || phase == whole->phases.main || !phase->assessment->findings.count)
+		if (phase == whole->phases.main || !phase->assessment->findings.count)
 			continue;
-		array_each(finding, &phase->assessment->findings)
-			array_push(&list.findings, finding);
-		page_end_line(page);
-		page_paragraph(
-			page, INK_BOLD, 0,
-			"What to fix in the phase \"%s\", which is %s of the run (savings are of its own steps)",
-			phase->name, units_percent(phase->duration_ns, whole->run_ns).text);
-		/* Only the evidence needs the sums, and the screen is tried out many times. */
-		if (context->full)
-			assessment_add_up_topics(phase->assessment);
-		print_list(page, context, group, &list, most, context->full ? most : 0);
-		if (context->full)
-			assessment_add_up_topics(whole);
+		array_each(loop, &loops->list)
+			known |= !strcmp(loop->phase->name, phase->name);
+		if (!known)
+			array_push(&loops->list, (struct lesser_loop){ whole, phase });
 	}
+}
+
+/* In the whole run. */
+static uint64_t largest_gain_ns(const struct assessment *assessment)
+{
+	uint64_t ns = 0;
+
+	array_each(finding, &assessment->findings)
+		ns = MAX(ns, finding->gain.ns);
+	return ns;
+}
+
+static void print_lesser_loop(struct page *page, const struct output_context *context,
+			      const struct rank_group *group, const struct lesser_loop *loop,
+			      unsigned int most)
+{
+	const struct phase *phase = loop->phase;
+	struct finding_list list = { 0 };
+
+	array_each(finding, &phase->assessment->findings)
+		array_push(&list.findings, finding);
+	page_end_line(page);
+	page_paragraph(
+		page, INK_BOLD, 0,
+		"What to fix in the phase \"%s\", which is %s of the run (savings are of its own steps)",
+		phase->name, units_percent(phase->duration_ns, loop->whole->run_ns).text);
+	/* Only the evidence needs the sums, and the screen is tried out many times. */
+	if (context->full)
+		assessment_add_up_topics(phase->assessment);
+	print_list(page, context, group, &list, most, context->full ? most : 0);
+	if (context->full)
+		assessment_add_up_topics(loop->whole);
+}
+
+void text_advice_print_lesser_findings(struct page *page, const struct output_context *context,
+				       const struct rank_group *group, unsigned int most,
+				       unsigned int most_of_weighty)
+{
+	const struct advice *advice = context->advice;
+	struct lesser_loops loops = { 0 };
+	char *left_out = NULL;
+	size_t count = 0;
+
+	add_lesser_loops(&loops, advice_of(advice, overview_shown(advice, group)->id));
+	array_each(member, &group->members)
+		add_lesser_loops(&loops, advice_of(advice, (*member)->id));
+	array_each(loop, &loops.list) {
+		const struct assessment *own = loop->phase->assessment;
+		bool is_weighty = largest_gain_ns(own) > largest_gain_ns(loop->whole);
+		unsigned int shown = MAX(most, is_weighty ? most_of_weighty : 0);
+
+		if (shown) {
+			print_lesser_loop(page, context, group, loop, shown);
+			continue;
+		}
+		alloc_append(&left_out, "%s\"%s\"", count ? " and " : "", loop->phase->name);
+		count += own->findings.count;
+	}
+	if (count)
+		page_paragraph(page, INK_FAINT, 2, "--full shows %zu thing%s to fix in %s.", count,
+			       plural(count), left_out);
+	free(left_out);
+	array_free(&loops.list);
 }

@@ -20,6 +20,7 @@ void text_advice_print_verdict(struct page *page, const struct output_context *c
 void text_advice_print_findings(struct page *page, const struct output_context *context,
 				const struct rank_group *group, unsigned int most,
 				unsigned int explained);
-/* The same for each other loop that has findings. Only the full report explains them. */
+/* Of each other loop. It is weighty if it has a larger gain than any of the main one's. */
 void text_advice_print_lesser_findings(struct page *page, const struct output_context *context,
-				       const struct rank_group *group, unsigned int most);
+				       const struct rank_group *group, unsigned int most,
+				       unsigned int most_of_weighty);

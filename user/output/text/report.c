@@ -128,7 +128,7 @@ static void print_section(struct text_report *report, const struct rank_group *g
 	if (!context->by)
 		text_phases_print(page, context, group, context->top, context->top);
 	text_advice_print_findings(page, context, group, context->top, context->top);
-	text_advice_print_lesser_findings(page, context, group, context->top);
+	text_advice_print_lesser_findings(page, context, group, context->top, context->top);
 	page_end_line(page);
 	text_whole_trace_print(page, context, group);
 	array_each(member, &group->members)

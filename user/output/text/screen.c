@@ -31,7 +31,8 @@ enum limit {
 	RANK_ROWS,
 	FINDINGS,
 	EXPLAINED_FINDINGS,
-	LESSER_FINDINGS, /* of each other loop */
+	LESSER_FINDINGS,  /* of each other loop */
+	WEIGHTY_FINDINGS, /* of such a loop that has more to gain than the main one */
 	WAITS,
 	ABSORBED_ROWS,
 	HANGS,
@@ -49,7 +50,8 @@ static const struct {
 	/* clang-format off */
 	{ HANGS, 2 }, { WARNINGS, 2 }, { HANGS, 5 }, { WARNINGS, 5 }, { WARNINGS, 10 },
 	{ HANGS, SCREEN_LINES }, { WARNINGS, SCREEN_LINES }, { HANG_LINES, 3 },
-	{ FINDINGS, 1 }, { IDLE_ROWS, 2 }, { WAITS, 1 }, { ABSORBED_ROWS, 1 }, { REMARKS, 1 },
+	{ FINDINGS, 1 }, { WEIGHTY_FINDINGS, 1 },
+	{ IDLE_ROWS, 2 }, { WAITS, 1 }, { ABSORBED_ROWS, 1 }, { REMARKS, 1 },
 	{ PHASE_ROWS, 2 }, { PHASE_ROWS, 3 }, { OTHER_PROGRAMS, 2 }, { HANG_LINES, 6 },
 	{ RANK_ROWS, 2 }, { IDLE_ROWS, 3 }, { FINDINGS, 2 }, { EXPLAINED_FINDINGS, 1 },
 	{ LESSER_FINDINGS, 1 },
@@ -227,7 +229,8 @@ static void print_program(struct screen *screen, const struct program *program)
 	text_ranks_print(page, context->advice, group, limits[RANK_ROWS]);
 	text_advice_print_findings(page, context, group, limits[FINDINGS],
 				   limits[EXPLAINED_FINDINGS]);
-	text_advice_print_lesser_findings(page, context, group, limits[LESSER_FINDINGS]);
+	text_advice_print_lesser_findings(page, context, group, limits[LESSER_FINDINGS],
+					  limits[WEIGHTY_FINDINGS]);
 	if (limits[WAITS])
 		print_waits(screen, group, overview_typical(context->advice, group));
 }
