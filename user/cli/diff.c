@@ -146,6 +146,10 @@ static bool has_grown(const struct comparison *phase, const char *subject, doubl
 		log_error(
 			"%s takes %.2f%% more time in its median step, which is over the %g%% of --fail-over",
 			subject, comparison_median_percent(phase), limit);
+	else if (growth == GROWTH_WITHIN_NOISE && !diff_noise_is_telling(phase))
+		log_warning(
+			"%s passes although it takes %.2f%% more time, since its steps vary too much to rule out chance; trace it again, with more steps",
+			subject, comparison_percent(phase));
 	else if (growth == GROWTH_WITHIN_NOISE)
 		log_warning(
 			"%s passes although it takes %.2f%% more time, since its steps vary enough to explain %.2f%%; trace more steps, or on a quieter machine",

@@ -23,7 +23,7 @@ const struct loss_info loss_infos[LOSS_CAUSE_COUNT] = {
 					"device records with no usable times" },
 	[LOSS_DEVICE_RECORD_MISSING] = { "device_record_missing",
 					 "calls whose device records never came",
-					 "a process that a signal kills takes its last ones with it" },
+					 "one cause is a process that crashes or is killed before it has handed them over" },
 	[LOSS_DEVICE_RECORD_UNMATCHED] = { "device_record_unmatched",
 					   "calls for which CUPTI gave no device record that fits",
 					   SELF_TEST_REMEDY },

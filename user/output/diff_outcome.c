@@ -6,11 +6,14 @@
 #include "base/units.h"
 #include "output/failure.h"
 #include "output/rank_phrases.h"
+#include "output/step_phrases.h"
 
 /* Another loop's number of steps is told if it moves the time for a main step by this share. */
 #define FREQUENCY_SHARE 0.1
 /* So large a change is shown with its rows, even if it may be noise. */
 #define STRIKING_PERCENT 20
+/* A few steps account for a change if they hold this share of it. */
+#define STRAYS_SHARE 0.75
 #define UNLIKE "Their %s are not the same thing, so their speeds are not compared: "
 
 static char *tell_obstacle(const struct comparison *comparison, const char *steps)
@@ -55,6 +58,75 @@ static bool is_of_several(const struct comparison *comparison)
 		   comparison->sides[AFTER].members.count) > 1;
 }
 
+bool diff_noise_is_telling(const struct comparison *comparison)
+{
+	return comparison->noise.of_mean < STRIKING_PERCENT;
+}
+
+/* How many of the slower side's slowest steps account for the change; 0 if they do not. */
+static size_t count_strays(const struct comparison *comparison, enum side slower)
+{
+	const struct phase *phase = comparison->sides[slower].phase;
+	double left_ns = (comparison->sides[slower].totals[TOTAL_TIME] -
+			  comparison->sides[!slower].totals[TOTAL_TIME]) *
+			 (double)phase->steps.count * STRAYS_SHARE;
+
+	array_each(step, &phase->slowest) {
+		if (!step_stands_out(phase, step))
+			break;
+		left_ns -= (double)(span_length_ns(step->span) - phase->steps.median_ns);
+		if (left_ns <= 0)
+			return (size_t)(step - phase->slowest.items) + 1;
+	}
+	return 0;
+}
+
+/* What was seen, where the noise is too large to say anything. */
+static char *tell_spread(const struct comparison *comparison)
+{
+	const struct diff_side *sides = comparison->sides;
+	enum side slower = comparison_percent(comparison) > 0 ? AFTER : BEFORE;
+	const struct step_costs *longest = sides[slower].phase->slowest.items;
+	size_t strays = count_strays(comparison, slower);
+	char *text = alloc_printf("%s median step takes %s, against %s before. ",
+				  is_of_several(comparison) ? "The first process's" : "The",
+				  units_duration(sides[AFTER].phase->steps.median_ns).text,
+				  units_duration(sides[BEFORE].phase->steps.median_ns).text);
+
+	if (!strays) {
+		alloc_append(&text,
+			     "The steps vary too much to tell whether the means differ by chance.");
+		return text;
+	}
+	alloc_append(&text, "The means differ mostly by %zu step%s of the run %s, %s took %s",
+		     strays, plural(strays), slower == AFTER ? "after" : "before",
+		     strays > 1 ? "of which the longest" : "which",
+		     units_duration(span_length_ns(longest->span)).text);
+	if (longest->costs.count) {
+		alloc_append(&text, ": ");
+		alloc_append_new(
+			&text, phrase_extra(sides[slower].run.advice->collector.catalog, longest));
+	}
+	alloc_append(&text, ". These runs cannot show whether that is chance.");
+	return text;
+}
+
+static char *tell_no_change(const struct comparison *comparison, const char *subject,
+			    struct unit_text before, struct unit_text after)
+{
+	char *text =
+		alloc_printf("%s takes %s, against %s before. ", subject, after.text, before.text);
+
+	if (diff_noise_is_telling(comparison))
+		alloc_append(
+			&text,
+			"That is within the noise: with steps that vary so much, two runs of the same code can differ by %.1f%%.",
+			comparison->noise.of_mean);
+	else
+		alloc_append_new(&text, tell_spread(comparison));
+	return text;
+}
+
 static char *tell_change(const struct comparison *comparison, const char *subject)
 {
 	const struct diff_side *sides = comparison->sides;
@@ -70,9 +142,7 @@ static char *tell_change(const struct comparison *comparison, const char *subjec
 	if (comparison_mean_is_beyond_noise(comparison))
 		return tell_difference(subject, percent, before, after);
 	if (!comparison_has_changed(comparison))
-		return alloc_printf(
-			"%s takes %s, against %s before. That is within the noise: with steps that vary so much, two runs of the same code can differ by %.1f%%.",
-			subject, after.text, before.text, comparison->noise.of_mean);
+		return tell_no_change(comparison, subject, before, after);
 	of_mean = percent * median > 0 ? tell_difference(subject, percent, before, after) :
 					 alloc_printf("%s takes %s, against %s before.", subject,
 						      after.text, before.text);

@@ -59,6 +59,7 @@ void warnings_of_caveats(struct sentences *into, const struct catalog *catalog,
 		size_t members;
 	} * count;
 	struct map counts = { 0 };
+	bool agent_is_explained = false;
 
 	array_each(member, &group->members)
 		map_obtain(&counts, &catalog_process(catalog, (*member)->id)->caveat,
@@ -66,6 +67,7 @@ void warnings_of_caveats(struct sentences *into, const struct catalog *catalog,
 			->members++;
 	array_each(member, &group->members) {
 		struct unit_text name = wording_rank(catalog, (*member)->id);
+		size_t told = into->list.count;
 		const char *text;
 
 		count = map_find(&counts, &catalog_process(catalog, (*member)->id)->caveat);
@@ -77,6 +79,14 @@ void warnings_of_caveats(struct sentences *into, const struct catalog *catalog,
 		else if (count->caveat && count->members)
 			sentences_add(into, "For %s and %zu more: %s", name.text,
 				      count->members - 1, text);
+		/* Recordings hold the caveats, so the term is explained here. */
+		if (into->list.count > told && !agent_is_explained &&
+		    strcasestr(text, "the agent")) {
+			alloc_append(
+				array_last(&into->list),
+				" The agent is the library that gputrace-bpf loads into the program.");
+			agent_is_explained = true;
+		}
 		count->members = 0;
 	}
 	map_free(&counts);

@@ -289,6 +289,7 @@ static void print_phase_row(struct page *page, const struct comparison *phase)
 	else if (phase->noise.known && !comparison_has_changed(phase))
 		page_add(page, INK_FAINT,
 			 comparison_mean_is_beyond_noise(phase) ? ", under 1%%" :
+			 !diff_noise_is_telling(phase)		? ", may be chance" :
 								  ", within the noise");
 	page_end_line(page);
 }
