@@ -103,7 +103,7 @@ static char *tell_spread(const struct comparison *comparison)
 		     strays > 1 ? "of which the longest" : "which",
 		     units_duration(span_length_ns(longest->span)).text);
 	if (longest->costs.count) {
-		alloc_append(&text, ": ");
+		alloc_append(&text, ". Beyond the median step, it spent ");
 		alloc_append_new(
 			&text, phrase_extra(sides[slower].run.advice->collector.catalog, longest));
 	}

@@ -394,3 +394,17 @@ def test_a_job_that_failed_is_told_first_and_does_not_pass(write, tmp_path):
     stopped = tmp_path / "stopped.gtrace"
     write_records(stopped, [*records, failure | {"status": 0, "signal": 15}, end])
     assert "was stopped by signal 15" in gate(good, stopped, 0).stdout
+
+
+def test_one_long_pause_is_told_as_it_was_seen_and_not_as_a_noise(tmp_path):
+    before = write_pausing(tmp_path / "before.gtrace", lambda loop, step: None)
+    after = write_pausing(
+        tmp_path / "after.gtrace", lambda loop, step: loop.spend("sleep", 2_000_000 * (step == 120))
+    )
+    for sides, side in [((before, after), "after"), ((after, before), "before")]:
+        done = gate(*sides, 0)
+        said = " ".join(done.stdout.split())
+        assert f"The means differ mostly by 1 step of the run {side}, which took 2.01 s." in said
+        assert "Beyond the median step, it spent 2.00 s asleep at job.py:30" in said
+        assert "noise" not in said
+        assert f"{diff_of(*sides)['noise_percent']:.0f}" not in done.stderr

@@ -183,7 +183,9 @@ def test_the_agent_alone_does_not_make_a_trace_incomplete(tmp_path, more, said):
         "Traced by the agent alone. With sudo, on Linux 5.15 or later, more causes of idle time"
         f" are seen.{more}"
     )
-    assert f"from CUPTI, {said}" in text_of(job.write(tmp_path / "job.gtrace", 3 * S))
+    text = text_of(job.write(tmp_path / "job.gtrace", 3 * S))
+    assert f"from CUPTI, {said}" in text
+    assert text.count("The agent is the library that gputrace-bpf loads into the program.") == 1
 
 
 def test_launches_that_a_sync_outlasted_are_not_said_to_be_outstanding_still(tmp_path):

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """A loop beside the main one gets findings of its own, and following them gains what they say."""
 
+import re
+
 import pytest
 from harness.advice import words
 from harness.run import gputrace
@@ -73,3 +75,33 @@ def test_following_a_lesser_loops_finding_gains_what_it_says(tmp_path, program, 
     for text in (gputrace("report", path).stdout, words(path)):
         assert f'What to fix in the phase "{phase}"' in text
         assert "Nothing was found to fix on the host" not in text
+
+
+@pytest.mark.parametrize(("host", "is_largest"), [(300, True), (3000, False)])
+def test_the_cut_to_one_screen_drops_no_lesser_loops_findings_in_silence(
+    tmp_path, host, is_largest
+):
+    """A narrower page leaves ever less room."""
+
+    def program(job, *_):
+        for _ in range(100):
+            job.forward(us=200)
+            job.back()
+            with job.inside("Optimizer.step#SGD.step"):
+                job.kernel("update", 40)
+            job.item(44)
+            job.host(host)
+        with job.function("evaluate", 50):
+            for _ in range(40):
+                job.forward("_eval", us=100)
+                job.item(52)
+                job.host(3000)
+
+    path, forms = tmp_path / "trace.json", set()
+    assert phase_findings(run(program, True, 1, path), "evaluation")
+    for columns in range(48, 121, 8):
+        said = " ".join(gputrace("report", path, env={"COLUMNS": columns}).stdout.split())
+        is_listed = 'What to fix in the phase "evaluation"' in said
+        assert is_listed != bool(re.search(r'--full shows \d things? to fix in "evaluation"', said))
+        forms.add(is_listed)
+    assert forms == {True, is_largest}
