@@ -219,6 +219,24 @@ static bool fails(const struct diff_options *options, const struct diff_program 
 	return failed;
 }
 
+/* With no probes, this is all that is seen of a worker's crash. */
+static void warn_of_short_worker(const struct diff_program *program)
+{
+	const struct comparison *loop = diff_program_main(program);
+
+	for (enum side side = BEFORE; side < SIDES && program->worker.place; side++) {
+		const struct diff_run *run = &program->runs[side];
+		const struct process_total *process = run->group->members.items[0];
+
+		if (process->lost && loop->sides[side].steps < loop->sides[!side].steps)
+			log_warning(
+				"%s of the run %s has %lu steps against %lu, and lost records; check that it ran to its end",
+				wording_rank(run->advice->collector.catalog, process->id).text,
+				side == BEFORE ? "before" : "after", loop->sides[side].steps,
+				loop->sides[!side].steps);
+	}
+}
+
 static bool has_phase(const struct diff *diff, const char *name)
 {
 	array_each(program, &diff->programs) {
@@ -251,6 +269,7 @@ static bool is_over(const struct diff_options *options, const struct diff *diff)
 	array_each(program, &diff->programs) {
 		if (!diff_program_is_paired(program))
 			continue;
+		warn_of_short_worker(program);
 		judged |= !diff_program_main(program)->obstacle;
 		unlike |= diff_program_main(program)->obstacle > OBSTACLE_NOT_TIMED;
 		array_each(phase, &program->phases) {
