@@ -390,9 +390,9 @@ def test_ranks_share_a_finding_and_the_odd_one_has_its_own_verdict(tmp_path):
         write_loop(tmp_path / f"{rank}.json", step, distributedInfo={"rank": rank})
     text = words(tmp_path)
     assert "Held up by syncs" in text
-    assert "(figures of rank 0; 2 of 3 have this verdict). For rank 2: Held up by host work" in text
+    assert "(figures of rank 1; 2 of 3 have this verdict). For rank 2: Held up by host work" in text
     assert text.count("Stop reading a scalar back from the GPU") == 1
-    assert "(33% of its 1.51 ms step) on rank 1." in text
+    assert "(33%) on rank 1." in text
 
 
 def test_a_finding_is_marked_in_perfetto_at_its_longest_wait(tmp_path, path):

@@ -1,0 +1,205 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Like processes that go each at its own pace, in reports and in `diff`. Times are microseconds."""
+
+import json
+import re
+import sys
+from itertools import count, permutations
+
+import pytest
+from harness.host_loops import Loop, at
+from harness.model.records import record
+from harness.paths import PROGRAMS, SIM_RUN
+from harness.profiles import US
+from harness.recording import read_records, write_records
+from harness.run import gputrace, report_of
+
+FIRST_PID = 500
+DEVICE_RECORD_MISSING = 6
+
+
+def worker(sleep=0, gpu=10_000, steps=60, line=30, pauses=(), lost=0):
+    """Pauses are pairs of a step and a length."""
+
+    def run(loop):
+        for step in range(steps):
+            loop.launch(gpu // 2)
+            loop.launch(gpu // 2, line=11)
+            loop.sync()
+            loop.spend("sleep", sleep + dict(pauses).get(step, 0), at(line))
+        loop.finish()
+        if lost:
+            fields = {"cause": DEVICE_RECORD_MISSING, "count": lost, "time_ns": loop.now * US}
+            loop.host.add("LOSS", loop.now, loop.now, **fields)
+
+    return run
+
+
+@pytest.fixture
+def job(tmp_path):
+    numbers = count()
+
+    def written(*workers, ranked=False, signals=()):
+        """Signals are pairs of a worker's index and what ended it."""
+        folder = tmp_path / f"job{next(numbers)}"
+        folder.mkdir()
+        for index, run in enumerate(workers):
+            loop = Loop(pid=FIRST_PID + index, **({"rank": index} if ranked else {}))
+            run(loop)
+            loop.host.write(folder / f"{index}.gtrace")
+        path = folder.with_suffix(".gtrace")
+        gputrace("export", folder, "-o", path)
+        *records, end = read_records(path)
+        deaths = [record("FATAL_SIGNAL", pid=FIRST_PID + i, signal=s) for i, s in signals]
+        return write_records(path, [*records, *deaths, end])
+
+    return written
+
+
+def text(*arguments):
+    return " ".join(gputrace("report", *arguments).stdout.split())
+
+
+def gate(before, after, status):
+    done = gputrace("diff", before, after, "--fail-over=5", status=status)
+    return " ".join(done.stdout.split()), done.stderr
+
+
+def pairs(before, after):
+    return json.loads(gputrace("diff", before, after, "--json").stdout)["programs"]
+
+
+@pytest.mark.parametrize("ranked", [False, True])
+def test_identical_code_passes_whatever_the_order_of_the_pids(job, ranked):
+    workers = worker(), worker(20_000), worker(5000)
+    before = job(*workers, ranked=ranked)
+    for order in permutations(workers):
+        after = job(*order, ranked=ranked)
+        assert gate(before, after, 0)[0].startswith("A step takes 30.0 ms, as before.")
+        assert [
+            (pair["place_by_speed"], pair["change_percent"], pair["median_change_percent"])
+            for pair in pairs(before, after)
+        ] == [(1, 0, 0), (2, 0, 0), (3, 0, 0)]
+
+
+@pytest.mark.parametrize("sleeps", [(40_000, 0), (0, 40_000)])
+def test_a_slower_worker_fails_although_another_got_as_much_faster(job, sleeps):
+    said, errors = gate(job(worker(20_000), worker(20_000)), job(*map(worker, sleeps)), 1)
+    slow = FIRST_PID + sleeps.index(40_000)
+    assert said.startswith("A step takes 66.6% more time: 50.0 ms, against 30.0 ms before.")
+    assert f"After: job (pid {slow})" in said
+    assert "A step takes 66.6% less time: 10.0 ms, against 30.0 ms before." in said
+    assert f"pid {slow}) takes 66.6" in errors
+    assert "waiting for a CPU" not in errors
+
+
+def test_a_fast_worker_that_got_slower_fails_and_has_its_tables(job, tmp_path):
+    before, after = job(worker(), worker(30_000)), job(worker(30_000), worker(10_000, line=31))
+    said, _ = gate(before, after, 1)
+    assert said.startswith("A step takes 40.0 ms, as before.")
+    assert re.search(r"number 2 of the 2 processes.* \+10.0 ms job.py:31", said)
+    gputrace("diff", before, after, "-o", tmp_path / "diff.html")
+
+
+def test_a_stray_pause_does_not_change_who_is_whose_partner(job):
+    gate(job(worker(), worker(2000)), job(worker(pauses=[(30, 2_000_000)]), worker(2000)), 0)
+
+
+def test_workers_that_differ_only_in_their_checkpoints_find_their_partners(job):
+    saving = worker(pauses=[(step, 100_000) for step in range(5, 60, 10)])
+    gate(job(worker(), saving), job(saving, worker()), 0)
+
+
+def test_of_unequal_numbers_of_workers_only_the_slowest_are_compared(job):
+    two = job(worker(), worker(20_000))
+    said, _ = gate(two, job(worker(20_000), worker(), worker(20_000)), 0)
+    assert "so only the slowest of each is compared" in said
+    gate(two, job(worker(), worker(), worker(30_000)), 1)
+
+
+def test_ranks_that_keep_one_pace_are_still_averaged(job):
+    ranks = job(worker(), worker(), ranked=True)
+    (program,) = pairs(ranks, ranks)
+    assert (program["place_by_speed"], len(program["after"]["pids"])) == (None, 2)
+
+
+@pytest.mark.parametrize("signal", [4, 6, 7, 8, 11])
+def test_a_crashed_worker_is_said_first_and_does_not_pass(job, signal):
+    crashed = job(worker(steps=25), worker(), signals=[(0, signal)])
+    crash = f"A process of the job crashed: pid {FIRST_PID} was killed by signal {signal} "
+    for said in (text(crashed), text(crashed, "--full")):
+        assert said.startswith(crash)
+        assert f"Where an average step goes, on pid {FIRST_PID + 1}" in said
+        assert "Nothing was found" not in said
+        assert "slowest on the GPU" not in said
+    assert report_of(crashed)["fatal_signals"] == [{"pid": FIRST_PID, "signal": signal}]
+    said, _ = gate(job(worker(), worker()), crashed, 1)
+    assert said.startswith(f"The run after did not finish. {crash}")
+
+
+@pytest.mark.parametrize("signal", [9, 15])
+def test_a_worker_that_its_launcher_may_have_ended_has_not_crashed(job, signal):
+    ended = job(worker(), worker(), signals=[(1, signal)])
+    for said in (text(ended), text(ended, "--full")):
+        assert "crashed" not in said
+        assert said.count(f"SIGKILL ended pid {FIRST_PID + 1}.") == (signal == 9)
+    gate(job(worker(), worker()), ended, 0)
+
+
+def test_where_no_exit_was_seen_no_crash_is_claimed(job):
+    short = job(worker(steps=25, lost=1), worker())
+    said = text(short)
+    assert "crashed" not in said
+    assert "one cause is a process that crashes or is killed" in said
+    assert f"Where an average step goes, on pid {FIRST_PID + 1}" in said
+    done = gputrace("diff", job(worker(), worker()), short, "--fail-over=5", status=None)
+    assert "and lost records; check that it ran to its end" in done.stderr
+
+
+def test_the_probes_see_a_worker_crash_whose_parent_succeeds(tmp_path):
+    code = "import cuda, ctypes; cuda.use_gpu(); cuda.launch('spin', 1); cuda.sync(); "
+    script = f'ulimit -c 0; {sys.executable} -c "{code} ctypes.string_at(0)"; '
+    # One that never used CUDA is none of ours.
+    script += "sh -c 'kill -SEGV $$'; exit 0"
+    path = tmp_path / "x.gtrace"
+    done = gputrace("-o", path, "--", SIM_RUN, "sh", "-c", script, env={"PYTHONPATH": PROGRAMS})
+    report = report_of(path)
+    (process,) = report["processes"]
+    assert report["fatal_signals"] == [{"pid": process["pid"], "signal": 11}]
+    assert done.stdout.startswith(f"A process of the job crashed: pid {process['pid']} ")
+    assert "job_failure" not in report
+
+
+def test_the_slowest_on_the_gpu_goes_by_a_step_and_not_by_how_many_there_were(job):
+    assert "slowest on the GPU" not in text(job(worker(steps=20), worker()))
+    assert (
+        f"The slowest on the GPU is pid {FIRST_PID}, with 14.0 ms of work a step"
+        " against the others' median of 10.0 ms."
+    ) in text(job(worker(gpu=14_000, steps=20), worker()))
+
+
+def test_the_screen_is_about_the_worker_that_its_first_finding_is_about(job):
+    for slow in range(3):
+        said = text(job(*(worker(20_000 * (index == slow)) for index in range(3))))
+        name = f"pid {FIRST_PID + slow}"
+        assert re.match(r"job \(3 processes\) \d+ steps of 30.0 ms", said)
+        assert f"Where an average step goes, on {name}" in said
+        assert re.search(rf"1\. Stop sleeping in the loop: .{{40}}.*? on {name}\.", said)
+        assert f"The host of {name} waited" in said
+
+
+def test_one_workers_small_gain_does_not_hide_anothers_large_one(job):
+    def two_faults(loop):
+        for _ in range(60):
+            loop.launch(10_000)
+            loop.sync()
+            loop.spend("sleep", 30_000, at(40))
+            loop.spend("collecting", 3000, at(41))
+        loop.finish()
+
+    path = job(worker(15_000), two_faults)
+    for said in (text(path), text(path, "--full")):
+        owners = re.findall(r" \d\. [A-Z].*? on pid (\d+)\.", said)
+        assert owners[:2] == [str(FIRST_PID + 1), str(FIRST_PID)]
+    assert len(owners) > 2
+    assert f"(60% of its 25.0 ms step) on pid {FIRST_PID}." in said
