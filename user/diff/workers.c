@@ -4,8 +4,7 @@
 #include "advice/pace.h"
 #include "diff/phase_pairs.h"
 
-/* So many are tried for one that does the same work, as they may be equally fast at different jobs.
- */
+/* Workers may be equally fast at different jobs, so a few are tried for one with the same work. */
 #define PARTNERS_TRIED 8
 
 struct worker {
