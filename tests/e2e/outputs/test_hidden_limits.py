@@ -113,6 +113,22 @@ def test_a_helper_may_have_no_stack(tmp_path, flags, saved):
     assert share(process, sync["saving_ns"]) == pytest.approx(saved, abs=0.02)
 
 
+def test_of_a_pool_the_worker_that_is_known_to_be_needed_stands_for_all(tmp_path):
+    def program(loop, fixes):
+        launch_and_sync(loop, fixes)
+        for worker in (1, 2):
+            loop.host.supply(loop.now + worker, PID + worker, 0, "job.py:7:helper", WOKEN)
+        for step in range(40):
+            loop.spend("running", 10_000)
+            launch_and_sync(loop, fixes)
+            if step % 5 == 4:
+                loop.host.supply(loop.now - 10, PID + 2, 75_000, "job.py:7:helper", NEEDED)
+
+    process = analyse(tmp_path, program)
+    (sync,) = [finding for finding in process["findings"] if finding["kind"] == "sync"]
+    assert share(process, sync["saving_ns"]) == pytest.approx(0.25, abs=0.03)
+
+
 def test_a_prefetchers_copy_does_not_take_the_blame_for_the_loops_sleep(tmp_path):
     def program(loop, _):
         for _ in range(STEPS):

@@ -22,6 +22,7 @@ struct supplier_kind {
 	/* The one whose work stands for that of each, and the time of its last record. */
 	uint32_t example;
 	uint64_t example_ns;
+	bool example_is_needed;
 };
 
 struct known_supplier {
@@ -99,18 +100,24 @@ static struct known_supplier *obtain_supplier(struct supply_limits *limits,
 	return oldest;
 }
 
-/* One that the loop has just waited for is known from its start, as in each new epoch. */
+/*
+ * One that the loop has just waited for is known from its start, as in each new epoch. And only
+ * such a one has records while nobody wakes it.
+ */
 static bool is_example(struct supplier_kind *kind, const struct known_supplier *own,
 		       const struct supply *supply)
 {
 	bool is_new = own->time_ns == supply->time_ns && !(supply->flags & SUPPLY_WOKEN);
+	bool is_needed = supply->flags & SUPPLY_NEEDED;
 	uint64_t silence_ns = time_since(supply->time_ns, kind->example_ns);
 
 	if (kind->example && kind->example != own->tid && !is_new &&
+	    (kind->example_is_needed || !is_needed) &&
 	    silence_ns < SILENT_GAPS * time_since(supply->time_ns, own->time_ns) + SILENCE_MIN_NS)
 		return false;
 	kind->example = own->tid;
 	kind->example_ns = supply->time_ns;
+	kind->example_is_needed = is_needed;
 	return true;
 }
 
