@@ -91,6 +91,7 @@ enum remedy {
 	REMEDY_LENGTHEN_QUEUE,
 	REMEDY_SUPPLIER_FOR_FASTER_LOOP,
 	REMEDY_SUBMIT_AHEAD,
+	REMEDY_WIDEN_POOL,
 	REMEDY_LEAVE_CHILD_RUNNING,
 	REMEDY_JOIN_LATER,
 	REMEDY_HOLD_LOCK_LESS,
@@ -139,6 +140,7 @@ struct supplier_load {
 	uint64_t line_ns;
 	bool is_loader;
 	bool fills_queue;
+	bool is_awaited; /* the loop spends much of its time waiting for that line */
 };
 
 struct finding {

@@ -9,6 +9,8 @@
 #define KEEPS_UP_STEPS 16
 /* A line polls if it sleeps again, with no CUDA call between, once in so many times. */
 #define POLLING_RARITY 4
+/* A pool works ahead if the loop goes on during one part in so many of its work. */
+#define AHEAD_RARITY 5
 
 unsigned int advice_loader_workers(const struct finding *finding)
 {
@@ -35,7 +37,7 @@ static bool is_for(const struct catalog *catalog, const struct delay_total *tota
 				purpose);
 }
 
-static bool sender_keeps_up(const struct assessment *assessment, const struct delay_total *total)
+static bool loader_keeps_up(const struct assessment *assessment, const struct delay_total *total)
 {
 	const struct tally *tally = &total->finding.tally;
 	uint64_t workers = advice_loader_workers(&total->finding), count = tally->count;
@@ -46,22 +48,48 @@ static bool sender_keeps_up(const struct assessment *assessment, const struct de
 	return count * MAX(KEEPS_UP_STEPS, 2 * workers) < assessment->steady.steps;
 }
 
-/* One that works in bursts is waited for often, though it has less to do than the loop. */
-static bool queue_holds_producer_up(const struct assessment *assessment,
-				    const struct delay_total *total)
+/* The suppliers that the loop needs, as one that has the most work of any. All zero if unseen. */
+static struct supplier_load busiest_supplier(const struct assessment *assessment, bool of_loader)
 {
-	uint64_t own_ns =
-		time_since(steady_ns(&assessment->steady), total->finding.tally.amounts[AMOUNT_NS]);
-	bool fills_queue = false;
+	struct supplier_load all = { 0 };
 
 	array_each(load, &assessment->suppliers) {
-		if (load->origin.kind != DELAY_SUPPLY || load->is_loader)
+		if (load->origin.kind != DELAY_SUPPLY || load->is_loader != of_loader)
 			continue;
-		if (load->ns > own_ns)
-			return false;
-		fills_queue |= load->fills_queue;
+		all.ns = MAX(all.ns, load->ns);
+		all.fills_queue |= load->fills_queue;
 	}
-	return fills_queue && delay_is_pause(assessment, &total->finding);
+	return all;
+}
+
+static uint64_t loop_without_ns(const struct assessment *assessment,
+				const struct delay_total *total)
+{
+	return time_since(steady_ns(&assessment->steady), total->finding.tally.amounts[AMOUNT_NS]);
+}
+
+/* One that works in bursts is seldom waited for, whether or not it keeps up on average. */
+static enum remedy remedy_of_producer(const struct assessment *assessment,
+				      const struct delay_total *total)
+{
+	struct supplier_load producer = busiest_supplier(assessment, false);
+
+	return producer.fills_queue && producer.ns <= loop_without_ns(assessment, total) &&
+			       delay_is_pause(assessment, &total->finding) ?
+		       REMEDY_LENGTHEN_QUEUE :
+		       REMEDY_SPEED_UP_PRODUCER;
+}
+
+/* One that works for much longer than it is waited for has its work ahead of time already. */
+static enum remedy remedy_of_pool(const struct assessment *assessment,
+				  const struct delay_total *total)
+{
+	uint64_t work_ns = busiest_supplier(assessment, false).ns;
+
+	return work_ns - work_ns / AHEAD_RARITY > total->finding.tally.amounts[AMOUNT_NS] &&
+			       work_ns > loop_without_ns(assessment, total) ?
+		       REMEDY_WIDEN_POOL :
+		       REMEDY_SUBMIT_AHEAD;
 }
 
 static enum remedy remedy_of_loader(const struct assessment *assessment,
@@ -75,7 +103,8 @@ static enum remedy remedy_of_loader(const struct assessment *assessment,
 		return REMEDY_USUAL;
 	if (total->finding.tally.amounts[DELAY_RECEIVING] * 2 > ns)
 		return REMEDY_RECEIVE_LESS;
-	if (sender_keeps_up(assessment, total))
+	if (loader_keeps_up(assessment, total) &&
+	    busiest_supplier(assessment, true).ns <= loop_without_ns(assessment, total))
 		return REMEDY_PREFETCH;
 	return is_share(assessment, advice_without_cpu_ns(assessment), HABIT_PERCENT) ?
 		       REMEDY_CHEAPER_SAMPLES :
@@ -99,16 +128,13 @@ static enum remedy remedy_of_peer(const struct assessment *assessment,
 	if (is_for(catalog, total, PURPOSE_CHILD_PROCESS))
 		return REMEDY_LEAVE_CHILD_RUNNING;
 	if (is_for(catalog, total, PURPOSE_POOL))
-		return REMEDY_SUBMIT_AHEAD;
+		return remedy_of_pool(assessment, total);
 	if (is_for(catalog, total, PURPOSE_JOIN))
 		return REMEDY_JOIN_LATER;
 	if (is_for(catalog, total, PURPOSE_PUT))
 		return REMEDY_SPEED_UP_CONSUMER;
 	if (is_for(catalog, total, PURPOSE_QUEUE))
-		return sender_keeps_up(assessment, total) ||
-				       queue_holds_producer_up(assessment, total) ?
-			       REMEDY_LENGTHEN_QUEUE :
-			       REMEDY_SPEED_UP_PRODUCER;
+		return remedy_of_producer(assessment, total);
 	if (is_for(catalog, total, PURPOSE_MUTEX) && !is_for(catalog, total, PURPOSE_SIGNAL))
 		return REMEDY_HOLD_LOCK_LESS;
 	/* Only the scheduler tells a wake-up from a timeout, which it calls a sleep. */

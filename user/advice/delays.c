@@ -39,10 +39,10 @@ static void note_delay(void *context, uint32_t process, const struct delay_part 
 		journal_add(
 			journal, journal_topic(journal, &key), part->start_ns,
 			&(struct tally){
-				part->is_first,
+				part->counts,
 				{ part->ns, part->stalled_ns, part->before_replay ? part->ns : 0,
 				  is_young ? part->ns : 0, is_long ? part->ns : 0,
-				  is_long && part->is_first, time_since(part->sleeps, 1),
+				  is_long && part->counts, time_since(part->sleeps, 1),
 				  part->receiving_ns + part->after_request_ns + part->at_full_queue,
 				  part->supplying_ns } });
 }

@@ -5,6 +5,8 @@
 
 /* One that is busier than this may be filling a queue that has no end. */
 #define FLAT_OUT_SHARE 0.97
+/* The loop waits for a supplier from one part in so many of its time on. */
+#define AWAITED_RARITY 10
 /* A saving may pass a supplier's pace by one part in so many of the steady state. */
 #define PASSING_RARITY 50
 
@@ -17,6 +19,18 @@ static struct supplier_load *obtain_load(struct assessment *assessment, uint32_t
 	array_push(&assessment->suppliers,
 		   (struct supplier_load){ { DELAY_POSSIBLE_SUPPLY, kind_site } });
 	return array_last(&assessment->suppliers);
+}
+
+static bool is_awaited(const struct assessment *assessment, const struct supplier_load *load)
+{
+	const struct topic *topic;
+	uint64_t ns = 0;
+
+	journal_each(topic, &assessment->process->journal, TOPIC_DELAY) {
+		if (delay_topic_origin(topic).kind == DELAY_PEER && topic->key.name == load->line)
+			ns += topic->sum.amounts[AMOUNT_NS];
+	}
+	return load->line && ns > steady_ns(&assessment->steady) / AWAITED_RARITY;
 }
 
 void suppliers_assess(struct assessment *assessment)
@@ -40,12 +54,15 @@ void suppliers_assess(struct assessment *assessment)
 			load->line = topic->key.site;
 		}
 	}
+	array_each(load, &assessment->suppliers)
+		load->is_awaited = is_awaited(assessment, load);
 }
 
 static bool is_known_limit(const struct assessment *assessment, const struct supplier_load *load)
 {
 	return load->origin.kind == DELAY_SUPPLY &&
-	       (double)load->ns < (double)steady_ns(&assessment->steady) * FLAT_OUT_SHARE;
+	       (load->is_awaited ||
+		(double)load->ns < (double)steady_ns(&assessment->steady) * FLAT_OUT_SHARE);
 }
 
 /* Its work may lie within such a wait, and so go away with it. */

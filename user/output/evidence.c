@@ -22,6 +22,8 @@
 #define PAUSE_MIN_NS (20 * NS_PER_MS)
 /* Figures that differ by less than one part in so many need no explanation. */
 #define ROUNDING_RARITY 100
+/* The part of a saving that work in the background would hold back is named from one in so many. */
+#define BEYOND_PACE_RARITY 10
 
 /* "480 us a step", or with no steps just the time. */
 static struct phrase time_of(const struct assessment *assessment, uint64_t ns)
@@ -367,11 +369,33 @@ static void explain_gain_of_delay(FILE *out, const struct finding *finding)
 		fputs(" The saving is less, since the host would then wait longer elsewhere.", out);
 }
 
+static bool moves_work_to_background(enum remedy remedy)
+{
+	return remedy == REMEDY_RUN_IN_BACKGROUND || remedy == REMEDY_WRITE_IN_BACKGROUND ||
+	       remedy == REMEDY_SAVE_IN_BACKGROUND || remedy == REMEDY_REQUEST_AHEAD ||
+	       remedy == REMEDY_SUBMIT_AHEAD || remedy == REMEDY_LEAVE_CHILD_RUNNING ||
+	       remedy == REMEDY_JOIN_LATER;
+}
+
+/* Work that is only moved takes as long as before, and a loop that needs it can be no faster. */
+static void describe_pace_in_background(FILE *out, const struct finding *finding)
+{
+	const struct assessment *of = finding->of;
+	uint64_t rest_ns = time_since(steady_ns(&of->steady), finding->tally.amounts[AMOUNT_NS]);
+
+	if (moves_work_to_background(finding->remedy) && finding->tally.count > 1 &&
+	    stated_ns(finding) - stated_ns(finding) / BEYOND_PACE_RARITY > rest_ns)
+		fprintf(out,
+			" That is longer than the rest of the loop, so one at a time in the background saves at most %s. The whole saving needs several at once, or faster work.",
+			time_of(of, rest_ns).text);
+}
+
 static void describe_delay(FILE *out, const struct catalog *catalog, const struct finding *finding)
 {
 	uint32_t within = advice_enclosing_call(finding), caller = advice_telling_caller(finding);
 
 	describe_length(out, finding);
+	describe_pace_in_background(out, finding);
 	/* Samples seldom fall between two sleeps. */
 	if (finding->remedy == REMEDY_SPEED_UP_POLLED &&
 	    !advice_has_no_probes(finding->of, catalog))

@@ -228,7 +228,11 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 	},
 	[REMEDY_SUBMIT_AHEAD] = {
 		"Give the pool its work ahead of time",
-		"Submit the next step's work before waiting for this step's result, and split it among more workers if there are free cores.",
+		"Submit the next step's work before waiting for this step's result. If the program does so already, give the pool more workers, and work for several steps at once.",
+	},
+	[REMEDY_WIDEN_POOL] = {
+		"Give the pool more workers",
+		"It works ahead already, but is slower than the loop. Give it more workers, and work for several steps at once; as processes, if they compute in Python. Or make that work cheaper.",
 	},
 	[REMEDY_LEAVE_CHILD_RUNNING] = {
 		"Let the child process run in the background",
@@ -236,7 +240,7 @@ static const struct advice_words by_remedy[REMEDY_COUNT] = {
 	},
 	[REMEDY_JOIN_LATER] = {
 		"Let this work finish in the background",
-		"Go on without waiting for it here, and join only where its result is needed, or before the next such work starts.",
+		"Go on without waiting for it here, and join only where its result is needed. If this line only waits for the last such work before it starts the next, let several run at once, or make that work faster.",
 	},
 	[REMEDY_HOLD_LOCK_LESS] = {
 		"Make the other thread hold this lock for less time",

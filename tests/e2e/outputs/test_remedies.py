@@ -3,7 +3,7 @@
 
 import pytest
 from harness.advice import found, process_of, saving_us, words
-from harness.host_loops import NEXT, TORCH, Loader, Loop, at
+from harness.host_loops import HOLDER_AWAITED_US, NEXT, TORCH, Loader, Loop, at
 from harness.idle import NEEDED, QUEUE_FULL, START_US, WOKEN, Host
 from harness.loops import write_loop
 from harness.model.records import DEVICE_TIMES, NO_PROBES, record
@@ -65,7 +65,7 @@ REMEDIES = [
     (waiting(10, f"{LIB}/threading.py:1100:join"), None, "join only where", "lock"),
     (waiting(10, f"{LIB}/queue.py:90:join {WAIT}"), None, "join only where", "producer"),
     (waiting(callee=WAIT), "ready.acquire()", "Make its work faster", "hold this lock"),
-    (waiting(20, QUEUE), None, "make the queue longer", "several producers"),
+    (waiting(20, QUEUE), None, "only if it is full at times", "keeps up"),
     (waiting(callee=f"{LIB}/multiprocessing/pool.py:9:map"), None, "Submit the next", "lock"),
     (waiting(10, f"{LIB}/subprocess.py:9:run"), None, "subprocess.Popen", "thread"),
     (spending("io", 5000), "reply = server.recv(10)", "Send the request ahead", "storage"),
@@ -90,19 +90,36 @@ def test_the_remedy_fits_the_cause(path, between, source, fits, misfits):
 @pytest.mark.parametrize(
     ("work_us", "flags", "remedy"),
     [
-        (25_000, QUEUE_FULL, "make the queue longer"),
-        (35_000, QUEUE_FULL, "several producers"),
-        (25_000, 0, "several producers"),
+        (2500, QUEUE_FULL, "make the queue longer"),
+        (3500, QUEUE_FULL, "several producers"),
+        (2500, 0, "several producers"),
     ],
     ids=["held up by its queue", "slower than the loop", "held up by something else"],
 )
-def test_a_producer_that_works_in_bursts(path, work_us, flags, remedy):
+@pytest.mark.parametrize("every", [10, 20])
+def test_a_producer_that_works_in_bursts(path, work_us, flags, remedy, every):
     def before(loop, step):
-        if step % 10 == 6:
-            loop.host.supply(loop.now, PID + 1, work_us, OTHER, WOKEN | NEEDED | flags)
+        if step % every == every // 2 + 1:
+            loop.host.supply(loop.now, PID + 1, work_us * every, OTHER, WOKEN | NEEDED | flags)
 
-    findings = analyse(path, waiting(10, QUEUE), before=before)["findings"]
+    findings = analyse(path, waiting(every, QUEUE), before=before)["findings"]
     assert remedy in next(each for each in findings if each["cause"] == "lock")["remedy"]
+
+
+def test_a_pool_that_works_ahead_already_needs_workers_and_no_other_change_helps(path):
+    def before(loop, _):
+        loop.host.supply(loop.now, PID + 1, 8000, OTHER, WOKEN | NEEDED)
+
+    wait = spending("lock", 5000, holder=OTHER, waker_tid=PID + 1, flags=HOLDER_AWAITED_US)
+    findings = analyse(path, wait, "batch = future.result()", before)["findings"]
+    assert [each["title"] for each in findings] == ["Give the pool more workers"]
+
+
+@pytest.mark.parametrize(("us", "is_said"), [(2000, False), (9000, True)])
+def test_work_that_outlasts_the_loop_is_not_hidden_by_one_thread(path, us, is_said):
+    findings = analyse(path, spending("lock", us, holder=OTHER), "saver.join()")["findings"]
+    evidence = next(each for each in findings if each["cause"] == "lock")["evidence"]
+    assert ("one at a time in the background saves at most 3.0" in evidence) == is_said
 
 
 @pytest.mark.parametrize(
@@ -207,6 +224,22 @@ def test_more_workers_are_not_advised_where_receiving_takes_the_time(path):
     )
     process = analyse(path, lambda loop, _: loop.spend("io", 2000, stack, holder="w.py:9:accept"))
     assert "more workers would not help" in process["findings"][0]["remedy"]
+
+
+def test_a_pause_that_begins_as_another_loop_ends_is_counted(path):
+    loop = Loop()
+    for _ in range(4):
+        for lines, steps in (((10, 11, 12), 40), ((50, 51), 20)):
+            for step in range(steps):
+                for line in lines:
+                    loop.launch(2000, line)
+                if (line, step) != (51, steps - 1):
+                    loop.sync(line + 1)
+        loop.spend("running", 5000)
+        loop.spend("sleep", 245_000)
+    loop.finish()
+    (pause,) = (f for f in process_of(loop.host.write(path))["findings"] if f["cause"] == "sleep")
+    assert "in 3 pauses of 245 ms" in pause["evidence"]
 
 
 def test_pauses_that_come_together_are_not_said_to_recur(path):

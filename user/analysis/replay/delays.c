@@ -230,14 +230,12 @@ static void add_part(struct delays *delays, size_t first, struct delay_part part
 
 	if (!known && delays->parts.count - first >= PARTS_MAX)
 		return;
-	if (!delay_is_epochs_start(part.origin.kind))
-		part.is_first = !find_delay(delays, part.origin);
 	if (known) {
 		known->ns += part.ns;
 		known->sleeps += part.sleeps;
 		known->receiving_ns += part.receiving_ns;
 		known->after_request_ns += part.after_request_ns;
-		known->is_first |= part.is_first;
+		known->counts |= part.counts;
 	} else {
 		array_push(&delays->parts, part);
 	}
@@ -276,11 +274,27 @@ static void drop_launching(struct delays *delays, const struct catalog *catalog,
 	}
 }
 
+/* A short part may lie on the other side of a phase's edge, so the longest stands for them all. */
+static bool is_longest_of_origin(const struct delays *delays, size_t first_part,
+				 const struct delay_part *part)
+{
+	for (size_t i = first_part; i < delays->parts.count; i++) {
+		const struct delay_part *other = &delays->parts.items[i];
+
+		if (delay_origins_equal(other->origin, part->origin) &&
+		    (other < part ? other->ns >= part->ns : other->ns > part->ns))
+			return false;
+	}
+	return true;
+}
+
 static void add_up_origins(struct delays *delays, size_t first_part)
 {
 	for (size_t i = first_part; i < delays->parts.count; i++) {
 		struct delay_part *part = &delays->parts.items[i];
 
+		if (!delay_is_epochs_start(part->origin.kind))
+			part->counts = is_longest_of_origin(delays, first_part, part);
 		array_each(delay, &delays->found)
 			part->origin_ns +=
 				delay_origins_equal(delay->origin, part->origin) ? delay->ns : 0;
@@ -323,8 +337,8 @@ void delays_find(struct delays *delays, const struct catalog *catalog,
 			continue;
 		idle_sites_place(&delays->sites, catalog, &piece);
 		part = part_of(delays, catalog, &piece, kind_of(delays, catalog, &piece));
-		part.is_first = delay_is_epochs_start(part.origin.kind) &&
-				loader_delay_counts(&delays->epoch, part.origin.kind, &piece);
+		part.counts = delay_is_epochs_start(part.origin.kind) &&
+			      loader_delay_counts(&delays->epoch, part.origin.kind, &piece);
 		part.sleeps = falls_asleep;
 		part.after_request_ns =
 			has_request && !delay_is_loaders(part.origin.kind) ? part.ns : 0;

@@ -61,7 +61,7 @@ struct delay_part {
 	uint32_t site, holder;
 	enum loader_place loader;
 	uint32_t workers;   /* of that loader; 0 if unknown */
-	bool is_first;	    /* of its origin between those calls, or at an epoch's start */
+	bool counts;	    /* for its origin between those calls, or at an epoch's start */
 	bool before_replay; /* it came before the process's first call */
 	uint32_t sleeps;    /* that began in it */
 	uint64_t start_ns, ns;

@@ -132,7 +132,7 @@ static struct delay_part part_of(const struct catalog *catalog, const struct sup
 				      kind->site },
 				    piece.cause,
 				    idle_sites_holder(catalog, &piece),
-				    .is_first = true,
+				    .counts = true,
 				    .start_ns = time_since(supply->time_ns, supply->work_ns / 2),
 				    .supplying_ns = work_ns,
 				    .at_full_queue = supply->flags & SUPPLY_QUEUE_FULL };
