@@ -55,6 +55,7 @@ struct capture {
 	uint64_t extra_drops_seen;
 	bool dropped_lately;
 	bool probes_failed;
+	bool job_is_stopping;
 	bool stopped;
 };
 
@@ -117,8 +118,15 @@ static void note_exit(struct capture *capture, const struct followed *followed, 
 		sink_put(sink, JOB_FAILURE,
 			 .job_failure = { followed->pid, WEXITSTATUS(status), WTERMSIG(status) });
 	/* The processes of a scope are no job. */
-	if (WIFSIGNALED(status) && !capture->discovery && target_uses_cuda(followed->target))
-		sink_put(sink, FATAL_SIGNAL, .fatal_signal = { followed->pid, WTERMSIG(status) });
+	if (status && !capture->discovery && target_uses_cuda(followed->target))
+		sink_put(sink, PROCESS_FAILURE,
+			 .process_failure = { followed->pid, WTERMSIG(status), WEXITSTATUS(status),
+					      capture->job_is_stopping });
+}
+
+void capture_note_job_stopping(struct capture *capture)
+{
+	capture->job_is_stopping = true;
 }
 
 static void on_probe_event(void *context, const struct probe_header *event)

@@ -52,6 +52,8 @@ void capture_count_left_out(struct capture *capture);
 
 /* From now on, loads the agent into each process that uses CUDA and has none. */
 void capture_allow_injection(struct capture *capture);
+/* The job was asked to stop, so its processes may exit with any status from now on. */
+void capture_note_job_stopping(struct capture *capture);
 
 /* Call this every CAPTURE_TICK_MS, and whenever probes_wake_fd is readable. */
 #define CAPTURE_TICK_MS 20

@@ -262,7 +262,7 @@ static bool is_over(const struct diff_options *options, const struct diff *diff)
 		if (!job_has_failed(diff->catalogs[side]))
 			continue;
 		log_error(
-			"the job in %s did not finish, so --fail-over cannot pass; trace a run that ends with status 0, and in which no process crashes",
+			"the job in %s did not finish, so --fail-over cannot pass; trace a run that ends with status 0, and in which no process fails",
 			options->common.inputs.items[side]);
 		over = true;
 	}

@@ -163,6 +163,8 @@ static void wait_for_tick(struct trace_run *run)
 
 	signals_wait(&run->signals, probes ? probes_wake_fd(probes) : -1,
 		     (int)MIN(left_ms, (uint64_t)tick_ms));
+	if (run->options->job && run->signals.interrupted)
+		capture_note_job_stopping(run->capture);
 }
 
 /* A process that was running already may have been stuck before it had probes. */

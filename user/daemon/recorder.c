@@ -103,7 +103,7 @@ static void recorder_put(struct sink *sink, const struct record *record)
 		forget_ended(recorder, record->time_ns);
 	else if (record->type == RECORD_PROCESS ||
 		 (extent.cut != CUT_AS_DEFINITION && record->type != RECORD_END &&
-		  record->type != RECORD_JOB_FAILURE && record->type != RECORD_FATAL_SIGNAL))
+		  record->type != RECORD_JOB_FAILURE && record->type != RECORD_PROCESS_FAILURE))
 		add(recorder,
 		    extent.gpu ? catalog_gpu(recorder->catalog, extent.gpu)->process :
 				 extent.process,

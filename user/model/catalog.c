@@ -158,8 +158,8 @@ void catalog_put(struct catalog *catalog, const struct record *record)
 		if (!catalog->job_failure.pid)
 			catalog->job_failure = record->job_failure;
 		break;
-	case RECORD_FATAL_SIGNAL:
-		array_push(&catalog->fatal_signals, record->fatal_signal);
+	case RECORD_PROCESS_FAILURE:
+		array_push(&catalog->process_failures, record->process_failure);
 		break;
 	case RECORD_COLLECTIVE:
 		add_collective(catalog, &record->collective);
@@ -177,13 +177,20 @@ void catalog_put(struct catalog *catalog, const struct record *record)
 	}
 }
 
+const struct process_failure *catalog_failure(const struct catalog *catalog, uint32_t process)
+{
+	array_each(failure, &catalog->process_failures) {
+		if (failure->pid == catalog_process(catalog, process)->pid)
+			return failure;
+	}
+	return NULL;
+}
+
 uint32_t catalog_fatal_signal(const struct catalog *catalog, uint32_t process)
 {
-	array_each(fatal, &catalog->fatal_signals) {
-		if (fatal->pid == catalog_process(catalog, process)->pid)
-			return fatal->signal;
-	}
-	return 0;
+	const struct process_failure *failure = catalog_failure(catalog, process);
+
+	return failure ? failure->signal : 0;
 }
 
 void catalog_free(struct catalog *catalog)
@@ -203,7 +210,7 @@ void catalog_free(struct catalog *catalog)
 	array_free(&catalog->gpus);
 	array_free(&catalog->streams);
 	array_free(&catalog->sites);
-	array_free(&catalog->fatal_signals);
+	array_free(&catalog->process_failures);
 	array_free(&catalog->evidence);
 	array_free(&catalog->nccl_calls);
 	array_each(announced, &catalog->collectives)

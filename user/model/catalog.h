@@ -24,7 +24,7 @@ struct catalog {
 	struct trace trace;
 	uint64_t end_ns;		/* 0 until the END record */
 	struct job_failure job_failure; /* its pid is 0 if there was none */
-	ARRAY(struct fatal_signal) fatal_signals;
+	ARRAY(struct process_failure) process_failures;
 	ARRAY(struct catalog_string) strings;
 	ARRAY(struct frame) frames;
 	ARRAY(struct process) processes;
@@ -45,6 +45,8 @@ struct catalog {
 
 void catalog_put(struct catalog *catalog, const struct record *record);
 bool catalog_has_open_wait(const struct catalog *catalog, uint32_t process);
+/* NULL unless it is known not to have succeeded. */
+const struct process_failure *catalog_failure(const struct catalog *catalog, uint32_t process);
 /* The signal that is known to have ended it, or 0. */
 uint32_t catalog_fatal_signal(const struct catalog *catalog, uint32_t process);
 void catalog_free(struct catalog *catalog);

@@ -439,10 +439,12 @@ struct job_failure {
 	uint32_t signal;
 };
 
-/* A signal ended a process of the job that had used CUDA. The job itself may yet succeed. */
-struct fatal_signal {
+/* A process of the job that had used CUDA did not succeed. The job itself may yet. */
+struct process_failure {
 	uint32_t pid;
 	uint32_t signal;
+	uint32_t status;     /* that it exited with; 0 if a signal ended it */
+	uint32_t after_stop; /* 1 if the job had been asked to stop by then */
 };
 
 enum collective_operation {

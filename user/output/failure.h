@@ -4,15 +4,15 @@
 
 #include "model/catalog.h"
 
-/* Whether it is a fault of the program. Pools and launchers end their workers with the others. */
-bool signal_is_crash(uint32_t signal);
+/* Whether it ended by a fault of its own. Pools and launchers also end their workers. */
+bool process_has_failed(const struct catalog *catalog, uint32_t process);
 
-/* Whether it failed, was stopped, or lost a process to a crash. */
+/* Whether it failed, was stopped, or lost a process to a fault. */
 bool job_ended_early(const struct catalog *catalog);
 /* The same, unless it was only asked to end, as a server is after its benchmark. */
 bool job_has_failed(const struct catalog *catalog);
 
 /* "The job crashed: ..."; NULL unless it ended early. */
 char *warning_of_failure(const struct catalog *catalog);
-/* Of the processes that SIGKILL ended, which may or may not be a fault; or NULL. */
-char *warning_of_killed_processes(const struct catalog *catalog);
+/* Of the processes whose end may or may not be a fault; or NULL. */
+char *warning_of_doubtful_ends(const struct catalog *catalog);

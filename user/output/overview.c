@@ -91,8 +91,7 @@ static const struct process_total *slowest_member(const struct advice *advice,
 		const struct assessment *own = advice_of(advice, (*member)->id);
 
 		if (pace_ns(own) <= slowest_ns || own->verdict == BOUND_TOO_LITTLE_WORK ||
-		    (*member)->lost ||
-		    catalog_fatal_signal(advice->collector.catalog, (*member)->id))
+		    (*member)->lost || catalog_failure(advice->collector.catalog, (*member)->id))
 			continue;
 		slowest = *member;
 		slowest_ns = pace_ns(own);
@@ -438,10 +437,10 @@ static bool starves_in_other_phase(const struct assessment *assessment, bool is_
 	return starved_ns * 100 > all_ns * HABIT_PERCENT;
 }
 
-static bool has_crashed(const struct advice *advice, const struct rank_group *group)
+static bool has_failed_member(const struct advice *advice, const struct rank_group *group)
 {
 	array_each(member, &group->members) {
-		if (signal_is_crash(catalog_fatal_signal(advice->collector.catalog, (*member)->id)))
+		if (process_has_failed(advice->collector.catalog, (*member)->id))
 			return true;
 	}
 	return false;
@@ -455,7 +454,7 @@ const char *overview_no_findings(const struct advice *advice, const struct rank_
 	bool is_stuck = hang;
 
 	free(hang);
-	if (verdict >= BOUND_UNEXPLAINED || is_stuck || has_crashed(advice, group))
+	if (verdict >= BOUND_UNEXPLAINED || is_stuck || has_failed_member(advice, group))
 		return NULL;
 	if (starves_in_other_phase(
 		    assessment, selection_cuts_time(&advice->collector.summary->view->selection)))

@@ -36,10 +36,10 @@ void sentences_free(struct sentences *sentences)
 
 void warnings_of_losses(struct sentences *into, const struct summary *summary, bool of_whole)
 {
-	char *killed = warning_of_killed_processes(summary->catalog);
+	char *ends = warning_of_doubtful_ends(summary->catalog);
 
-	if (killed)
-		array_push(&into->list, killed);
+	if (ends)
+		array_push(&into->list, ends);
 	for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
 		const struct loss_info *info = &loss_infos[cause];
 

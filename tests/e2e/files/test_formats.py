@@ -88,7 +88,7 @@ def added_since_version_1(records):
         {"type": "SUPPLY", "process": process["id"], "time_ns": end_ns - 1, "supplier": 8}
         | {"stack": 2, "flags": 3, "work_ns": 900},
         {"type": "JOB_FAILURE", "pid": 7, "status": 0, "signal": 11},
-        {"type": "FATAL_SIGNAL", "pid": 8, "signal": 6},
+        {"type": "PROCESS_FAILURE", "pid": 8, "signal": 0, "status": 6, "after_stop": 1},
         {"type": "COLLECTIVE", "process": process["id"], "start_ns": end_ns, "operation": 9}
         | {"op": 0, "communicator": 2**63, "size": 4, "place": 1, "peer": 2}
         | {"bytes": 2**40, "sequence": 5},

@@ -35,12 +35,19 @@ def worker(sleep=0, gpu=10_000, steps=60, line=30, pauses=(), lost=0):
     return run
 
 
+def death(index, **how):
+    return record("PROCESS_FAILURE", pid=FIRST_PID + index, **how)
+
+
+def failure(pid, status=None, signal=None, after_stop=False):
+    return {"pid": pid, "status": status, "signal": signal, "after_stop": after_stop}
+
+
 @pytest.fixture
 def job(tmp_path):
     numbers = count()
 
-    def written(*workers, ranked=False, signals=()):
-        """Signals are pairs of a worker's index and what ended it."""
+    def written(*workers, ranked=False, ends=()):
         folder = tmp_path / f"job{next(numbers)}"
         folder.mkdir()
         for index, run in enumerate(workers):
@@ -50,8 +57,7 @@ def job(tmp_path):
         path = folder.with_suffix(".gtrace")
         gputrace("export", folder, "-o", path)
         *records, end = read_records(path)
-        deaths = [record("FATAL_SIGNAL", pid=FIRST_PID + i, signal=s) for i, s in signals]
-        return write_records(path, [*records, *deaths, end])
+        return write_records(path, [*records, *ends, end])
 
     return written
 
@@ -125,25 +131,59 @@ def test_ranks_that_keep_one_pace_are_still_averaged(job):
 
 @pytest.mark.parametrize("signal", [4, 6, 7, 8, 11])
 def test_a_crashed_worker_is_said_first_and_does_not_pass(job, signal):
-    crashed = job(worker(steps=25), worker(), signals=[(0, signal)])
+    crashed = job(worker(steps=25), worker(), ends=[death(0, signal=signal)])
     crash = f"A process of the job crashed: pid {FIRST_PID} was killed by signal {signal} "
     for said in (text(crashed), text(crashed, "--full")):
         assert said.startswith(crash)
         assert f"Where an average step goes, on pid {FIRST_PID + 1}" in said
         assert "Nothing was found" not in said
         assert "slowest on the GPU" not in said
-    assert report_of(crashed)["fatal_signals"] == [{"pid": FIRST_PID, "signal": signal}]
+    assert report_of(crashed)["process_failures"] == [failure(FIRST_PID, signal=signal)]
     said, _ = gate(job(worker(), worker()), crashed, 1)
     assert said.startswith(f"The run after did not finish. {crash}")
 
 
 @pytest.mark.parametrize("signal", [9, 15])
 def test_a_worker_that_its_launcher_may_have_ended_has_not_crashed(job, signal):
-    ended = job(worker(), worker(), signals=[(1, signal)])
+    ended = job(worker(), worker(), ends=[death(1, signal=signal)])
     for said in (text(ended), text(ended, "--full")):
         assert "crashed" not in said
         assert said.count(f"SIGKILL ended pid {FIRST_PID + 1}.") == (signal == 9)
     gate(job(worker(), worker()), ended, 0)
+
+
+@pytest.mark.parametrize("ranked", [False, True])
+@pytest.mark.parametrize("status", [1, 137, 255])
+def test_a_worker_that_exits_with_an_error_is_said_first_and_does_not_pass(job, status, ranked):
+    failed = job(worker(steps=25), worker(), ranked=ranked, ends=[death(0, status=status)])
+    words = f"A process of the job failed: pid {FIRST_PID}{' (rank 0)' * ranked} exited with"
+    assert text(failed).startswith(f"{words} status {status}.")
+    assert "Nothing was found" not in text(failed)
+    assert report_of(failed)["process_failures"] == [failure(FIRST_PID, status)]
+    said, _ = gate(job(worker(), worker(), ranked=ranked), failed, 1)
+    assert said.startswith(f"The run after did not finish. {words}")
+
+
+def test_of_several_failures_the_first_is_named(job):
+    failed = job(worker(), worker(), ends=[death(1, status=1), death(0, signal=6)])
+    words = f"2 processes of the job failed: first pid {FIRST_PID + 1} exited with status 1."
+    assert text(failed).startswith(words)
+
+
+@pytest.mark.parametrize("how", [{"status": 130}, {"status": 143}, {"status": 1, "after_stop": 1}])
+def test_a_worker_that_was_told_to_stop_has_not_failed(job, how):
+    stopped = job(worker(), worker(), ends=[death(1, **how)])
+    assert "status" not in text(stopped)
+    gate(job(worker(), worker()), stopped, 0)
+
+
+def test_an_error_in_a_stopped_job_is_a_warning_and_a_crash_still_fails(job):
+    good, stop = job(worker(), worker()), record("JOB_FAILURE", pid=7, signal=2)
+    stopped = job(worker(), worker(), ends=[death(1, status=1), stop])
+    assert text(stopped).startswith("The job was stopped by signal 2")
+    assert f"stop is why pid {FIRST_PID + 1} exited with status 1 is unknown." in text(stopped)
+    gate(good, stopped, 0)
+    gate(good, job(worker(), worker(), ends=[death(1, signal=11, after_stop=1), stop]), 1)
 
 
 def test_where_no_exit_was_seen_no_crash_is_claimed(job):
@@ -156,18 +196,41 @@ def test_where_no_exit_was_seen_no_crash_is_claimed(job):
     assert "and lost records; check that it ran to its end" in done.stderr
 
 
-def test_the_probes_see_a_worker_crash_whose_parent_succeeds(tmp_path):
+@pytest.mark.parametrize(
+    ("ending", "verb", "how"),
+    [("ctypes.string_at(0)", "crashed", {"signal": 11}), ("1 / 0", "failed", {"status": 1})],
+)
+def test_the_probes_see_a_worker_die_whose_parent_succeeds(tmp_path, ending, verb, how):
     code = "import cuda, ctypes; cuda.use_gpu(); cuda.launch('spin', 1); cuda.sync(); "
-    script = f'ulimit -c 0; {sys.executable} -c "{code} ctypes.string_at(0)"; '
+    script = f'ulimit -c 0; {sys.executable} -c "{code} {ending}"; '
     # One that never used CUDA is none of ours.
-    script += "sh -c 'kill -SEGV $$'; exit 0"
+    script += "sh -c 'kill -SEGV $$'; sh -c 'exit 1'; exit 0"
     path = tmp_path / "x.gtrace"
     done = gputrace("-o", path, "--", SIM_RUN, "sh", "-c", script, env={"PYTHONPATH": PROGRAMS})
     report = report_of(path)
     (process,) = report["processes"]
-    assert report["fatal_signals"] == [{"pid": process["pid"], "signal": 11}]
-    assert done.stdout.startswith(f"A process of the job crashed: pid {process['pid']} ")
+    assert report["process_failures"] == [failure(process["pid"], **how)]
+    assert done.stdout.startswith(f"A process of the job {verb}: pid {process['pid']} ")
     assert "job_failure" not in report
+
+
+def test_a_worker_that_exits_with_an_error_once_the_tracer_is_stopped_has_not_failed(tmp_path):
+    code = """
+import os, signal, subprocess, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+work = "import cuda; cuda.use_gpu(); cuda.launch('spin', 1); cuda.sync(); print(); input()"
+pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+worker = subprocess.Popen([sys.executable, "-uc", work], **pipes)
+worker.stdout.readline()
+os.kill(os.getppid(), signal.SIGTERM)
+signal.sigwait([signal.SIGTERM])
+worker.communicate()
+"""
+    path = tmp_path / "x.gtrace"
+    job = [SIM_RUN, sys.executable, "-c", code]
+    assert "failed" not in gputrace("-o", path, "--", *job, env={"PYTHONPATH": PROGRAMS}).stdout
+    (process,) = report_of(path)["processes"]
+    assert report_of(path)["process_failures"] == [failure(process["pid"], 1, after_stop=True)]
 
 
 def test_the_slowest_on_the_gpu_goes_by_a_step_and_not_by_how_many_there_were(job):

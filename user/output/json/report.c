@@ -340,26 +340,31 @@ static void write_process(struct json_report *report, yajl_gen json,
 	yajl_gen_map_close(json);
 }
 
+static void write_ending(yajl_gen json, uint32_t pid, uint32_t status, uint32_t signal)
+{
+	json_number(json, "pid", pid);
+	json_number_or_null(json, "status", !signal, status);
+	json_number_or_null(json, "signal", signal, signal);
+}
+
 static void write_failure(yajl_gen json, const struct job_failure *failure)
 {
 	if (!failure->pid)
 		return;
 	json_open_object(json, "job_failure");
-	json_number(json, "pid", failure->pid);
-	json_number_or_null(json, "status", !failure->signal, failure->status);
-	json_number_or_null(json, "signal", failure->signal, failure->signal);
+	write_ending(json, failure->pid, failure->status, failure->signal);
 	yajl_gen_map_close(json);
 }
 
-static void write_fatal_signals(yajl_gen json, const struct catalog *catalog)
+static void write_process_failures(yajl_gen json, const struct catalog *catalog)
 {
-	if (!catalog->fatal_signals.count)
+	if (!catalog->process_failures.count)
 		return;
-	json_open_array(json, "fatal_signals");
-	array_each(fatal, &catalog->fatal_signals) {
+	json_open_array(json, "process_failures");
+	array_each(failure, &catalog->process_failures) {
 		json_open_object(json, NULL);
-		json_number(json, "pid", fatal->pid);
-		json_number(json, "signal", fatal->signal);
+		write_ending(json, failure->pid, failure->status, failure->signal);
+		json_bool(json, "after_stop", failure->after_stop);
 		yajl_gen_map_close(json);
 	}
 	yajl_gen_array_close(json);
@@ -381,7 +386,7 @@ static void json_report_finish(struct output *output)
 	}
 	yajl_gen_map_close(json);
 	write_failure(json, &summary->catalog->job_failure);
-	write_fatal_signals(json, summary->catalog);
+	write_process_failures(json, summary->catalog);
 	json_rank_groups_write(json, summary);
 	json_hangs_write(json, report->context.advice);
 	json_open_array(json, "processes");
