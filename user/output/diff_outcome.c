@@ -14,6 +14,9 @@
 #define STRIKING_PERCENT 20
 /* A few steps account for a change if they hold this share of it. */
 #define STRAYS_SHARE 0.75
+/* A slow step is not like any of the other run's if it exceeds its median by this many times more.
+ */
+#define STRAY_FACTOR 2
 #define UNLIKE "Their %s are not the same thing, so their speeds are not compared: "
 
 static char *tell_obstacle(const struct comparison *comparison, const char *steps)
@@ -67,14 +70,19 @@ bool diff_noise_is_telling(const struct comparison *comparison)
 static size_t count_strays(const struct comparison *comparison, enum side slower)
 {
 	const struct phase *phase = comparison->sides[slower].phase;
+	const struct phase *other = comparison->sides[!slower].phase;
+	uint64_t shared_ns =
+		other->slowest.count ? step_beyond_median_ns(other, other->slowest.items) : 0;
 	double left_ns = (comparison->sides[slower].totals[TOTAL_TIME] -
 			  comparison->sides[!slower].totals[TOTAL_TIME]) *
 			 (double)phase->steps.count * STRAYS_SHARE;
 
 	array_each(step, &phase->slowest) {
-		if (!step_stands_out(phase, step))
+		uint64_t beyond_ns = step_beyond_median_ns(phase, step);
+
+		if (!step_stands_out(phase, step) || beyond_ns / STRAY_FACTOR <= shared_ns)
 			break;
-		left_ns -= (double)(span_length_ns(step->span) - phase->steps.median_ns);
+		left_ns -= (double)(beyond_ns - shared_ns);
 		if (left_ns <= 0)
 			return (size_t)(step - phase->slowest.items) + 1;
 	}
@@ -120,7 +128,7 @@ static char *tell_no_change(const struct comparison *comparison, const char *sub
 	if (diff_noise_is_telling(comparison))
 		alloc_append(
 			&text,
-			"That is within the noise: with steps that vary so much, two runs of the same code can differ by %.1f%%.",
+			"That is within the noise: two runs of the same code can differ by %.1f%%.",
 			comparison->noise.of_mean);
 	else
 		alloc_append_new(&text, tell_spread(comparison));

@@ -90,15 +90,16 @@ char *phrase_extra(const struct catalog *catalog, const struct step_costs *step)
 	return text;
 }
 
-static uint64_t beyond_median_ns(const struct phase *phase, const struct step_costs *step)
+uint64_t step_beyond_median_ns(const struct phase *phase, const struct step_costs *step)
 {
 	return time_since(span_length_ns(step->span), phase->steps.median_ns);
 }
 
 bool step_stands_out(const struct phase *phase, const struct step_costs *step)
 {
-	return beyond_median_ns(phase, step) > MAX(phase->steps.median_ns / STANDS_OUT_SHARE,
-						   phase->steps.spread_ns * STANDS_OUT_SPREADS);
+	return step_beyond_median_ns(phase, step) >
+	       MAX(phase->steps.median_ns / STANDS_OUT_SHARE,
+		   phase->steps.spread_ns * STANDS_OUT_SPREADS);
 }
 
 const struct step_costs *slowest_step_of(const struct phase_list *list)
@@ -109,8 +110,8 @@ const struct step_costs *slowest_step_of(const struct phase_list *list)
 		const struct step_costs *step = phase->slowest.items;
 
 		if (phase->slowest.count && step_stands_out(phase, step) &&
-		    (!best ||
-		     beyond_median_ns(phase, step) > beyond_median_ns(best, best->slowest.items)))
+		    (!best || step_beyond_median_ns(phase, step) >
+				      step_beyond_median_ns(best, best->slowest.items)))
 			best = phase;
 	}
 	return best ? best->slowest.items : NULL;

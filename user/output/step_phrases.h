@@ -21,5 +21,6 @@ char *phrase_extra(const struct catalog *catalog, const struct step_costs *step)
 
 /* Whether it took clearly longer than steps usually vary by. */
 bool step_stands_out(const struct phase *phase, const struct step_costs *step);
+uint64_t step_beyond_median_ns(const struct phase *phase, const struct step_costs *step);
 /* Of all the loops' steps, the one that exceeds its median by most; or NULL. */
 const struct step_costs *slowest_step_of(const struct phase_list *list);

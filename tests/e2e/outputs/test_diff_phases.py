@@ -408,3 +408,31 @@ def test_one_long_pause_is_told_as_it_was_seen_and_not_as_a_noise(tmp_path):
         assert "Beyond the median step, it spent 2.00 s asleep at job.py:30" in said
         assert "noise" not in said
         assert f"{diff_of(*sides)['noise_percent']:.0f}" not in done.stderr
+
+
+@pytest.mark.parametrize("pauses", [{3: 300_000, 16: 304_000}, {3: 300_000, 19: 420_000}])
+def test_pauses_that_both_runs_have_are_not_blamed_for_the_difference(tmp_path, pauses):
+    def run(name, lengths):
+        def pause(loop, step):
+            loop.spend("sleep", lengths.get(step, 0))
+
+        return write_pausing(tmp_path / name, pause, steps=24)
+
+    before, after = run("before.gtrace", {7: 300_000, 12: 300_000}), run("after.gtrace", pauses)
+    for sides in [(before, after), (after, before)]:
+        said = " ".join(gate(*sides, 0).stdout.split())
+        assert "The steps vary too much to tell whether the means differ by chance." in said
+        assert "differ mostly" not in said
+
+
+def test_a_small_noise_is_given_without_calling_the_steps_uneven(tmp_path):
+    def run(name, slow_step):
+        def pause(loop, step):
+            loop.spend("sleep", 1000 + 2000 * (step in slow_step))
+
+        return write_pausing(tmp_path / name, pause)
+
+    done = gate(run("before.gtrace", [20]), run("after.gtrace", [90, 91]), 0)
+    assert "That is within the noise: two runs of the same code can differ by 0." in " ".join(
+        done.stdout.split()
+    )
