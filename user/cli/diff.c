@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/read.h"
+#include "diff/gate.h"
 #include "diff/own_change.h"
 #include "output/diff_outcome.h"
 #include "output/diff_output.h"
@@ -25,8 +26,7 @@ enum diff_key {
 
 struct diff_options {
 	struct options common;
-	double fail_over;	   /* percent; NAN if not given */
-	ARRAY(const char *) gated; /* names of phases */
+	struct gate gate;
 };
 
 static const struct argp_option diff_options[] = {
@@ -62,10 +62,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		state->child_inputs[0] = &options->common;
 		break;
 	case KEY_FAIL_OVER:
-		options->fail_over = parse_percent(state, text);
+		options->gate.limit = parse_percent(state, text);
 		break;
 	case KEY_GATE_ON:
-		array_push(&options->gated, text);
+		array_push(&options->gate.named, text);
 		break;
 	case 'o':
 		if (!text_ends_with(text, ".html") || options->common.outputs.count)
@@ -93,7 +93,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		else if (!strcmp(options->common.inputs.items[BEFORE], "-") &&
 			 !strcmp(options->common.inputs.items[AFTER], "-"))
 			argp_error(state, "- is standard input, which can be only one of the two");
-		else if (options->gated.count && isnan(options->fail_over))
+		else if (options->gate.named.count && isnan(options->gate.limit))
 			argp_error(state,
 				   "--gate-on needs a limit; add one, such as --fail-over 5");
 		break;
@@ -116,26 +116,14 @@ static void parse(struct diff_options *options, int argc, char **argv)
 	};
 
 	*options = (struct diff_options){
-		{ COMMAND_REPORT, .top = TOP_DEFAULT, .selection.to_ns = TIME_NEVER }, NAN
+		{ COMMAND_REPORT, .top = TOP_DEFAULT, .selection.to_ns = TIME_NEVER }, { NAN }
 	};
 	argv[0] = "gputrace-bpf diff";
 	argp_err_exit_status = EXIT_USAGE;
 	argp_parse(&argp, argc, argv, 0, NULL, options);
 }
 
-static bool is_requested(const struct diff_options *options, const struct comparison *phase)
-{
-	const struct phase *latest = comparison_latest(phase)->phase;
-
-	array_each(name, &options->gated) {
-		if (!strcmp(*name, comparison_name(phase)) ||
-		    (!strcmp(*name, "all") && latest && latest->kind != PHASE_NO_REQUESTS))
-			return true;
-	}
-	return false;
-}
-
-static bool has_grown(const struct comparison *phase, const char *subject, double limit)
+static void log_growth(const struct comparison *phase, const char *subject, double limit)
 {
 	enum growth growth = comparison_growth(phase, limit);
 
@@ -159,7 +147,6 @@ static bool has_grown(const struct comparison *phase, const char *subject, doubl
 							   phase->sides[BEFORE].totals[TOTAL_TIME])
 		log_warning(
 			"most of that is waiting for a CPU; unless the job itself now runs more threads, trace it again on a quieter machine");
-	return growth >= GROWTH_OF_MEAN;
 }
 
 static char *name_phase(const struct diff_program *program, const struct comparison *phase)
@@ -176,39 +163,19 @@ static char *name_phase(const struct diff_program *program, const struct compari
 	return text;
 }
 
-/* The other workers cannot answer for it. A process that hardly uses the GPU is no worker. */
-static bool is_unjudged_worker(const struct diff_program *program, const struct comparison *phase)
-{
-	for (enum side side = BEFORE; side < SIDES && program->worker.place && phase->is_main;
-	     side++) {
-		array_each(member, &phase->sides[side].members) {
-			if ((*member)->steady.steps || (*member)->has_holes)
-				return true;
-		}
-	}
-	return false;
-}
-
 static bool fails(const struct diff_options *options, const struct diff_program *program,
 		  const struct comparison *phase)
 {
-	const struct diff_side *latest = comparison_latest(phase);
-	bool requested = is_requested(options, phase), failed = false;
 	char *subject = name_phase(program, phase);
-	bool is_gone = latest == &phase->sides[BEFORE];
 
-	if (!phase->obstacle) {
-		failed = (requested || phase->is_main || comparison_repeats(phase)) &&
-			 has_grown(phase, subject, options->fail_over);
-	} else if (requested && !is_gone) {
-		log_error("%s %s, and --gate-on asks for it", subject,
-			  phase->obstacle == OBSTACLE_ONE_SIDE ? "is new" : "cannot be compared");
-		failed = true;
-	} else if (is_unjudged_worker(program, phase)) {
+	if (gate_judges(&options->gate, phase)) {
+		log_growth(phase, subject, options->gate.limit);
+	} else if (phase->objection == OBJECTION_REQUESTED) {
+		log_error("%s %s, and --gate-on asks for it", subject, diff_lack(phase));
+	} else if (phase->objection == OBJECTION_WORKER) {
 		log_error(
 			"%s cannot be compared, so --fail-over cannot pass; trace the same loop in each run, with no records lost",
 			subject);
-		failed = true;
 	} else if (!phase->is_main && comparison_repeats(phase)) {
 		log_warning("--fail-over does not judge %s, %s", subject,
 			    phase->obstacle == OBSTACLE_ONE_SIDE ?
@@ -216,7 +183,7 @@ static bool fails(const struct diff_options *options, const struct diff_program 
 				    "whose steps cannot be compared");
 	}
 	free(subject);
-	return failed;
+	return phase->objection;
 }
 
 /* With no probes, this is all that is seen of a worker's crash. */
@@ -281,7 +248,7 @@ static bool is_over(const struct diff_options *options, const struct diff *diff)
 			free(frequency);
 		}
 	}
-	array_each(name, &options->gated) {
+	array_each(name, &options->gate.named) {
 		if (has_phase(diff, *name))
 			continue;
 		log_error(
@@ -315,6 +282,7 @@ static int compare(const struct diff_options *options, struct pipeline *const *r
 	int error;
 
 	diff_make(&diff, pipeline_advice(runs[BEFORE]), pipeline_advice(runs[AFTER]));
+	gate_apply(&options->gate, &diff);
 	if (options->common.json)
 		json_diff_write(&diff, file);
 	else
@@ -325,7 +293,7 @@ static int compare(const struct diff_options *options, struct pipeline *const *r
 				page);
 		outfile_publish(page);
 	}
-	failed = !isnan(options->fail_over) && is_over(options, &diff);
+	failed = !isnan(options->gate.limit) && is_over(options, &diff);
 	diff_free(&diff);
 	return failed || (error && error != -EPIPE) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
@@ -352,7 +320,7 @@ int command_diff(int argc, char **argv)
 		if (runs[side])
 			pipeline_close(runs[side]);
 	}
-	array_free(&options.gated);
+	array_free(&options.gate.named);
 	options_free(&options.common);
 	return status;
 }

@@ -48,6 +48,14 @@ enum obstacle {
 	OBSTACLE_COUNT,
 };
 
+/* Why a phase does not pass the gate. The later ones are told first. */
+enum objection {
+	OBJECTION_NONE,
+	OBJECTION_REQUESTED, /* it is asked for by name, and cannot be compared */
+	OBJECTION_WORKER,    /* it is a worker's main phase, and cannot be compared */
+	OBJECTION_GROWN,
+};
+
 /* One program of one run: a process, or the ranks of a job. */
 struct diff_run {
 	const struct advice *advice;
@@ -76,6 +84,7 @@ struct comparison {
 	double likeness;   /* from 0 to 1: how far the same kernels fill the GPU's time */
 	double work_ratio; /* of a step after to one before, by their common kernels; or 0 */
 	enum obstacle obstacle;
+	enum objection objection; /* see gate.h */
 	struct noise noise;
 	double own_change_percent; /* of the time before: see own_change.h */
 	struct diff_table tables[TABLE_COUNT];

@@ -82,6 +82,21 @@ void diff_make(struct diff *diff, const struct advice *before, const struct advi
 	compare_programs(diff);
 }
 
+static size_t index_in_turn(size_t turn, size_t lead)
+{
+	return turn ? turn - (turn <= lead) : lead;
+}
+
+const struct diff_program *diff_program_in_turn(const struct diff *diff, size_t turn)
+{
+	return &diff->programs.items[index_in_turn(turn, diff->lead)];
+}
+
+const struct comparison *diff_phase_in_turn(const struct diff_program *program, size_t turn)
+{
+	return &program->phases.items[index_in_turn(turn, program->lead)];
+}
+
 void diff_program_free(struct diff_program *program)
 {
 	array_each(phase, &program->phases)

@@ -13,6 +13,7 @@ struct diff_program {
 		bool is_minor;	  /* another pair of these processes gets the tables */
 	} worker;
 	ARRAY(struct comparison) phases; /* the main one, and then the others by their starts */
+	size_t lead;			 /* the phase that is told first */
 };
 
 struct diff {
@@ -20,6 +21,7 @@ struct diff {
 	struct rank_groups groups[SIDES];
 	ARRAY(struct rank_group *) workers; /* those of one process that the programs refer to */
 	ARRAY(struct diff_program) programs;
+	size_t lead; /* the program that is told first */
 };
 
 void diff_make(struct diff *diff, const struct advice *before, const struct advice *after);
@@ -34,6 +36,10 @@ static inline const struct comparison *diff_program_main(const struct diff_progr
 {
 	return program->phases.items;
 }
+
+/* In the order in which they are told: the lead, and then the others as they are. */
+const struct diff_program *diff_program_in_turn(const struct diff *diff, size_t turn);
+const struct comparison *diff_phase_in_turn(const struct diff_program *program, size_t turn);
 
 void diff_program_free(struct diff_program *program);
 bool diff_program_has_other_loops(const struct diff_program *program);

@@ -54,6 +54,11 @@ static char *tell_difference(const char *subject, double percent, struct unit_te
 			    fabs(percent), percent < 0 ? "less" : "more", after.text, before.text);
 }
 
+const char *diff_lack(const struct comparison *phase)
+{
+	return phase->obstacle == OBSTACLE_ONE_SIDE ? "is new" : "cannot be compared";
+}
+
 /* Their totals are then means, but their single steps are those of the first. */
 static bool is_of_several(const struct comparison *comparison)
 {
@@ -232,6 +237,8 @@ char *diff_frequency(const struct diff_program *program, const struct comparison
 
 static bool is_news(const struct comparison *phase)
 {
+	if (phase->objection)
+		return true;
 	return (phase->is_main || comparison_repeats(phase)) &&
 	       (phase->obstacle || comparison_has_changed(phase) ||
 		fabs(comparison_percent(phase)) >= STRIKING_PERCENT);
@@ -248,14 +255,30 @@ bool diff_phase_leads(const struct diff_program *program, const struct compariso
 	return true;
 }
 
+/* Of a phase that comes once, and that the gate was asked to judge. */
+static char *tell_one_off(const struct comparison *phase)
+{
+	char *text = alloc_printf("The phase \"%s\"", comparison_name(phase)), *change;
+
+	if (phase->obstacle) {
+		alloc_append(&text, " %s.", diff_lack(phase));
+		return text;
+	}
+	change = tell_change(phase, text);
+	free(text);
+	return change;
+}
+
 char *diff_outcome(const struct diff_program *program, const struct comparison *phase)
 {
-	bool named = diff_program_has_other_loops(program);
+	bool named = !phase->is_main || diff_program_has_other_loops(program);
 	const char *name = comparison_name(phase);
-	char *subject, *text, *frequency = diff_frequency(program, phase);
+	char *subject, *text, *frequency;
 
 	if (!phase->is_main && !is_news(phase))
-		return frequency;
+		return diff_frequency(program, phase);
+	if (!phase->is_main && !comparison_repeats(phase) && !(phase->per_step && !phase->obstacle))
+		return tell_one_off(phase);
 	if (phase->obstacle)
 		subject = named ? alloc_printf("steps of the phase \"%s\"", name) :
 				  alloc_string("steps");
@@ -265,6 +288,7 @@ char *diff_outcome(const struct diff_program *program, const struct comparison *
 	else
 		subject = alloc_string(phase->scale == SCALE_WORK ? "The same work" : "The run");
 	text = phase->obstacle ? tell_obstacle(phase, subject) : tell_change(phase, subject);
+	frequency = diff_frequency(program, phase);
 	if (frequency)
 		alloc_append(&text, " %s", frequency);
 	free(frequency);

@@ -13,10 +13,15 @@ char *diff_workers(const struct diff_program *program);
 /* Who waits for whom on one side of a paired program, or NULL. The caller frees it. */
 char *diff_lateness(const struct diff_program *program, enum side side);
 
+/* What keeps a phase of the run after from being judged, as a predicate. */
+const char *diff_lack(const struct comparison *phase);
+
 /* A larger noise comes of a few stray steps, and says nothing of how two runs would differ. */
 bool diff_noise_is_telling(const struct comparison *comparison);
 
-/* Whether the answer is about it: a loop that changed or is not comparable, or else the main one.
+/*
+ * Whether the answer is about it: a phase that fails the gate, a loop that changed or is not
+ * comparable, or else the main one.
  */
 bool diff_phase_leads(const struct diff_program *program, const struct comparison *phase);
 

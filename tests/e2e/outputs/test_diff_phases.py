@@ -90,6 +90,13 @@ def test_a_slower_evaluation_fails_although_training_is_as_before(write, host):
     gate(after, before, 0)
 
 
+def test_the_loop_that_fails_comes_before_a_main_one_that_got_faster(write):
+    before = write("before", times(60, train), times(40, evaluate, 1000))
+    after = write("after", times(60, train, 6000, 3000), times(40, evaluate, 3000))
+    said = " ".join(gate(before, after, 1).stdout.split())
+    assert re.match(r'A step of the phase "evaluation" takes \S+ more .*"training" takes', said)
+
+
 def test_a_loop_that_one_run_lacks_is_told_and_not_judged(write):
     before = write("before", times(60, train))
     after = write("after", times(60, train), times(40, evaluate, 1000))
@@ -106,7 +113,9 @@ def test_a_phase_that_comes_once_gates_only_on_request(write):
     assert once["after"]["time_ns"] - once["before"]["time_ns"] == 800_000 * US
     assert "+800 ms  start-up" in gate(before, after, 0).stdout
     for name in ("start-up", "all"):
-        assert "(start-up) takes" in gate(before, after, 1, "--gate-on", name).stderr
+        done = gate(before, after, 1, "--gate-on", name)
+        assert "(start-up) takes" in done.stderr
+        assert re.match(r'The phase "start-up" takes \S+ more time', done.stdout)
         gate(after, before, 0, "--gate-on", name)
     gate(before, after, 0, "--gate-on", "checkpoint")
     assert "has a phase 'startup'" in gate(before, after, 1, "--gate-on", "startup").stderr

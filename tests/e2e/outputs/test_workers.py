@@ -102,9 +102,25 @@ def test_a_slower_worker_fails_although_another_got_as_much_faster(job, sleeps):
 def test_a_fast_worker_that_got_slower_fails_and_has_its_tables(job, tmp_path):
     before, after = job(worker(), worker(30_000)), job(worker(30_000), worker(10_000, line=31))
     said, _ = gate(before, after, 1)
-    assert said.startswith("A step takes 40.0 ms, as before.")
-    assert re.search(r"number 2 of the 2 processes.* \+10.0 ms job.py:31", said)
+    assert re.match(r"A step takes \S+ more time: 20.0 ms, against 10.0 ms before. This is", said)
+    assert re.search(r"number 2 of the 2 .* \+10.0 ms job.py:31.* takes 40.0 ms, as before", said)
+    assert said.count("number 2 of") == 1
+    assert [pair["place_by_speed"] for pair in pairs(before, after)] == [1, 2]
     gputrace("diff", before, after, "-o", tmp_path / "diff.html")
+    page = (tmp_path / "diff.html").read_text()
+    assert page.index("more time: 20.0 ms") < page.index("40.0 ms, as before")
+
+
+def test_the_worker_that_fails_comes_before_a_slower_one_that_grew_within_the_limit(job):
+    before, after = job(worker(), worker(30_000)), job(worker(600), worker(31_600))
+    assert gate(before, after, 1)[0].startswith("A step takes 6.0% more time: 10.6 ms")
+    said = gputrace("diff", before, after, "--fail-over=7").stdout
+    assert said.startswith("A step takes 4.0% more time: 41.6 ms")
+
+
+def test_a_worker_that_cannot_be_compared_comes_first(job):
+    said, _ = gate(job(worker(), worker(30_000)), job(worker(steps=1), worker(30_000)), 1)
+    assert said.startswith("Their speeds cannot be compared")
 
 
 def test_a_stray_pause_does_not_change_who_is_whose_partner(job):

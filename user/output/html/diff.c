@@ -76,7 +76,8 @@ static void write_phases(struct html_writer *writer, const struct diff_program *
 static void write_outcomes(struct html_writer *writer, const struct diff_program *program,
 			   bool leading)
 {
-	array_each(phase, &program->phases) {
+	for (size_t i = 0; i < program->phases.count; i++) {
+		const struct comparison *phase = diff_phase_in_turn(program, i);
 		char *outcome = diff_phase_leads(program, phase) == leading ?
 					diff_outcome(program, phase) :
 					NULL;
@@ -133,7 +134,9 @@ void html_write_diff(struct html_writer *writer, const struct diff *diff,
 	for (enum side side = BEFORE; side < SIDES; side++)
 		html_write_run(writer, side_keys[side], runs[side]);
 	json_open_array(writer->json, "pairs");
-	array_each(program, &diff->programs) {
+	for (size_t i = 0; i < diff->programs.count; i++) {
+		const struct diff_program *program = diff_program_in_turn(diff, i);
+
 		if (diff_program_is_paired(program) && !program->worker.is_minor &&
 		    count++ < html_limit(writer, PROGRAMS_MAX))
 			write_pair(writer, diff, program);

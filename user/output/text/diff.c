@@ -320,7 +320,8 @@ static void print_phases(struct page *page, const struct diff_program *program)
 
 static void print_outcomes(struct page *page, const struct diff_program *program, bool leading)
 {
-	array_each(phase, &program->phases) {
+	for (size_t i = 0; i < program->phases.count; i++) {
+		const struct comparison *phase = diff_phase_in_turn(program, i);
 		char *outcome = diff_phase_leads(program, phase) == leading ?
 					diff_outcome(program, phase) :
 					NULL;
@@ -385,8 +386,7 @@ static void print_pair(struct page *page, const struct diff_program *program, un
 			print_table(page, main_phase, TABLE_KERNELS, top, named);
 	}
 	array_each(phase, &program->phases) {
-		if (comparison_is_other_loop(phase) && !phase->obstacle &&
-		    diff_phase_leads(program, phase))
+		if (!phase->is_main && !phase->obstacle && diff_phase_leads(program, phase))
 			print_table(page, phase, phase->device_times ? TABLE_TIME : TABLE_WAITS,
 				    top, true);
 	}
@@ -457,10 +457,11 @@ void text_diff_print(const struct diff *diff, unsigned int top, struct outfile *
 			page_paragraph(&page, INK_WARNING, 0, "%s", failure);
 		free(failure);
 	}
+	if (diff->programs.count)
+		print_program(&page, diff_program_in_turn(diff, 0), top);
 	array_each(program, &diff->programs) {
-		if (!program->worker.is_minor) {
-			if (program != diff->programs.items)
-				page_end_line(&page);
+		if (!program->worker.is_minor && program != diff_program_in_turn(diff, 0)) {
+			page_end_line(&page);
 			print_program(&page, program, top);
 		}
 		if (diff_program_is_paired(program) &&
