@@ -12,6 +12,7 @@
 #include "cli/read.h"
 #include "diff/gate.h"
 #include "diff/own_change.h"
+#include "diff/shortfall.h"
 #include "output/diff_outcome.h"
 #include "output/diff_output.h"
 #include "output/failure.h"
@@ -186,22 +187,58 @@ static bool fails(const struct diff_options *options, const struct diff_program 
 	return phase->objection;
 }
 
-/* With no probes, this is all that is seen of a worker's crash. */
-static void warn_of_short_worker(const struct diff_program *program)
+static void warn_of_shortfall(const struct diff_program *program, enum side side)
+{
+	const struct catalog *catalog = program->runs[side].advice->collector.catalog;
+	struct shortfall shortfall = shortfall_find(program, side);
+	char *others;
+
+	if (!shortfall.count || job_has_failed(catalog))
+		return;
+	others = shortfall.count > 1 ? alloc_printf(", and that %zu more with fewer steps did",
+						    shortfall.count - 1) :
+				       alloc_string("");
+	log_warning(
+		"%s of the run %s has %lu step%s against %lu, %s; check that it ran to its end%s",
+		wording_rank(catalog, shortfall.process->id).text,
+		side == BEFORE ? "before" : "after", shortfall.steps, plural(shortfall.steps),
+		shortfall.partner_steps,
+		shortfall.process->lost ? "and lost records" :
+					  "unlike other processes of its program",
+		others);
+	free(others);
+}
+
+static size_t count_processes(const struct diff_program *program, enum side side)
+{
+	return program->worker.place ? program->worker.of[side] :
+				       program->runs[side].group->members.count;
+}
+
+/* Of what the gate cannot see of a program's processes. Its slowest pair stands for its workers. */
+static void warn_of_processes(const struct diff_program *program)
 {
 	const struct comparison *loop = diff_program_main(program);
+	const char *name = diff_run_name(&comparison_latest(loop)->run);
+	size_t before, after;
 
-	for (enum side side = BEFORE; side < SIDES && program->worker.place; side++) {
-		const struct diff_run *run = &program->runs[side];
-		const struct process_total *process = run->group->members.items[0];
-
-		if (process->lost && loop->sides[side].steps < loop->sides[!side].steps)
-			log_warning(
-				"%s of the run %s has %lu steps against %lu, and lost records; check that it ran to its end",
-				wording_rank(run->advice->collector.catalog, process->id).text,
-				side == BEFORE ? "before" : "after", loop->sides[side].steps,
-				loop->sides[!side].steps);
+	if (program->worker.place > 1)
+		return;
+	if (!diff_program_is_paired(program)) {
+		if (comparison_latest(loop)->steps)
+			log_warning("--fail-over does not judge %s, which only the run %s has",
+				    name, program->runs[AFTER].group ? "after" : "before");
+		return;
 	}
+	before = count_processes(program, BEFORE);
+	after = count_processes(program, AFTER);
+	if (before != after)
+		log_warning(
+			"%s has %zu process%s before and %zu after, so --fail-over judges only %s",
+			name, before, plural_es(before), after,
+			program->worker.place ? "the slowest of each run" : "the mean of each run");
+	warn_of_shortfall(program, BEFORE);
+	warn_of_shortfall(program, AFTER);
 }
 
 static bool has_phase(const struct diff *diff, const char *name)
@@ -234,9 +271,9 @@ static bool is_over(const struct diff_options *options, const struct diff *diff)
 		over = true;
 	}
 	array_each(program, &diff->programs) {
+		warn_of_processes(program);
 		if (!diff_program_is_paired(program))
 			continue;
-		warn_of_short_worker(program);
 		judged |= !diff_program_main(program)->obstacle;
 		unlike |= diff_program_main(program)->obstacle > OBSTACLE_NOT_TIMED;
 		array_each(phase, &program->phases) {

@@ -134,9 +134,32 @@ def test_workers_that_differ_only_in_their_checkpoints_find_their_partners(job):
 
 def test_of_unequal_numbers_of_workers_only_the_slowest_are_compared(job):
     two = job(worker(), worker(20_000))
-    said, _ = gate(two, job(worker(20_000), worker(), worker(20_000)), 0)
+    said, errors = gate(two, job(worker(20_000), worker(), worker(20_000)), 0)
+    assert errors.count("\n") == 1
+    assert "has 2 processes before and 3 after, so --fail-over judges only the slowest" in errors
     assert "so only the slowest of each is compared" in said
     gate(two, job(worker(), worker(), worker(30_000)), 1)
+
+
+def test_the_gate_warns_of_a_rank_that_is_gone(job):
+    three, two = (job(*[worker()] * ranks, ranked=True) for ranks in (3, 2))
+    assert "and 2 after, so --fail-over judges only the mean" in gate(three, two, 0)[1]
+
+
+@pytest.mark.parametrize(("ranked", "name"), [(False, f"pid {FIRST_PID + 1}"), (True, "rank 1")])
+def test_the_gate_warns_of_the_one_process_that_has_far_fewer_steps(job, ranked, name):
+    def running(*steps):
+        return job(*(worker(steps=own) for own in steps), ranked=ranked)
+
+    whole, short = running(60, 60, 60), running(60, 31, 60)
+    for sides, side in [((whole, short), "after"), ((short, whole), "before")]:
+        (warning,) = gate(*sides, 0)[1].splitlines()
+        assert re.search(rf"{name} of the run {side} has 3[01] steps against (59|60), un", warning)
+    assert "and that 1 more with fewer steps did" in gate(whole, running(60, 31, 31), 0)[1]
+    assert f"{name} of the run after" in gate(whole, running(30, 12, 30), 0)[1]
+    for steps in [(30, 30, 30), (60, 50, 60), (120, 120, 120)]:
+        assert gate(whole, running(*steps), 0)[1] == ""
+    assert gate(short, running(31, 60, 60), 0)[1] == ""
 
 
 def test_ranks_that_keep_one_pace_are_still_averaged(job):
