@@ -141,6 +141,16 @@ def test_of_unequal_numbers_of_workers_only_the_slowest_are_compared(job):
     gate(two, job(worker(), worker(), worker(30_000)), 1)
 
 
+def test_the_gate_warns_of_a_program_that_only_one_run_has(job):
+    def other(loop):
+        (name,) = (entry for entry in loop.host.definitions if entry["type"] == "STRING")
+        name["text"] = b"other"
+        worker(steps=30)(loop)
+
+    errors = gate(job(worker(), other), job(worker()), 0)[1]
+    assert "--fail-over does not judge other, which only the run before has" in errors
+
+
 def test_the_gate_warns_of_a_rank_that_is_gone(job):
     three, two = (job(*[worker()] * ranks, ranked=True) for ranks in (3, 2))
     assert "and 2 after, so --fail-over judges only the mean" in gate(three, two, 0)[1]
