@@ -116,7 +116,7 @@ static struct rank_group comparable_members(const struct rank_group *group,
 
 	array_each(member, &group->members) {
 		has_steps |= (*member)->step_ns != 0;
-		are_whole &= !(*member)->lost && !catalog_fatal_signal(catalog, (*member)->id);
+		are_whole &= !(*member)->lost && !catalog_failure(catalog, (*member)->id);
 	}
 	array_each(member, &group->members) {
 		if (has_steps ? (*member)->step_ns != 0 : are_whole)

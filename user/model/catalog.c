@@ -186,13 +186,6 @@ const struct process_failure *catalog_failure(const struct catalog *catalog, uin
 	return NULL;
 }
 
-uint32_t catalog_fatal_signal(const struct catalog *catalog, uint32_t process)
-{
-	const struct process_failure *failure = catalog_failure(catalog, process);
-
-	return failure ? failure->signal : 0;
-}
-
 void catalog_free(struct catalog *catalog)
 {
 	struct known_source *source;

@@ -47,8 +47,6 @@ void catalog_put(struct catalog *catalog, const struct record *record);
 bool catalog_has_open_wait(const struct catalog *catalog, uint32_t process);
 /* NULL unless it is known not to have succeeded. */
 const struct process_failure *catalog_failure(const struct catalog *catalog, uint32_t process);
-/* The signal that is known to have ended it, or 0. */
-uint32_t catalog_fatal_signal(const struct catalog *catalog, uint32_t process);
 void catalog_free(struct catalog *catalog);
 
 /* Id 0 gives "". */
