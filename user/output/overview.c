@@ -151,12 +151,14 @@ static struct phrase describe_warm_up(const struct phase_list *list)
 	return phrase;
 }
 
-static const char *why_no_steps(const struct assessment *assessment)
+static const char *why_no_steps(const struct assessment *assessment, bool is_cut)
 {
 	if (assessment->has_holes)
 		return "too much was lost to count steps";
-	if (assessment->phases.lacks_whole_step)
+	if (assessment->phases.lacks_whole_step && is_cut)
 		return "this span holds no whole step";
+	if (assessment->phases.lacks_whole_step || assessment->phases.has_too_few_updates)
+		return "steps unknown: the trace has too few";
 	return assessment->phases.has_overlong_steps ? "steps unknown: each has too many launches" :
 						       "no loop was found";
 }
@@ -176,9 +178,10 @@ char *overview_period(const struct output_context *context, const struct process
 	    !(assessment->device_times || assessment->findings.count))
 		return NULL;
 	if (!steady->steps)
-		return alloc_printf("%s analysed, starting %s into the trace; %s",
-				    units_duration(steady_ns(steady)).text, from.text,
-				    why_no_steps(assessment));
+		return alloc_printf(
+			"%s analysed, starting %s into the trace; %s",
+			units_duration(steady_ns(steady)).text, from.text,
+			why_no_steps(assessment, selection_cuts_time(&context->view->selection)));
 	steps = phrase_step_count(main, steady->steps);
 	text = alloc_printf(
 		"%s of %s%s%s%s%s", steps, units_duration(steady_ns(steady) / steady->steps).text,
@@ -250,6 +253,41 @@ static void add_verdict(struct sentences *into, const struct output_context *con
 	free(text);
 }
 
+/* Whether the trace or the selection shows only a part of the run. */
+static bool is_part_of_run(const struct advice *advice, const struct assessment *assessment)
+{
+	return selection_cuts_time(&advice->collector.summary->view->selection) ||
+	       (catalog_process(advice->collector.catalog, assessment->process->id)->flags &
+		PROCESS_JOINED_LATE);
+}
+
+/* Most of such a part may be a pause beside its loops, and nothing shows how often that comes. */
+static bool is_mostly_pause(const struct advice *advice, const struct assessment *assessment)
+{
+	uint64_t rest_ns = 0, busy_ns = 0;
+
+	array_each(phase, &assessment->phases.phases) {
+		if (phase == assessment->phases.main || phase->kind < PHASE_WARM_UP ||
+		    phase->kind == PHASE_NO_REQUESTS)
+			continue;
+		rest_ns += phase->duration_ns;
+		busy_ns += phase->assessment->work.amounts[WORK_BUSY];
+	}
+	return is_part_of_run(advice, assessment) && rest_ns * 2 > assessment->run_ns &&
+	       busy_ns * 2 < rest_ns;
+}
+
+static void qualify_gpu_bound(struct sentences *into, const struct output_context *context,
+			      const struct assessment *assessment)
+{
+	if (assessment->verdict == BOUND_GPU && is_mostly_pause(context->advice, assessment))
+		sentences_add(
+			into,
+			"That holds for only %s of the %s, and most of the rest shows no GPU work, so the run may not be GPU-bound.",
+			units_percent(steady_ns(&assessment->steady), assessment->run_ns).text,
+			output_extent(context));
+}
+
 void overview_verdicts(struct sentences *into, const struct output_context *context,
 		       const struct rank_group *group, bool ran_together)
 {
@@ -264,6 +302,7 @@ void overview_verdicts(struct sentences *into, const struct output_context *cont
 	if (is_late)
 		add_new(into, phrase_lateness(advice, group));
 	add_verdict(into, context, group, shown, is_late ? 1 : counts[verdict_of(advice, shown)]);
+	qualify_gpu_bound(into, context, advice_of(advice, shown->id));
 	if (advice_of(advice, shown->id)->verdict == BOUND_UNEXPLAINED &&
 	    !phrase_leads_with_idle_cause(advice_of(advice, shown->id)))
 		sentences_add(
@@ -459,6 +498,8 @@ const char *overview_no_findings(const struct advice *advice, const struct rank_
 	if (starves_in_other_phase(
 		    assessment, selection_cuts_time(&advice->collector.summary->view->selection)))
 		return "Nothing was found to fix in these steps, but the host leaves the GPU idle in another phase.";
+	if (is_mostly_pause(advice, assessment))
+		return "Nothing was found to fix in this part, but it is too little to stand for the run. Take a longer one.";
 	if (verdict == BOUND_GPU)
 		return "Nothing was found to fix on the host. To go faster, give the GPU less work.";
 	return verdict == BOUND_HOST && assessment->idle.cause_ns[IDLE_UNKNOWN] * 2 >

@@ -281,7 +281,8 @@ struct phase_list step_finder_finish(struct step_finder *finder, uint32_t id,
 				view_from_ns(finder->view));
 	struct phase_list list;
 
-	window->is_excerpt = run->joined_late && !process->has_overflowed;
+	window->is_whole = !process->has_overflowed;
+	window->is_excerpt = run->joined_late && window->is_whole;
 	/* Work may outlast the trace. */
 	process->history.selected.end_ns = MIN(process->history.selected.end_ns, run->end_ns);
 	take_steps(process, true);

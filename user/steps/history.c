@@ -497,6 +497,7 @@ bool history_take(struct step_history *history, struct step_window *window, enum
 		timing_set_spans(window, &found.tokens, history->covered_ns);
 		take_rounds(history, window, &found, count);
 	}
+	history->has_too_few_updates = found.has_too_few_updates;
 	history->runs_flat_out = takes && history->going_on && found.loops.items[0].may_be_inner;
 	if (takes && taking != TAKE_ALL)
 		make_room(history, window, &found.list, count);

@@ -59,6 +59,7 @@ struct step_history {
 	ARRAY(struct known_stretch) stretches;
 	uint64_t unlisted_ns[PHASE_KIND_COUNT]; /* past the last stretch that there was room for */
 	bool lacks_stretches;
+	bool has_too_few_updates;
 };
 
 enum taking {

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "steps/openings.h"
+#include "steps/updates.h"
 
 #define LOOPS_MAX 6
 #define MARKS_MIN 2
@@ -56,6 +57,8 @@ static void take_rounds(struct search *search, struct found_loop loop, struct ro
 	}
 	if (rest.first < rest.end && !is_unfinished_step(search, rest))
 		array_push(&search->untaken.extents, rest);
+	if (search->found.has_too_few_updates)
+		updates_leave_out_training(search->window, &search->untaken);
 }
 
 static enum phase_kind kind_of(const struct step_window *window, const struct round_list *list,
@@ -431,11 +434,30 @@ static bool take_option(struct search *search)
 	       take_loop(search, anchor_at(window, CLUE_OPTION_KERNEL, STEPS_FROM_OPTION));
 }
 
+/* Updates overrule it only in a trace's sole window, since another might count micro-batches. */
+static struct anchor elect(struct search *search)
+{
+	const struct step_window *window = search->window;
+	struct anchor anchor = election_find_anchor(window, &search->untaken);
+
+	if (window->is_whole && !window->profiler_ranges.seen &&
+	    updates_overrule(window, &search->untaken, &anchor) && !anchor.positions.at.count) {
+		array_free(&anchor.positions.at);
+		search->found.has_too_few_updates = true;
+		updates_leave_out_training(window, &search->untaken);
+		anchor = election_find_anchor(window, &search->untaken);
+	}
+	/* What is left then may be the layers of one batch. */
+	if (search->found.has_too_few_updates && !anchor.is_whole_pass)
+		anchor.positions.at.count = 0;
+	return anchor;
+}
+
 /* One ProfilerStep around everything may be a step, or may only have switched the profiler on. */
 static bool take_inferred(struct search *search)
 {
 	const struct step_window *window = search->window;
-	struct anchor anchor = election_find_anchor(window, &search->untaken);
+	struct anchor anchor = elect(search);
 	bool may_be_layers = !anchor.is_whole_pass;
 
 	if (window->profiler_ranges.seen)
@@ -483,7 +505,7 @@ struct found_loops loops_find(const struct step_window *window, bool in_calls)
 	array_push(&search.untaken.extents, all);
 	take_first_loop(&search, window_clues_in(window, all));
 	while (search.found.loops.count && search.found.loops.count < LOOPS_MAX &&
-	       take_loop(&search, election_find_anchor(window, &search.untaken)))
+	       take_loop(&search, elect(&search)))
 		;
 	array_free(&search.untaken.extents);
 	return search.found;

@@ -15,6 +15,7 @@ struct found_loops {
 	ARRAY(struct found_loop) loops;
 	struct round_list list;	  /* of all of them, in order */
 	struct round_list tokens; /* inside the first loop's rounds, if those are marked */
+	bool has_too_few_updates; /* it trains, but shows no whole step */
 };
 
 /* in_calls: it begins within a loop that is known to be run in calls. */

@@ -263,6 +263,7 @@ struct phase_list naming_make_phases(struct step_history *history, const struct 
 	add_stretches(&naming);
 	move_loops(&naming);
 	naming.list.lacks_stretches = history->lacks_stretches;
+	naming.list.has_too_few_updates = history->has_too_few_updates;
 	naming.list.main = choose_main(&naming.list);
 	naming.list.lacks_whole_step = naming.has_loops && !naming.list.main;
 	if (naming.list.lacks_whole_step)

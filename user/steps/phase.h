@@ -88,6 +88,7 @@ struct phase_list {
 	ARRAY(struct phase_stretch) stretches; /* in order */
 	bool lacks_stretches;		       /* there were too many, so the last are left out */
 	bool has_overlong_steps;  /* of so many launches that they could not be found */
+	bool has_too_few_updates; /* of the optimizer, to show where a training step begins */
 	bool lacks_whole_step;	  /* the run has steps, but the selection has none */
 	const struct phase *main; /* or NULL */
 };

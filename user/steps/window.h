@@ -54,6 +54,7 @@ struct step_window {
 	size_t room; /* for events */
 	struct step_ranges option_ranges, profiler_ranges;
 	bool joined_late; /* the process had used the GPU before the trace began */
+	bool is_whole;	  /* it is all of the trace */
 	bool is_excerpt;  /* it is all of a trace that began in mid-run */
 };
 

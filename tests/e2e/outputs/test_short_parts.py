@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Parts of a run that hold a step or less, and the times and names that lead to them."""
+
+import pytest
+from harness.advice import process_of, words
+from harness.profiles import US
+from harness.run import gputrace, report_of
+from harness.stepping import Job, check_phases_cover, counts
+
+PAUSE_US = 300_000
+STEPS, BATCHES = 12, 15
+
+
+class Epochs:
+    """Training with accumulation, an evaluation and a pause, three times. Times are in us."""
+
+    def __init__(self, directory, marked=False, micro_batches=4):
+        job = Job(1, lines=True)
+        self.step_ends, self.pauses = [], []
+        for _ in range(3):
+            for _ in range(STEPS):
+                for _ in range(micro_batches):
+                    self.forward(job)
+                    job.kernel("net_backward", 12, 4000)
+                with job.inside("Optimizer.step#SGD.step" if marked else "update"):
+                    job.kernel("apply" if marked else "adam", 13, 3000)
+                job.sync(14)
+                self.step_ends.append(job.now)
+            for _ in range(BATCHES):
+                job.busy("load", 20, 12_345)
+                self.forward(job)
+                job.kernel("accuracy", 21, 1000)
+                job.sync(22)
+            self.pauses.append(job.now)
+            job.busy("save", 8, PAUSE_US)
+        self.directory, self.path = directory, directory / "whole.gtrace"
+        gputrace("export", job.write(directory / "trace.json"), "-o", self.path)
+        self.origin_ns = report_of(self.path)["start_ns"]
+
+    @staticmethod
+    def forward(job):
+        for _ in range(3):
+            job.kernel("attend", 10, 1000)
+            job.kernel("mlp", 11, 1000)
+
+    def span(self, start, end):
+        return [f"--{o}={us * US - self.origin_ns}ns" for o, us in (("from", start), ("to", end))]
+
+    def cut(self, start, end):
+        path = self.directory / f"{start}-{end}.gtrace"
+        gputrace("export", self.path, *self.span(start, end), "-o", path)
+        return path
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return Epochs(tmp_path_factory.mktemp("epochs"))
+
+
+@pytest.mark.parametrize("marked", [False, True])
+@pytest.mark.parametrize("before, after", [(100, 0), (35_000, 25_000), (60_000, 0)])
+def test_the_micro_batches_of_one_step_are_no_steps(tmp_path, marked, before, after):
+    run = Epochs(tmp_path, marked)
+    cut = run.cut(run.pauses[0] - before, run.step_ends[STEPS] + after)
+    part = process_of(cut)
+    check_phases_cover(part)
+    assert "training" not in counts(part)
+    assert counts(part).get("evaluation", 0) <= before // 19_000
+    assert part["verdict"]["kind"] == "host_work"
+    assert part["idle"]["causes"][0]["site"]["function"] == "save"
+    assert "steps unknown: the trace has too few" in words(cut)
+
+
+def test_two_updates_show_one_step(run):
+    start, first, second = run.step_ends[2:5]
+    part = process_of(run.cut(start, second))
+    assert counts(part) == {"training": 1}
+    assert part["verdict"]["duration_ns"] == (second - first) * US
+
+
+def test_an_evaluation_beside_too_few_updates_keeps_its_steps(run):
+    part = process_of(run.cut(run.step_ends[STEPS - 2] + 100, run.step_ends[STEPS] + 100))
+    assert "training" not in counts(part)
+    assert sum(counts(part).values()) in (BATCHES - 1, BATCHES)
+
+
+def test_a_few_busy_steps_after_a_pause_do_not_stand_for_the_run(run):
+    cut = run.cut(run.pauses[0] + 100, run.step_ends[STEPS + 3])
+    text = words(cut)
+    assert "That holds for only 27% of the whole trace" in text
+    assert "too little to stand for the run" in text
+    assert "give the GPU less work" not in text
+    assert "give the GPU less work" in words(run.cut(run.step_ends[1], run.step_ends[9]))
