@@ -119,6 +119,13 @@ static void assess_phase(struct advice *advice, struct assessment *assessment, u
 	array_free(&spans.spans);
 }
 
+/* A selection that lies wholly between two operations. */
+static bool is_pause(const struct assessment *assessment)
+{
+	return assessment->is_cut && assessment->device_times &&
+	       !assessment->process->last_op_end_ns;
+}
+
 static struct phase_list find_phases(struct advice *advice, const struct assessment *assessment,
 				     const struct process_total *total)
 {
@@ -139,6 +146,8 @@ static struct phase_list find_phases(struct advice *advice, const struct assessm
 	if (profiled && catalog->trace.source == SOURCE_KINETO && process->active_from_ns &&
 	    time_since(run.work.start_ns, total->start_ns) > total->duration_ns / LEAD_IN_SHARE)
 		run.work.start_ns = total->start_ns;
+	if (is_pause(assessment))
+		run.work = (struct span){ total->start_ns, total->end_ns };
 	run.work.end_ns = MAX(run.work.start_ns, run.work.end_ns);
 	return step_finder_finish(advice->steps, total->id, &run);
 }
@@ -180,7 +189,11 @@ static void assess(struct advice *advice, const struct process_total *total)
 	assessment->rank_time.ranks_replayed = savings_ranks_joined(advice->savings, total->id);
 	assessment->run_ns = total->duration_ns;
 	assessment->has_holes = savings_check(advice->savings, total->id).has_holes;
-	collector_add_last_gap(assessment->process, total->end_ns);
+	assessment->is_cut = selection_cuts_time(&advice->collector.summary->view->selection);
+	collector_add_last_gap(assessment->process,
+			       is_pause(assessment) ? total->start_ns :
+						      assessment->process->last_op_end_ns,
+			       total->end_ns);
 	list = find_phases(advice, assessment, total);
 	if ((flags & PROCESS_EXCERPT) &&
 	    (!list.main || (list.main->steps.count < EXCERPT_STEPS_MIN &&

@@ -176,6 +176,7 @@ struct assessment {
 	struct process_facts *process;
 	bool device_times;
 	bool has_holes; /* so its steps cannot be counted */
+	bool is_cut;	/* to a span of time */
 	uint64_t run_ns;
 	struct phase_list phases; /* empty in a lesser phase's own assessment */
 	struct steady steady;	  /* the main phase */

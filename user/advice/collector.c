@@ -499,14 +499,13 @@ static void collect_split(struct split_listener *listener, const struct collecti
 					       split->last_by_ns } });
 }
 
-void collector_add_last_gap(struct process_facts *process, uint64_t end_ns)
+void collector_add_last_gap(struct process_facts *process, uint64_t from_ns, uint64_t end_ns)
 {
 	struct topic_key key = { .kind = TOPIC_WORK, .detail = OP_MEMSET };
 
-	if (process->last_op_end_ns && end_ns > process->last_op_end_ns)
+	if (from_ns && end_ns > from_ns)
 		journal_add(&process->journal, journal_topic(&process->journal, &key), end_ns,
-			    &(struct tally){
-				    0, { [WORK_GAP_HOST] = end_ns - process->last_op_end_ns } });
+			    &(struct tally){ 0, { [WORK_GAP_HOST] = end_ns - from_ns } });
 }
 
 void collector_init(struct collector *collector, struct catalog *catalog,

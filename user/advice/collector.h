@@ -48,7 +48,7 @@ void collector_init(struct collector *collector, struct catalog *catalog,
 		    const struct summary *summary);
 struct process_facts *collector_add_process(struct collector *collector, uint32_t id);
 /* No operation ends the idle time after the last, so a topic with a count of 0 has it. */
-void collector_add_last_gap(struct process_facts *process, uint64_t end_ns);
+void collector_add_last_gap(struct process_facts *process, uint64_t from_ns, uint64_t end_ns);
 void collector_free(struct collector *collector);
 
 static inline struct process_facts *collector_facts(struct collector *collector, uint32_t id)

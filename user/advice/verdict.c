@@ -159,10 +159,22 @@ static struct culprit find_culprit(const struct assessment *assessment,
 	return culprit;
 }
 
+/* A span that was chosen for its pause needs no work to be judged by. */
+static bool is_chosen_pause(const struct assessment *assessment)
+{
+	uint64_t whole_ns = steady_ns(&assessment->steady), known_ns = 0;
+
+	array_each(row, &assessment->idle.rows)
+		known_ns += row->ns - row->times_missing_ns;
+	return assessment->is_cut && MIN(known_ns, assessment->starved_ns) * 2 > whole_ns;
+}
+
 static bool is_too_little(const struct assessment *assessment)
 {
 	const struct steady *steady = &assessment->steady;
 
+	if (is_chosen_pause(assessment))
+		return false;
 	if (!steady->steps && assessment->process->set_up_ns &&
 	    steady_ns(steady) < assessment->run_ns / START_UP_DOMINATES)
 		return true;

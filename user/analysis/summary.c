@@ -330,20 +330,24 @@ void summary_finish(struct summary *summary)
 {
 	array_each(evidence, &summary->catalog->evidence)
 		process_of(summary, evidence->process);
+	for (uint32_t id = 1; id < summary->view->callers.count; id++) {
+		if (view_cuts_into_process(summary->view, id))
+			process_of(summary, id);
+	}
 	array_each(entry, &summary->processes) {
 		struct process_total *process = *entry;
 		const struct process *definition;
 		struct span shown;
 
-		if (process && !process->calls && !has_evidence(summary, process->id)) {
+		if (process && !process->calls && !has_evidence(summary, process->id) &&
+		    !view_cuts_into_process(summary->view, process->id)) {
 			process_total_free(process);
 			*entry = process = NULL;
 		}
 		if (!process)
 			continue;
 		definition = catalog_process(summary->catalog, process->id);
-		shown = view_clip(summary->view, definition->start_ns,
-				  definition->end_ns ?: summary->catalog->end_ns);
+		shown = view_life_of(summary->view, process->id);
 		process->start_ns = shown.start_ns;
 		process->end_ns = shown.start_ns + span_length_ns(shown);
 		process->duration_ns = recorded_ns(

@@ -251,9 +251,33 @@ static void view_resolved(struct observer *observer, const struct resolved_call 
 	const struct call *call = resolved->call;
 
 	TELL_UNCUT(view, resolved, resolved);
-	if (view->shows_all ||
-	    (call->start_ns < view_to_ns(view) && shows_process(view, call->process)))
-		TELL(view, resolved, resolved);
+	if (!view->shows_all) {
+		if (!shows_process(view, call->process))
+			return;
+		*array_at(&view->callers, call->process) |= !(call->flags & CALL_IMPLIED);
+		if (call->start_ns >= view_to_ns(view))
+			return;
+	}
+	TELL(view, resolved, resolved);
+}
+
+struct span view_life_of(const struct view *view, uint32_t process)
+{
+	const struct process *definition = catalog_process(view->catalog, process);
+
+	return view_clip(view, definition->start_ns, definition->end_ns ?: view->catalog->end_ns);
+}
+
+bool view_cuts_into_process(const struct view *view, uint32_t process)
+{
+	struct span life;
+
+	if (!selection_cuts_time(&view->selection) || !array_get(&view->callers, process))
+		return false;
+	life = view_life_of(view, process);
+	return span_length_ns(life) &&
+	       span_length_ns(life) >
+		       catalog_unrecorded_ns(view->catalog, process, life.start_ns, life.end_ns);
 }
 
 static void view_thread_span(struct observer *observer, const struct thread_span *whole)
@@ -359,5 +383,6 @@ void view_free(struct view *view)
 	view_remove_outputs(view);
 	array_free(&view->clipped.pieces);
 	array_free(&view->absorbed);
+	array_free(&view->callers);
 	array_free(&view->neighbours.totals);
 }

@@ -25,8 +25,9 @@ struct view {
 	struct {
 		struct output_list call, op, wait, gpu_spans, loss, settled, range, resolved;
 		struct output_list thread_span, idle, op_started, migration, supply;
-	} takers;	    /* of each callback */
-	struct view *uncut; /* or NULL */
+	} takers;	     /* of each callback */
+	struct view *uncut;  /* or NULL */
+	ARRAY(bool) callers; /* by process id, unless it shows all: it calls CUDA at some time */
 	struct piece_list clipped;
 	struct neighbour_list neighbours;
 	ARRAY(struct absorbed) absorbed;
@@ -87,5 +88,10 @@ static inline bool view_shows_call(const struct view *view, const struct call *c
 {
 	return !(call->flags & CALL_IMPLIED) && (view->shows_all || view_selects_call(view, call));
 }
+
+/* What is selected of a process's time in the trace. Both are for after the last record. */
+struct span view_life_of(const struct view *view, uint32_t process);
+/* Whether the selected span has recorded time of a process that calls CUDA, there or elsewhere. */
+bool view_cuts_into_process(const struct view *view, uint32_t process);
 
 void view_free(struct view *view);

@@ -157,5 +157,7 @@ int outfile_close(struct outfile *file)
 void outfile_discard(struct outfile *file)
 {
 	file->buffered = 0;
+	if (file->claim && file->fd >= 0)
+		output_path_take_back(file->claim);
 	outfile_close(file);
 }

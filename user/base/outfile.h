@@ -32,5 +32,5 @@ void outfile_publish(struct outfile *file);
 
 /* Returns the first error. A new file that was never written to is removed. Accepts NULL. */
 int outfile_close(struct outfile *file);
-/* Closes it as if what is still buffered had never been written. */
+/* Closes it as if nothing had been written. It must not have been published. */
 void outfile_discard(struct outfile *file);

@@ -339,6 +339,13 @@ int output_path_publish(struct output_path *claim)
 	return result;
 }
 
+void output_path_take_back(struct output_path *claim)
+{
+	if (S_ISREG(claim->status.st_mode) && claim->draft_fd < 0 && ftruncate(claim->fd, 0))
+		log_warning("%s is incomplete, and cannot be emptied: %s", claim->given,
+			    strerror(errno));
+}
+
 bool output_path_affects(const struct output_path *claim, const char *path)
 {
 	struct stat theirs, old;

@@ -31,6 +31,9 @@ bool output_path_has_earlier(const struct output_path *claim);
 /* Gives a draft the path's name. Logs a failure, after which the draft stays under its own. */
 int output_path_publish(struct output_path *claim);
 
+/* Takes back what was written to the path's own file. */
+void output_path_take_back(struct output_path *claim);
+
 /* Whether writing here would change or replace that file. */
 bool output_path_affects(const struct output_path *claim, const char *path);
 

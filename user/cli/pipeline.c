@@ -61,6 +61,7 @@ struct pipeline {
 	ARRAY(struct destination) destinations;
 	ARRAY(struct sink *) recordings;
 	bool amid_provisional, saw_provisional_calls;
+	bool prints; /* its last destination is the standard output */
 	bool ended;
 };
 
@@ -258,7 +259,8 @@ int pipeline_add_outputs(struct pipeline *pipeline, const struct options *option
 	context.full = options->full || options->top_given || options->by || options->list_waits;
 	if (options->full && !options->top_given && !options->timeline)
 		context.top = UINT32_MAX;
-	if (options->command != COMMAND_EXPORT)
+	pipeline->prints = options->command != COMMAND_EXPORT;
+	if (pipeline->prints)
 		add_destination(pipeline,
 				&(struct format){ "", options->timeline ? timeline_new :
 						      options->json	? json_report_new :
@@ -320,6 +322,22 @@ bool pipeline_saw_calls(const struct pipeline *pipeline)
 	return false;
 }
 
+bool pipeline_saw_only_pause(const struct pipeline *pipeline)
+{
+	if (!pipeline->ended || pipeline_saw_calls(pipeline))
+		return false;
+	array_each(process, &pipeline->summary.processes) {
+		if (*process && view_cuts_into_process(&pipeline->view, (*process)->id))
+			return true;
+	}
+	return false;
+}
+
+bool pipeline_records(const struct pipeline *pipeline)
+{
+	return pipeline->recordings.count;
+}
+
 static void release_destination(struct destination *destination)
 {
 	if (destination->output)
@@ -328,14 +346,24 @@ static void release_destination(struct destination *destination)
 	recording_writer_free(destination->writer);
 }
 
+static void discard_destinations(struct pipeline *pipeline, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		release_destination(&pipeline->destinations.items[i]);
+		outfile_discard(pipeline->destinations.items[i].file);
+	}
+	array_remove(&pipeline->destinations, 0, count);
+	pipeline->recordings.count = 0;
+}
+
+void pipeline_withdraw_files(struct pipeline *pipeline)
+{
+	discard_destinations(pipeline, pipeline->destinations.count - pipeline->prints);
+}
+
 void pipeline_discard(struct pipeline *pipeline)
 {
-	array_each(destination, &pipeline->destinations) {
-		release_destination(destination);
-		outfile_discard(destination->file);
-	}
-	pipeline->destinations.count = 0;
-	pipeline->recordings.count = 0;
+	discard_destinations(pipeline, pipeline->destinations.count);
 	view_remove_outputs(&pipeline->view);
 	view_add_output(&pipeline->view, &pipeline->summary.observer);
 }
@@ -377,7 +405,8 @@ static void warn_of_unseen_step(const struct step_finder *steps)
 static int close_destination(const struct pipeline *pipeline, struct destination *destination)
 {
 	struct outfile *file = destination->file;
-	bool has_content = pipeline->ended && pipeline_saw_calls(pipeline);
+	bool has_content = pipeline->ended &&
+			   (pipeline_saw_calls(pipeline) || pipeline_saw_only_pause(pipeline));
 	bool keeps_earlier = !has_content && outfile_has_earlier(file);
 
 	if (destination->output && pipeline->ended && !keeps_earlier)

@@ -35,9 +35,15 @@ bool pipeline_catch_up(struct pipeline *pipeline);
 const struct summary *pipeline_summary(const struct pipeline *pipeline);
 const struct advice *pipeline_advice(const struct pipeline *pipeline);
 bool pipeline_saw_calls(const struct pipeline *pipeline);
+/* Whether the selection is of a pause between calls. That can be reported, but not recorded. */
+bool pipeline_saw_only_pause(const struct pipeline *pipeline);
+bool pipeline_records(const struct pipeline *pipeline);
 
 /* Lets no more records reach the outputs, so that their files stay as they were. */
 void pipeline_discard(struct pipeline *pipeline);
+
+/* After the last record: leaves the files as they were, and only the report is still printed. */
+void pipeline_withdraw_files(struct pipeline *pipeline);
 
 /* Gets what is recorded so far onto the disk. */
 void pipeline_flush(struct pipeline *pipeline);

@@ -16,6 +16,12 @@
 /* --around-slowest shows this part of the step on each side. */
 #define SLOWEST_MARGIN_SHARE 10
 
+static bool has_something_to_show(const struct pipeline *pipeline)
+{
+	return pipeline_saw_calls(pipeline) ||
+	       (pipeline_saw_only_pause(pipeline) && !pipeline_records(pipeline));
+}
+
 static void explain_empty(const struct options *options, const struct pipeline *pipeline)
 {
 	const struct catalog *catalog = pipeline_summary(pipeline)->catalog;
@@ -28,9 +34,13 @@ static void explain_empty(const struct options *options, const struct pipeline *
 	if (!has_pid)
 		log_error("%s has no process %u; run report without --pid to see those it has",
 			  path, selection->pid);
-	else if (selection->from_ns || selection->to_ns != TIME_NEVER)
+	else if (pipeline_saw_only_pause(pipeline))
 		log_error(
-			"%s has no CUDA calls between --from and --to; the whole trace lasts %s, with the time before its first CUDA call",
+			"%s has no CUDA calls between --from and --to, and a recording needs one; widen the span, or export it to another format",
+			path);
+	else if (selection_cuts_time(selection))
+		log_error(
+			"%s has no process that uses CUDA between --from and --to; the whole trace lasts %s, with the time before its first CUDA call",
 			path,
 			units_duration(time_since(catalog->end_ns, catalog->trace.start_ns)).text);
 	else
@@ -118,7 +128,7 @@ static int narrow(const struct options *options, struct import_list *files,
 		pipeline_add_advice(pipeline, options);
 	if (import_read(files, pipeline_sink(pipeline), true) == READ_FAILED)
 		error = -EIO;
-	else if (!pipeline_saw_calls(pipeline))
+	else if (!has_something_to_show(pipeline))
 		explain_empty(options, pipeline);
 	else
 		error = narrow_as_asked(options, pipeline, selection);
@@ -138,11 +148,13 @@ static int read_files(const struct options *options, struct import_list *files)
 	pipeline = pipeline_new(&selection);
 	if (!pipeline_add_outputs(pipeline, options))
 		result = import_read(files, pipeline_sink(pipeline), false);
-	if (result != READ_FAILED && !pipeline_saw_calls(pipeline)) {
+	if (result != READ_FAILED && !has_something_to_show(pipeline)) {
 		if (result != READ_DAMAGED)
 			explain_empty(options, pipeline);
 		result = READ_FAILED;
 	}
+	if (result == READ_FAILED)
+		pipeline_withdraw_files(pipeline);
 	if (pipeline_close(pipeline) || result == READ_FAILED || result == READ_DAMAGED)
 		return EXIT_FAILURE;
 	return EXIT_SUCCESS;

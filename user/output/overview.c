@@ -151,11 +151,11 @@ static struct phrase describe_warm_up(const struct phase_list *list)
 	return phrase;
 }
 
-static const char *why_no_steps(const struct assessment *assessment, bool is_cut)
+static const char *why_no_steps(const struct assessment *assessment)
 {
 	if (assessment->has_holes)
 		return "too much was lost to count steps";
-	if (assessment->phases.lacks_whole_step && is_cut)
+	if (assessment->phases.lacks_whole_step && assessment->is_cut)
 		return "this span holds no whole step";
 	if (assessment->phases.lacks_whole_step || assessment->phases.has_too_few_updates)
 		return "steps unknown: the trace has too few";
@@ -178,10 +178,9 @@ char *overview_period(const struct output_context *context, const struct process
 	    !(assessment->device_times || assessment->findings.count))
 		return NULL;
 	if (!steady->steps)
-		return alloc_printf(
-			"%s analysed, starting %s into the trace; %s",
-			units_duration(steady_ns(steady)).text, from.text,
-			why_no_steps(assessment, selection_cuts_time(&context->view->selection)));
+		return alloc_printf("%s analysed, starting %s into the trace; %s",
+				    units_duration(steady_ns(steady)).text, from.text,
+				    why_no_steps(assessment));
 	steps = phrase_step_count(main, steady->steps);
 	text = alloc_printf(
 		"%s of %s%s%s%s%s", steps, units_duration(steady_ns(steady) / steady->steps).text,
@@ -256,7 +255,7 @@ static void add_verdict(struct sentences *into, const struct output_context *con
 /* Whether the trace or the selection shows only a part of the run. */
 static bool is_part_of_run(const struct advice *advice, const struct assessment *assessment)
 {
-	return selection_cuts_time(&advice->collector.summary->view->selection) ||
+	return assessment->is_cut ||
 	       (catalog_process(advice->collector.catalog, assessment->process->id)->flags &
 		PROCESS_JOINED_LATE);
 }
@@ -461,12 +460,12 @@ char *overview_gain(const struct advice *advice, const struct rank_group *group,
 	return gain;
 }
 
-static bool starves_in_other_phase(const struct assessment *assessment, bool is_cut)
+static bool starves_in_other_phase(const struct assessment *assessment)
 {
 	uint64_t all_ns = 0, starved_ns = 0;
 
 	array_each(phase, &assessment->phases.phases) {
-		if (!phase_repeats(phase) && !is_cut)
+		if (!phase_repeats(phase) && !assessment->is_cut)
 			continue;
 		if (phase->assessment->findings.count)
 			return true;
@@ -493,10 +492,11 @@ const char *overview_no_findings(const struct advice *advice, const struct rank_
 	bool is_stuck = hang;
 
 	free(hang);
-	if (verdict >= BOUND_UNEXPLAINED || is_stuck || has_failed_member(advice, group))
+	/* Savings come from replaying calls. */
+	if (verdict >= BOUND_UNEXPLAINED || !overview_shown(advice, group)->calls || is_stuck ||
+	    has_failed_member(advice, group))
 		return NULL;
-	if (starves_in_other_phase(
-		    assessment, selection_cuts_time(&advice->collector.summary->view->selection)))
+	if (starves_in_other_phase(assessment))
 		return "Nothing was found to fix in these steps, but the host leaves the GPU idle in another phase.";
 	if (is_mostly_pause(advice, assessment))
 		return "Nothing was found to fix in this part, but it is too little to stand for the run. Take a longer one.";

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Parts of a run that hold a step or less, and the times and names that lead to them."""
 
+import json
+
 import pytest
 from harness.advice import process_of, words
 from harness.profiles import US
@@ -91,3 +93,53 @@ def test_a_few_busy_steps_after_a_pause_do_not_stand_for_the_run(run):
     assert "too little to stand for the run" in text
     assert "give the GPU less work" not in text
     assert "give the GPU less work" in words(run.cut(run.step_ends[1], run.step_ends[9]))
+
+
+def inside_pause(run):
+    return run.span(run.pauses[0] + 20_000, run.pauses[0] + 270_000)
+
+
+def test_a_span_inside_a_pause_is_reported_with_its_cause(run):
+    part = process_of(run.path, *inside_pause(run))
+    check_phases_cover(part)
+    (cause,) = part["idle"]["causes"]
+    assert (cause["site"]["function"], cause["ns"]) == ("save", 250_000 * US)
+    assert part["verdict"]["causes_ns"]["host_work"] == 250_000 * US
+    text = words(run.path, *inside_pause(run))
+    assert "idle for 100% of the 250 ms analysed, mostly because the host is running Python" in text
+    assert "No single change" not in text
+    assert "250 ms train.py:8" in words(run.path, *inside_pause(run), "--timeline")
+
+
+def test_a_pause_in_a_run_with_no_loop_is_reported_too(tmp_path):
+    job = Job(1, lines=True)
+    job.kernel("first", 1, 5000)
+    job.busy("save", 8, PAUSE_US)
+    job.kernel("second", 2, 5000)
+    part = process_of(job.write(tmp_path / "trace.json"), "--from=100ms", "--to=200ms")
+    assert part["verdict"]["kind"] == "host_work"
+    assert part["idle"]["causes"][0]["ns"] == 100_000 * US
+
+
+def test_a_pause_is_exported_to_any_format_but_a_recording(run, tmp_path):
+    outputs = [f"--output={tmp_path}/part.{ending}" for ending in ("html", "json", "pftrace")]
+    both = *outputs, "-o", tmp_path / "part.gtrace"
+    refused = gputrace("export", run.path, *inside_pause(run), *both, status=1)
+    assert "a recording needs one" in refused.stderr
+    assert not list(tmp_path.iterdir())
+    gputrace("export", run.path, *inside_pause(run), *outputs)
+    written = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    (part,) = json.loads(written[tmp_path / "part.json"])["processes"]
+    assert part["idle"]["total_ns"] == 250_000 * US
+    for refusal in (inside_pause(run), ["--from=1h"], ["--pid=1"]):
+        gputrace("export", run.path, *refusal, *both, status=1)
+        assert {path: path.read_bytes() for path in tmp_path.iterdir()} == written
+
+
+def test_a_refused_export_takes_back_what_it_has_written(tmp_path):
+    job = Job(1, lines=True)
+    for _ in range(3000):
+        job.kernel(job.random.randbytes(60).hex(), 1)
+    trace = job.write(tmp_path / "trace.json")
+    gputrace("export", trace, "--from=1h", "-o", tmp_path / "part.gtrace", status=1)
+    assert list(tmp_path.iterdir()) == [trace]

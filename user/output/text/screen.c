@@ -183,8 +183,11 @@ static void print_waits_of_trace(struct screen *screen, const struct process_tot
 	else if (process->calls)
 		page_paragraph(screen->page, INK_BOLD, 0, "%s never waited for the GPU.", host);
 	else
-		page_paragraph(screen->page, INK_BOLD, 0, "%s began no CUDA call during the trace.",
-			       host);
+		page_paragraph(screen->page, INK_BOLD, 0, "%s began no CUDA call during the %s.",
+			       host,
+			       selection_cuts_time(&screen->context->view->selection) ?
+				       output_extent(screen->context) :
+				       "trace");
 	text_table_print_short(
 		screen->page, screen->context, &process->origins, blocked_ns, 1,
 		screen->limits[WAITS],
