@@ -137,6 +137,17 @@ static const struct known_loop *loop_of(const struct naming *naming,
 									 NULL;
 }
 
+/* A selection's two edges have nothing in common, unless they touch. */
+static enum phase_kind kind_of_part(const struct phase_list *list)
+{
+	array_each(phase, &list->phases) {
+		if (phase->kind == PHASE_PART_OF_STEP &&
+		    phase != &list->phases.items[array_last(&list->stretches)->phase])
+			return PHASE_PART_OF_LATER_STEP;
+	}
+	return PHASE_PART_OF_STEP;
+}
+
 static void add_stretches(struct naming *naming)
 {
 	uint64_t listed_until_ns = 0;
@@ -150,7 +161,7 @@ static void add_stretches(struct naming *naming)
 			add_stepless(naming, stretch->span,
 				     stretch->loop == NO_LOOP ? stretch->kind : PHASE_BETWEEN);
 		} else if (stretch->kind == PHASE_PART_OF_STEP) {
-			add_stretch(naming, stretch->kind, NO_LOOP, stretch->span, 0);
+			add_stretch(naming, kind_of_part(&naming->list), NO_LOOP, stretch->span, 0);
 		} else if (stretch->kind == PHASE_WARM_UP) {
 			phase = add_stretch(naming, PHASE_WARM_UP, NO_LOOP, stretch->span, 1);
 			phase->source = loop->source;
@@ -240,7 +251,7 @@ struct phase_list naming_make_phases(struct step_history *history, const struct 
 				     const struct run_facts *run)
 {
 	struct naming naming = { history, run->work, sift_loops(history, run), PHASE_START_UP,
-				 PHASE_END };
+				 window->joined_late ? PHASE_TRACE_END : PHASE_END };
 
 	/* With no loop, the work is known only within the selection. */
 	if (window->joined_late ||

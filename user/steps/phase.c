@@ -18,7 +18,9 @@ const char *const phase_kind_names[PHASE_KIND_COUNT] = {
 	[PHASE_WORK] = "work with no loop",
 	[PHASE_BETWEEN] = "between loops",
 	[PHASE_END] = "end",
+	[PHASE_TRACE_END] = "end of the trace",
 	[PHASE_PART_OF_STEP] = "part of a step",
+	[PHASE_PART_OF_LATER_STEP] = "part of a later step",
 	[PHASE_BEFORE_STEP] = "before this step",
 	[PHASE_AFTER_STEP] = "after this step",
 };

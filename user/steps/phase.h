@@ -24,8 +24,10 @@ enum phase_kind {
 	PHASE_WORK, /* of a run with no loop */
 	PHASE_BETWEEN,
 	PHASE_END,
-	PHASE_PART_OF_STEP, /* at the edge of a selection */
-	PHASE_BEFORE_STEP,  /* the margins of the step that a selection was made around */
+	PHASE_TRACE_END,	  /* in its place, where the trace began in mid-run */
+	PHASE_PART_OF_STEP,	  /* at the edge of a selection */
+	PHASE_PART_OF_LATER_STEP, /* at its other edge, with something else between */
+	PHASE_BEFORE_STEP,	  /* the margins of the step that a selection was made around */
 	PHASE_AFTER_STEP,
 	PHASE_KIND_COUNT,
 };

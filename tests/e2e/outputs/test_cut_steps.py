@@ -169,7 +169,7 @@ def test_a_selection_has_the_steps_that_lie_in_it(tmp_path, program, seed):
         if truth["loop"] == 1:
             truth["step"] = truth.pop("loop")
         assert counts(part) == truth, span
-        assert set(names(part)) <= {*truth, "part of a step"}, span
+        assert set(names(part)) <= {*truth, "part of a step", "part of a later step"}, span
 
 
 @seeded

@@ -2,6 +2,7 @@
 """Parts of a run that hold a step or less, and the times and names that lead to them."""
 
 import json
+import re
 
 import pytest
 from harness.advice import process_of, words
@@ -143,3 +144,24 @@ def test_a_refused_export_takes_back_what_it_has_written(tmp_path):
     trace = job.write(tmp_path / "trace.json")
     gputrace("export", trace, "--from=1h", "-o", tmp_path / "part.gtrace", status=1)
     assert list(tmp_path.iterdir()) == [trace]
+
+
+def test_the_two_edges_of_a_selection_are_told_apart(run):
+    span = run.span(run.step_ends[STEPS - 3] - 11_000, run.pauses[0] + 90_000)
+    first, *_, last = process_of(run.path, *span)["phases"]
+    assert (first["name"], first["duration_ns"]) == ("part of a step", 11_000 * US)
+    assert (last["name"], last["duration_ns"]) == ("part of a later step", 90_000 * US)
+    text = words(run.path, *span)
+    (start,) = re.findall(r"step from (\S+)s, mostly running Python at train.py:8", text)
+    assert float(start) * 1e9 == pytest.approx(run.pauses[0] * US - run.origin_ns, abs=200 * US)
+
+
+def test_a_pause_that_a_trace_ends_in_is_named_and_is_no_exit(run):
+    text = words(run.cut(run.step_ends[2], run.pauses[0] + 200_000))
+    assert re.search(r"end of the trace from \S+, mostly running Python at train.py:8", text)
+
+
+def test_the_printed_starts_of_two_phases_select_all_of_the_first(run):
+    starts = dict(re.findall(r"(training|evaluation) from (\S+):", words(run.path)))
+    part = process_of(run.path, "--from", starts["training"], "--to", starts["evaluation"])
+    assert counts(part) == {"training": STEPS - 1}

@@ -122,7 +122,8 @@ static char *describe_cause(const struct output_context *context, const struct p
 	char *place, *text;
 
 	if (phase->kind >= PHASE_WARM_UP ?
-		    !edges_matter(context) && phase->kind != PHASE_TRACE_START :
+		    !edges_matter(context) && phase->kind != PHASE_TRACE_START &&
+			    phase->kind != PHASE_TRACE_END :
 		    verdict >= BOUND_TIMES_MISSING)
 		return alloc_string("");
 	if (!idle->rows.count || !row->site || row->cause == IDLE_UNKNOWN ||
@@ -135,15 +136,33 @@ static char *describe_cause(const struct output_context *context, const struct p
 	return text;
 }
 
-static void print_phase(struct page *page, const struct output_context *context,
-			const struct phase *phase, uint64_t run_ns, bool is_main)
+/* Given to --from or --to, it must not cut into a step of this phase or of the one before. */
+static struct unit_text start_of(const struct catalog *catalog, const struct phase_list *list,
+				 const struct phase *phase)
 {
-	const struct catalog *catalog = context->catalog;
-	char *cause = is_main ? alloc_string("") : describe_cause(context, phase);
+	uint64_t shortest_ns = phase->duration_ns;
+
+	array_each(other, &list->phases) {
+		if (other->steps.count)
+			shortest_ns = MIN(shortest_ns, other->steps.median_ns);
+	}
+	return phrase_instant(catalog, phase->start_ns, shortest_ns);
+}
+
+/* "From" would make one span of a pause that comes several times. */
+static bool is_scattered(const struct phase *phase)
+{
+	return !phase->steps.count && phase->assessment->steady.skipped_ns;
+}
+
+static void print_phase(struct page *page, const struct output_context *context,
+			const struct phase_list *list, const struct phase *phase, uint64_t run_ns)
+{
+	char *cause = phase == list->main ? alloc_string("") : describe_cause(context, phase);
 	char *steps = phrase_phase_steps(phase);
-	char *text = alloc_printf("%s from %s%s%s%s", phase->name,
-				  phrase_instant(catalog, phase->start_ns, phase->duration_ns).text,
-				  *steps ? ": " : "", steps, cause);
+	char *text = alloc_printf(
+		"%s%s %s%s%s%s", phase->name, is_scattered(phase) ? ", first at" : " from",
+		start_of(context->catalog, list, phase).text, *steps ? ": " : "", steps, cause);
 
 	page_add(page, INK_PLAIN, "%*s %4s  ", TIME_COLUMNS,
 		 units_duration(phase->duration_ns).text,
@@ -193,6 +212,7 @@ static void print_phases(struct page *page, const struct output_context *context
 {
 	const struct phase_list *list = &assessment->phases;
 	uint64_t run_ns = assessment->run_ns, rest_ns = 0;
+	bool hides_edge = false;
 
 	if (list->phases.count < 2 || most < 2 ||
 	    (!context->full && unusual_ns(context, list) < list->main->duration_ns / OTHERS_SHARE))
@@ -202,15 +222,19 @@ static void print_phases(struct page *page, const struct output_context *context
 		       "The phases of the run (the rest of this report is about \"%s\")",
 		       list->main->name);
 	array_each(phase, &list->phases) {
-		if (context->full || is_listed(context, list, phase, most))
-			print_phase(page, context, phase, run_ns, phase == list->main);
-		else
-			rest_ns += phase->duration_ns;
+		if (context->full || is_listed(context, list, phase, most)) {
+			print_phase(page, context, list, phase, run_ns);
+			continue;
+		}
+		rest_ns += phase->duration_ns;
+		hides_edge |= phase->kind == PHASE_START_UP || phase->kind == PHASE_END;
 	}
 	if (rest_ns >= run_ns / NOTABLE_SHARE)
 		page_paragraph(page, INK_FAINT, TIME_COLUMNS - strlen(units_duration(rest_ns).text),
-			       "%s %4s  the rest, such as the program's start and exit",
-			       units_duration(rest_ns).text, units_percent(rest_ns, run_ns).text);
+			       "%s %4s  the rest, %s", units_duration(rest_ns).text,
+			       units_percent(rest_ns, run_ns).text,
+			       hides_edge ? "such as the time before and after the work" :
+					    "which --full shows");
 }
 
 void text_phases_print(struct page *page, const struct output_context *context,
