@@ -104,7 +104,7 @@ def pause():
 def host_code():
     def between(_):
         if not FIXED:
-            sum(range(2_000_000))  # host_code
+            sum(range(4_000_000))  # host_code
 
     loop(between, STEPS // 2)
 
