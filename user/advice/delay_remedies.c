@@ -4,6 +4,7 @@
 #include "advice/delay_topics.h"
 #include "advice/gain.h"
 #include "advice/purpose.h"
+#include "advice/suppliers.h"
 
 /* A loader that is waited for less than once in so many steps keeps up on average. */
 #define KEEPS_UP_STEPS 16
@@ -48,18 +49,12 @@ static bool loader_keeps_up(const struct assessment *assessment, const struct de
 	return count * MAX(KEEPS_UP_STEPS, 2 * workers) < assessment->steady.steps;
 }
 
-/* The suppliers that the loop needs, as one that has the most work of any. All zero if unseen. */
-static struct supplier_load busiest_supplier(const struct assessment *assessment, bool of_loader)
+/* 0 if none is seen. */
+static uint64_t supplying_ns(const struct assessment *assessment, bool of_loader)
 {
-	struct supplier_load all = { 0 };
+	const struct supplier_load *busiest = suppliers_busiest(assessment, of_loader);
 
-	array_each(load, &assessment->suppliers) {
-		if (load->origin.kind != DELAY_SUPPLY || load->is_loader != of_loader)
-			continue;
-		all.ns = MAX(all.ns, load->ns);
-		all.fills_queue |= load->fills_queue;
-	}
-	return all;
+	return busiest ? busiest->ns : 0;
 }
 
 static uint64_t loop_without_ns(const struct assessment *assessment,
@@ -72,9 +67,9 @@ static uint64_t loop_without_ns(const struct assessment *assessment,
 static enum remedy remedy_of_producer(const struct assessment *assessment,
 				      const struct delay_total *total)
 {
-	struct supplier_load producer = busiest_supplier(assessment, false);
-
-	return producer.fills_queue && producer.ns <= loop_without_ns(assessment, total) &&
+	return suppliers_fill_a_queue(assessment) &&
+			       supplying_ns(assessment, false) <=
+				       loop_without_ns(assessment, total) &&
 			       delay_is_pause(assessment, &total->finding) ?
 		       REMEDY_LENGTHEN_QUEUE :
 		       REMEDY_SPEED_UP_PRODUCER;
@@ -84,7 +79,7 @@ static enum remedy remedy_of_producer(const struct assessment *assessment,
 static enum remedy remedy_of_pool(const struct assessment *assessment,
 				  const struct delay_total *total)
 {
-	uint64_t work_ns = busiest_supplier(assessment, false).ns;
+	uint64_t work_ns = supplying_ns(assessment, false);
 
 	return work_ns - work_ns / AHEAD_RARITY > total->finding.tally.amounts[AMOUNT_NS] &&
 			       work_ns > loop_without_ns(assessment, total) ?
@@ -104,7 +99,7 @@ static enum remedy remedy_of_loader(const struct assessment *assessment,
 	if (total->finding.tally.amounts[DELAY_RECEIVING] * 2 > ns)
 		return REMEDY_RECEIVE_LESS;
 	if (loader_keeps_up(assessment, total) &&
-	    busiest_supplier(assessment, true).ns <= loop_without_ns(assessment, total))
+	    supplying_ns(assessment, true) <= loop_without_ns(assessment, total))
 		return REMEDY_PREFETCH;
 	return is_share(assessment, advice_without_cpu_ns(assessment), HABIT_PERCENT) ?
 		       REMEDY_CHEAPER_SAMPLES :

@@ -4,6 +4,7 @@
 #include "advice/delay_remedies.h"
 #include "advice/delay_topics.h"
 #include "advice/gain.h"
+#include "advice/suppliers.h"
 
 /* Waits for someone else are a part of a set from one part in so many of the steady state on. */
 #define OUTSIDE_RARITY 200
@@ -299,14 +300,10 @@ static struct wait_origin supplier_relieved_by(const struct assessment *assessme
 					       enum remedy remedy)
 {
 	bool of_loader = remedy == REMEDY_ADD_WORKERS || remedy == REMEDY_CHEAPER_SAMPLES;
-	const struct supplier_load *busiest = NULL;
+	const struct supplier_load *busiest = of_loader || remedy == REMEDY_SPEED_UP_PRODUCER ?
+						      suppliers_busiest(assessment, of_loader) :
+						      NULL;
 
-	array_each(load, &assessment->suppliers) {
-		if (load->origin.kind == DELAY_SUPPLY &&
-		    (load->is_loader ? of_loader : remedy == REMEDY_SPEED_UP_PRODUCER) &&
-		    (!busiest || load->ns > busiest->ns))
-			busiest = load;
-	}
 	return busiest ? savings_origin_of_delay(assessment->process->id, busiest->origin) :
 			 (struct wait_origin){ 0 };
 }

@@ -58,6 +58,27 @@ void suppliers_assess(struct assessment *assessment)
 		load->is_awaited = is_awaited(assessment, load);
 }
 
+const struct supplier_load *suppliers_busiest(const struct assessment *assessment, bool of_loader)
+{
+	const struct supplier_load *busiest = NULL;
+
+	array_each(load, &assessment->suppliers) {
+		if (load->origin.kind == DELAY_SUPPLY && load->is_loader == of_loader &&
+		    (!busiest || load->ns > busiest->ns))
+			busiest = load;
+	}
+	return busiest;
+}
+
+bool suppliers_fill_a_queue(const struct assessment *assessment)
+{
+	array_each(load, &assessment->suppliers) {
+		if (load->origin.kind == DELAY_SUPPLY && !load->is_loader && load->fills_queue)
+			return true;
+	}
+	return false;
+}
+
 static bool is_known_limit(const struct assessment *assessment, const struct supplier_load *load)
 {
 	return load->origin.kind == DELAY_SUPPLY &&

@@ -9,6 +9,10 @@
 
 /* Follows the adding up of the journal. */
 void suppliers_assess(struct assessment *assessment);
+/* Of a loader's workers, or else of the other suppliers that the loop needs; NULL if unseen. */
+const struct supplier_load *suppliers_busiest(const struct assessment *assessment, bool of_loader);
+/* Whether one of those others has waited for room in its queue. */
+bool suppliers_fill_a_queue(const struct assessment *assessment);
 /* The most that those changes can gain, for the suppliers that they leave as they are. */
 uint64_t suppliers_most_gain_ns(const struct assessment *assessment,
 				const struct saving_change *changes, size_t count, change_set set);

@@ -119,6 +119,11 @@ static inline const char *comparison_name(const struct comparison *comparison)
 /* Whether a change to it counts in every step of a longer run. */
 bool comparison_repeats(const struct comparison *comparison);
 
+static inline bool comparison_is_main_or_repeats(const struct comparison *comparison)
+{
+	return comparison->is_main || comparison_repeats(comparison);
+}
+
 static inline bool comparison_is_other_loop(const struct comparison *comparison)
 {
 	return !comparison->is_main && comparison_repeats(comparison);

@@ -21,7 +21,7 @@ static bool is_requested(const struct gate *gate, const struct comparison *phase
 bool gate_judges(const struct gate *gate, const struct comparison *phase)
 {
 	return !phase->obstacle &&
-	       (phase->is_main || comparison_repeats(phase) || is_requested(gate, phase));
+	       (comparison_is_main_or_repeats(phase) || is_requested(gate, phase));
 }
 
 /* The other workers cannot answer for it. A process that hardly uses the GPU is no worker. */
@@ -59,8 +59,8 @@ static unsigned int urgency_of(const struct diff_program *program, bool is_busie
 	if (objection)
 		return 2 * objection + !program->worker.is_minor;
 	array_each(phase, &program->phases)
-		has_changed |= (phase->is_main || comparison_repeats(phase)) &&
-			       comparison_has_changed(phase);
+		has_changed |=
+			comparison_is_main_or_repeats(phase) && comparison_has_changed(phase);
 	return has_changed && !program->worker.is_minor && (is_busiest || program->worker.place);
 }
 

@@ -91,7 +91,7 @@ static double growth_of(const struct diff_program *pair)
 	double most = 0;
 
 	array_each(phase, &pair->phases) {
-		if ((phase->is_main || comparison_repeats(phase)) && comparison_has_changed(phase))
+		if (comparison_is_main_or_repeats(phase) && comparison_has_changed(phase))
 			most = MAX(most, MAX(comparison_percent(phase),
 					     comparison_median_percent(phase)));
 	}

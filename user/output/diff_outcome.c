@@ -239,7 +239,7 @@ static bool is_news(const struct comparison *phase)
 {
 	if (phase->objection)
 		return true;
-	return (phase->is_main || comparison_repeats(phase)) &&
+	return comparison_is_main_or_repeats(phase) &&
 	       (phase->obstacle || comparison_has_changed(phase) ||
 		fabs(comparison_percent(phase)) >= STRIKING_PERCENT);
 }

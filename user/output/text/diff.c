@@ -298,7 +298,7 @@ static bool is_worth_a_row(const struct diff_program *program, const struct comp
 {
 	const struct diff_side *loop = diff_program_main(program)->sides;
 
-	return phase->is_main || comparison_repeats(phase) ||
+	return comparison_is_main_or_repeats(phase) ||
 	       (double)MAX(phase->sides[BEFORE].steady_ns, phase->sides[AFTER].steady_ns) >=
 		       NOTABLE_SHARE * (double)MIN(loop[BEFORE].steady_ns, loop[AFTER].steady_ns);
 }
