@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/procfs.h"
+#include "capture/coverage.h"
 #include "capture/host/driver_threads.h"
 #include "capture/probes/cost_meter.h"
 #include "capture/probes/interpreter.h"
@@ -16,8 +17,6 @@
 #define RECHECK_PERIOD_NS (250 * NS_PER_MS)
 /* The daemon hears of a new CUDA library from its discovery. */
 #define BACKGROUND_CHECK_PERIOD_NS (2 * NS_PER_S)
-/* A real cuInit and a context take about this long, and no work is launched before. */
-#define LINKING_NS NS_PER_S
 /* It doubles with each search. */
 #define PYTHON_SEARCH_GAP_NS (10 * NS_PER_MS)
 #define PYTHON_SEARCHES_MAX 8
@@ -380,55 +379,26 @@ void target_settle_samples(struct target *target, uint64_t until_ns)
 	sampling_settle(target->program.sampling, until_ns);
 }
 
-/* Whether the agent alone could not have traced it, however soon we had come. */
-static bool was_left_out(const struct target *target)
-{
-	const struct agent_report *report = agent_session_report(target->program.agent);
-	int error = agent_session_facts(target->program.agent).link_error;
-
-	if (probes_of(target) || join_has_calls(target->program.joined))
-		return false;
-	return error ? error != -ENOENT && target->program.cuda_began_ns :
-		       report->trouble && !report->active_from_ns;
-}
-
-/* Whether it began CUDA, and any calls that it made went by unseen. */
-static bool went_untraced(const struct target *target, uint64_t end_ns, bool exited)
-{
-	const struct agent_report *report = agent_session_report(target->program.agent);
-	struct attachment_status attached = attachment_status(target->attachment);
-	uint64_t began_ns = target->program.cuda_began_ns;
-
-	if (!began_ns || join_has_calls(target->program.joined) ||
-	    (!exited && end_ns < began_ns + LINKING_NS))
-		return false;
-	if (!target->context->attach.has_probes)
-		return !report->started_in_init || !report->active_from_ns;
-	return !attached.has_driver ||
-	       (!report->started_in_init && attached.driver_linked_ns > began_ns);
-}
-
-/* Whether we came so late that its first calls, or their device times, are likely to be missing. */
-static bool was_reached_late(const struct target *target, bool exited)
+/* It hides nothing of any other process, and so needs no turn in the join. */
+static void count_if_missed(const struct target *target, uint64_t time_ns, bool exited)
 {
 	const struct program *program = &target->program;
-	uint64_t began_ns = program->cuda_began_ns;
+	struct coverage coverage = {
+		.attach = target->context->attach,
+		.attached = attachment_status(target->attachment),
+		.agent = program->agent,
+		.announced_agent = program->announced_agent,
+		.has_calls = join_has_calls(program->joined),
+		.exited = exited,
+		.cuda_began_ns = program->cuda_began_ns,
+		.reached_ns = program->reached_ns,
+		.end_ns = time_ns,
+	};
+	enum loss_cause cause;
 
-	if (!began_ns || target->context->attach.traces_in_windows ||
-	    !join_has_calls(program->joined) ||
-	    agent_session_report(program->agent)->started_in_init)
-		return false;
-	if (program->announced_agent && agent_session_is_absent(program->agent))
-		return exited;
-	return program->reached_ns > began_ns + LINKING_NS &&
-	       (program->announced_agent ||
-		attachment_status(target->attachment).driver_linked_ns > began_ns);
-}
-
-/* It hides nothing of any other process, and so needs no turn in the join. */
-static void count_lost(struct target *target, enum loss_cause cause, uint64_t time_ns)
-{
-	sink_put(join_definer(target->context->join)->sink, LOSS, .loss = { time_ns, 1, cause });
+	if (coverage_find_loss(&coverage, &cause))
+		sink_put(join_definer(target->context->join)->sink, LOSS,
+			 .loss = { time_ns, 1, cause });
 }
 
 static void end_program(struct target *target, uint64_t time_ns, bool writers_gone)
@@ -438,12 +408,7 @@ static void end_program(struct target *target, uint64_t time_ns, bool writers_go
 
 	if (agent_session_close(program->agent, writers_gone))
 		follow_agent(target);
-	if (was_left_out(target))
-		count_lost(target, LOSS_PROCESS_LEFT_OUT, time_ns);
-	else if (went_untraced(target, time_ns, writers_gone))
-		count_lost(target, LOSS_PROCESS_UNTRACED, time_ns);
-	else if (was_reached_late(target, writers_gone))
-		count_lost(target, LOSS_PROCESS_LATE, time_ns);
+	count_if_missed(target, time_ns, writers_gone);
 	if (program->announced_agent)
 		update_caveat(target);
 	join_set_cost(program->joined, context->estimates_cost ?
