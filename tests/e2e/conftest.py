@@ -20,7 +20,7 @@ TORCH_DISK_BYTES = 25_000_000 * 1024  # as in scripts/setup
 # Their tests judge what a job's calls awaited, so the job has to make them in time.
 PUNCTUAL_FOLDERS = {"attribution", "files", "outputs", "sites"}
 
-pytest.register_assert_rewrite("harness.truth")
+pytest.register_assert_rewrite("harness.following", "harness.truth")
 
 
 def pytest_configure():

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from harness.advice import process_of
+from harness.following import run
 from harness.host_loops import Loader, Loop, at
 from harness.idle import NEEDED, QUEUE_FULL, START_US, WOKEN, place, rows_of
 from harness.model.records import COPY, DEVICE_TIMES, NO_PROBES
@@ -15,12 +16,6 @@ from harness.run import trace
 
 STEPS = 200
 PROGRAM = PROGRAMS / "hidden_limits.py"
-
-
-def run(program, *fixes):
-    loop = Loop()
-    program(loop, fixes)
-    return loop, loop.finish()
 
 
 def gain_of(program, *fixes):
